@@ -1,0 +1,38 @@
+"""What crowdppl raises and warns of."""
+
+import difflib
+from collections.abc import Iterable
+from itertools import islice
+from typing import SupportsInt
+
+
+class InputError(ValueError):
+    """A mistake in the data or the arguments. The message says what to do."""
+
+
+class DataWarning(UserWarning):
+    """A reader dropped or merged something."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An engine stopped before its answer had settled."""
+
+
+def examples(values: Iterable[object], most: int = 5) -> str:
+    """List the first few values for a message."""
+    shown = [repr(str(value)[:40]) for value in islice(values, most + 1)]
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def counted(number: SupportsInt, noun: str) -> str:
+    """Write "1 item" or "2,000 items"."""
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{int(number):,} {noun}{ending}"
+
+
+def choices(given: object, valid: Iterable[str]) -> str:
+    """Say what may be chosen, the likely intent first."""
+    names = list(valid)
+    close = difflib.get_close_matches(str(given).lower(), names, n=1)
+    guess = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Choose from: {', '.join(names)}."
