@@ -1,0 +1,1 @@
+"""Kernels, likelihoods and engines. They work on arrays and name no model."""

@@ -1,0 +1,100 @@
+"""Using gold labels to judge a fit: out of fold, and only where they stand for the other items."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.errors import counted
+
+FOLDS = 5
+FEWEST_EFFECTIVE = 15  # gold labels, after weighting
+DIFFICULTY_BANDS = 4
+NOTABLE_SHARE = 0.1  # of the items; a group this large must have gold in it
+FEWEST_IN_GROUP = 2
+TEMPERATURE_PRIOR = 0.5  # standard deviation of the log of the power
+
+
+class Sample(NamedTuple):
+    """The gold items as a sample of all items."""
+
+    weights: np.ndarray  # (gold item,) summing to the effective sample size
+    objection: str | None = None  # why they cannot serve as one
+
+
+def weigh_gold(data: Annotations) -> Sample:
+    """Weight gold items to match the rest in the vote's margin and the vote's class.
+
+    Control questions tend to be easy, so their raw accuracy flatters. Weights mend that only if
+    every kind of item has some gold.
+    """
+    known = data.gold >= 0
+    weights = np.ones(known.sum())
+    if len(weights) < FEWEST_EFFECTIVE:
+        return Sample(weights, f"there are only {len(weights)}, and {FEWEST_EFFECTIVE} are needed")
+    counts = data.vote_counts()
+    ranked = np.sort(counts, axis=1)
+    margin = np.round((ranked[:, -1] - ranked[:, -2]) / np.sqrt(counts.sum(axis=1) + 1e-9), 4)
+    # Equal margins share a band, at the middle of their ranks.
+    _, level, size = np.unique(margin, return_inverse=True, return_counts=True)
+    band = ((size.cumsum() - size / 2) / len(margin) * DIFFICULTY_BANDS).astype(int)[level]
+    groupings = {
+        "agreement": np.eye(DIFFICULTY_BANDS)[band],
+        "class": data.hold_out(gold=True).vote_shares(),
+    }
+    for kind, members in groupings.items():
+        share, found = members.mean(axis=0), members[known].sum(axis=0)
+        lacking = (share >= NOTABLE_SHARE) & (found < FEWEST_IN_GROUP)
+        if lacking.any():
+            return Sample(weights, _objection(data, kind, lacking, share[lacking].sum()))
+    for _ in range(20):  # raking
+        for members in groupings.values():
+            weights *= members[known] @ (members.mean(axis=0) / (weights @ members[known] + 1e-12))
+    effective = weights.sum() ** 2 / (weights**2).sum()
+    weights *= effective / weights.sum()
+    if effective < max(FEWEST_EFFECTIVE, len(weights) / 5):
+        worth = counted(int(effective), "label")
+        return Sample(
+            weights, f"they are so unlike the other items that they are worth only {worth}"
+        )
+    return Sample(weights)
+
+
+def _objection(data: Annotations, kind: str, lacking: np.ndarray, share: float) -> str:
+    if kind == "class":
+        where = f"the votes for {data.classes[lacking.argmax()]!r}"
+    else:
+        end = "least" if lacking.argmax() < DIFFICULTY_BANDS / 2 else "most"
+        where = f"the {share:.0%} of items on which workers agree {end}"
+    return f"they are not a fair sample: almost none is among {where}"
+
+
+def out_of_fold(
+    fit: Callable[[Annotations], np.ndarray], data: Annotations, seed: int
+) -> np.ndarray:
+    """Each gold item's probabilities from a fit that did not know its gold label."""
+    known = np.flatnonzero(data.gold >= 0)
+    fold = np.random.default_rng(seed).permutation(len(known)) % FOLDS
+    probabilities = np.empty((len(known), data.n_classes))
+    for held in np.unique(fold):
+        hidden = np.isin(np.arange(data.n_items), known[fold == held])
+        probabilities[fold == held] = fit(data.hold_out(gold=hidden))[hidden]
+    return probabilities
+
+
+def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
+    """Raise probabilities to a power and normalise, which changes no label."""
+    raised = (probabilities + 1e-12) ** power
+    return raised / raised.sum(axis=1, keepdims=True)
+
+
+def best_power(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    """The power that best predicts the truth, shrunk towards 1 when there is little of it."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_power: float) -> float:
+        of_truth = sharpen(probabilities, np.exp(log_power))[np.arange(len(truth)), truth]
+        return (log_power / TEMPERATURE_PRIOR) ** 2 / 2 - weights @ np.log(of_truth)
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-2.5, 2.5)).x))

@@ -1,0 +1,179 @@
+"""The posterior mode of any program by L-BFGS, and the starting point of NUTS and SVI.
+
+The mode is that of the density in unconstrained space, so it is never on a boundary.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
+from numpyro.primitives import Messenger
+from scipy import optimize
+from threadpoolctl import threadpool_limits
+
+from crowdppl.errors import InputError, choices
+from crowdppl.inference.likelihood import Likelihood
+from crowdppl.inference.loop import Solution, chain_keys, progress_bar
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.programs import Program, Values, axes_of, complete, sites_of
+
+ANCHORED_STEPS = 30
+
+
+def minimise(
+    loss_and_gradient: Callable[[np.ndarray], tuple[Any, Any]],
+    start: np.ndarray,
+    *,
+    max_iter: int,
+    tol: float,
+    progress: bool | None = False,
+) -> Solution:
+    """Run SciPy's L-BFGS until a step gains less than the fraction `tol` of the loss."""
+    trace = []
+
+    def note(intermediate_result: optimize.OptimizeResult) -> None:
+        trace.append(-intermediate_result.fun)
+        bar.update()
+
+    options = {"maxiter": max_iter, "maxfun": 20 * max_iter, "ftol": tol, "gtol": 1e-9 * (tol > 0)}
+    # SciPy's BLAS threads would spin against XLA's.
+    with threadpool_limits(1, "blas"), progress_bar(max_iter, "steps", progress) as bar:
+        result = optimize.minimize(
+            loss_and_gradient, start, jac=True, method="L-BFGS-B", callback=note, options=options
+        )
+    converged = result.status != 1 and bool(np.isfinite(result.fun))
+    return Solution(result.x, np.array(trace or [-result.fun]), converged)
+
+
+class _Anchored(Messenger):
+    """At `anchor` 1, take the truth from `beliefs` instead of summing it out: EM's M-step."""
+
+    def __init__(self, program: Program, beliefs: Array, anchor: Array) -> None:
+        self.beliefs, self.anchor = beliefs, anchor
+        super().__init__(program)
+
+    def process_message(self, msg: dict) -> None:
+        if isinstance(likelihood := msg.get("fn"), Likelihood):
+            anchored = likelihood.expected_log_prob(msg["value"], self.beliefs).sum()
+            free = likelihood.log_prob(msg["value"]).sum()
+            msg["fn"] = dist.Unit(self.anchor * anchored + (1 - self.anchor) * free)
+            msg["value"] = jnp.empty(0)
+
+
+@partial(jax.jit, static_argnums=0)
+@partial(jax.value_and_grad, argnums=1)
+def _loss(
+    program: Program, position: Values, held: Values, data: Any, beliefs: Array, anchor: Array
+) -> Array:
+    anchored = _Anchored(handlers.condition(program, held), beliefs, anchor)
+    return potential_energy(anchored, (data,), {}, position)
+
+
+@partial(jax.jit, static_argnums=0)
+def _constrain(program: Program, position: Values, held: Values, data: Any) -> Values:
+    return constrain_fn(handlers.condition(program, held), (data,), {}, position)
+
+
+@partial(jax.jit, static_argnums=0)
+def unconstrain(program: Program, values: Values, held: Values, data: Any) -> Values:
+    """Map sites to unconstrained space. Sites in neither mapping are drawn from their priors."""
+    run = handlers.condition(handlers.seed(program, chain_keys(0, 1)[0]), held)
+    return unconstrain_fn(run, (data,), {}, values)
+
+
+def climb(
+    program: Program, data: Any, run: Run, *, max_iter: int = 0, tol: float = 0
+) -> tuple[dict[str, np.ndarray], Solution | None]:
+    """Fit the sites to `run.beliefs`, so that classes mean what workers say; then find the mode.
+
+    Sites in `run.values` start there. Discrete sites are held where they start.
+    """
+    sites = {
+        name: site for name, site in sites_of(program, data).items() if site.kind != "deterministic"
+    }
+    for name in run.values.keys() - sites.keys():
+        raise InputError(f"init sets {name!r}, which is not a site. {choices(name, sites)}")
+    given = {name: np.broadcast_to(x, sites[name].shape) for name, x in run.values.items()}
+    held = {
+        name: given.get(name, np.zeros(site.shape, int))
+        for name, site in sites.items()
+        if site.discrete
+    }
+    free = {
+        name: site for name, site in sites.items() if site.kind == "sample" and not site.discrete
+    }
+    given = {name: x.astype(float) for name, x in given.items() if name in free}
+    if not free or (given.keys() == free.keys() and not max_iter):
+        return {**given, **held}, None
+
+    # Float32 is too coarse for a line search on a sum over every answer.
+    with jax.enable_x64(True):
+        data, beliefs = jax.device_put((data, run.beliefs))
+        blank = {name: np.zeros(site.shape) for name, site in free.items()}
+        shapes = unconstrain.eval_shape(program, blank, held, data)
+        first = {name: np.zeros(shape.shape) for name, shape in shapes.items()}
+        if given:
+            first |= jax.device_get(unconstrain(program, given, held, data))
+        scales = _scales(program, data, shapes)
+        ends = np.cumsum([shape.size for shape in shapes.values()])[:-1]
+
+        def flat(position: Values) -> np.ndarray:
+            return np.concatenate([np.ravel(position[name]) for name in shapes])
+
+        def unflat(vector: np.ndarray) -> dict[str, np.ndarray]:
+            parts = zip(shapes.items(), np.split(vector * scale, ends), strict=True)
+            return {name: part.reshape(shape.shape) for (name, shape), part in parts}
+
+        def loss(vector: np.ndarray, anchor: float) -> tuple[float, np.ndarray]:
+            value, gradient = _loss(program, unflat(vector), held, data, beliefs, anchor)
+            return float(value), flat(gradient) * scale
+
+        scale = flat(scales)
+        vector, solution = flat(first) / scale, None
+        if given.keys() != free.keys():
+            vector = minimise(
+                partial(loss, anchor=1.0), vector, max_iter=ANCHORED_STEPS, tol=1e-4
+            ).state
+            vector = flat(unflat(vector) | {name: first[name] for name in given}) / scale
+        if max_iter:
+            solution = minimise(
+                partial(loss, anchor=0.0), vector, max_iter=max_iter, tol=tol, progress=run.progress
+            )
+            vector = solution.state
+        values = jax.device_get(_constrain(program, unflat(vector), held, data))
+    return {**values, **held}, solution
+
+
+def _scales(program: Program, data: Any, shapes: Values) -> dict[str, np.ndarray]:
+    """Guess each parameter's posterior width from the answers behind it, as a preconditioner."""
+    support, axes = jax.device_get(data).support(), axes_of(program, data)
+    scales = {}
+    for name, shape in shapes.items():
+        answers = np.full(shape.shape, support["all"], float)
+        for position, axis in enumerate(axes[name]):
+            if axis in support and shape.shape[position : position + 1] == support[axis].shape:
+                answers = np.minimum(
+                    answers, support[axis].reshape(-1, *[1] * (shape.ndim - position - 1))
+                )
+        scales[name] = (1 + answers / 25) ** -0.5
+    return scales
+
+
+def find_mode(program: Program, data: Any, run: Run, *, max_iter: int, tol: float) -> Posterior:
+    """The posterior mode, with the truth summed out."""
+    values, solution = climb(program, data, run, max_iter=max_iter, tol=tol)
+    sites, probabilities = complete(program, data, {name: x[None] for name, x in values.items()})
+    return Posterior(
+        probabilities,
+        estimates={name: x[0] for name, x in sites.items()},
+        objective=solution and solution.objective,
+        n_iter=len(solution.objective) if solution else 0,
+        converged=solution is None or solution.converged,
+    )
