@@ -1,0 +1,17 @@
+from . import models as models
+from .analysis import metrics as metrics
+from .analysis import plots as plots
+from .analysis.checks import check as check
+from .analysis.comparison import compare as compare
+from .analysis.simulation import simulate as simulate
+from .data import datasets as datasets
+from .data.annotations import Annotations as Annotations
+from .data.reading import read as read
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import DataWarning as DataWarning
+from .errors import InputError as InputError
+from .fitting import fit as fit
+from .inference.likelihood import observe as observe
+from .models.catalogue import zoo as zoo
+from .results.fit import Fit as Fit
+from .results.fit import load as load

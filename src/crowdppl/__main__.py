@@ -1,0 +1,3 @@
+from crowdppl.cli import main
+
+raise SystemExit(main())

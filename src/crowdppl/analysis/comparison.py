@@ -1,0 +1,178 @@
+"""`cp.compare`: which model predicts held-out answers best."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
+
+from crowdppl.data.annotations import Annotations, credit
+from crowdppl.errors import InputError, choices
+from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
+from crowdppl.results.fit import Fit
+
+HIGH_K = 0.7
+TOLERATED_SHARE = 0.02  # of units with a high k; past it, leave-one-out has failed
+FEWEST_DRAWS = 100
+NARROW_RATIOS = 0.5  # log ratios this close to their mean need no smoothing
+ALWAYS_SMOOTHED = 200
+FOLD_DRAWS = 200
+BLOCK = 2048
+
+
+class Score(NamedTuple):
+    elpd: np.ndarray  # (unit,)
+    pareto_k: np.ndarray  # (unit,), NaN where none was needed
+
+    @property
+    def failed(self) -> bool:
+        return bool(np.mean(self.pareto_k > HIGH_K) > TOLERATED_SHARE)
+
+
+def compare(
+    fits: Mapping[str, Fit], *, unit: str | None = None, folds: int | None = None
+) -> pd.DataFrame:
+    """Rank fits of the same data by their expected log predictive density, best first.
+
+    All fits are scored alike: by Pareto-smoothed leave-one-out on items, or failing that on
+    answers, or failing that by refitting on 5 folds of the answers. `unit` (`"item"` or
+    `"answer"`) or `folds` forces the choice.
+
+    Predicting answers well is not the same as finding the truth, so also read `labels_differ`
+    (from the best fit's) and, where there is gold, the out-of-fold `gold_accuracy`.
+    """
+    data = _common_data(fits)
+    if unit not in (None, *UNITS):
+        raise InputError(f"Unknown unit {unit!r}. {choices(unit, UNITS)}")
+    if folds is not None and (folds < 2 or unit == "item"):
+        raise InputError("folds holds out answers, not items, and needs at least 2 folds.")
+    generative = {name: fit for name, fit in fits.items() if fit.model.is_generative}
+    if not generative:
+        raise InputError(
+            f"None of these can be ranked. {next(iter(fits.values())).model.why_no_program()}"
+        )
+    unit, estimator, scores = _score_alike(generative, unit, folds)
+
+    # An item's answers are not independent, so errors are computed over items.
+    item = data.answered_items() if unit == "item" else data.votes()[2]
+    by_item = pd.DataFrame({name: score.elpd for name, score in scores.items()}).groupby(item).sum()
+    best, root = by_item.sum().idxmax(), np.sqrt(len(by_item))
+    differences = by_item.sub(by_item[best], axis=0)
+    pareto_k = pd.DataFrame({name: score.pareto_k for name, score in scores.items()})
+    table = pd.DataFrame(
+        {
+            "elpd": by_item.sum(),
+            "se": by_item.std(ddof=0) * root,
+            "elpd_diff": differences.sum(),
+            "diff_se": differences.std(ddof=0) * root,
+            "weight": pd.Series(
+                _stack(np.array([s.elpd for s in scores.values()]).T), list(scores)
+            ),
+            "pareto_k": pareto_k.max(),
+            "high_k": (pareto_k > HIGH_K).sum(),
+        }
+    ).reindex(list(fits))
+    table["labels_differ"] = [
+        np.sum(fit.labels.to_numpy() != fits[best].labels.to_numpy()) for fit in fits.values()
+    ]
+    if len(truth := data.gold[data.gold >= 0]):
+        table["gold_accuracy"] = [credit(fit.out_of_fold, truth).mean() for fit in fits.values()]
+    table = table.assign(estimator=estimator, unit=unit).rename_axis("name")
+    return table.sort_values("elpd", ascending=False, kind="stable")
+
+
+def _common_data(fits: Mapping[str, Fit]) -> Annotations:
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(x, Fit) for x in fits.values())):
+        raise InputError('compare takes fits by name, as in {"one-coin": fit, "mace": other}.')
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        if not fit.data.same_answers(first.data):
+            raise InputError(
+                f"{first_name!r} and {name!r} were fitted to different data, so their scores "
+                "cannot be compared. Fit both to the result of one cp.read."
+            )
+    return first.data
+
+
+def _score_alike(
+    fits: Mapping[str, Fit], unit: str | None, folds: int | None
+) -> tuple[str, str, dict[str, Score]]:
+    """The unit, the estimator and each fit's score, by the first way that serves them all."""
+    by_item = all(fit.program.best_unit(fit.data) == "item" for fit in fits.values())
+    drawn = all(_enough_draws(fit) for fit in fits.values())
+    if unit == "item" and not (by_item and drawn):
+        raise InputError(
+            "unit='item' needs draws from every fit, and no model with item effects. Leave it out."
+        )
+    if drawn and folds is None:
+        for candidate in [unit] if unit else UNITS[not by_item :]:
+            scores = {name: _leave_one_out(fit, candidate) for name, fit in fits.items()}
+            if unit == "item" or not any(score.failed for score in scores.values()):
+                return candidate, "psis-loo", scores
+    folds = folds or 5
+    return "answer", f"{folds}-fold", {name: _k_fold(fit, folds) for name, fit in fits.items()}
+
+
+def _enough_draws(fit: Fit) -> bool:
+    return fit.has_draws and fit.program.n_draws(fit.posterior) >= FEWEST_DRAWS
+
+
+def _leave_one_out(fit: Fit, unit: str) -> Score:
+    from arviz_stats.base import array_stats
+
+    log_likelihood = pointwise(fit, unit)[1]
+    log_likelihood = log_likelihood.reshape(-1, log_likelihood.shape[-1]).T
+    # Smoothing is a Python loop over units, so it is kept for those that could need it.
+    spread = log_likelihood.mean(axis=1) - log_likelihood.min(axis=1)
+    widest = np.sort(spread)[-ALWAYS_SMOOTHED:][0]
+    smoothed = spread >= max(min(NARROW_RATIOS, widest), 1e-3)
+    elpd, pareto_k = np.empty(len(spread)), np.full(len(spread), np.nan)
+    for first in range(0, len(spread), BLOCK):
+        block = np.array(log_likelihood[first : first + BLOCK], float)
+        log_weights = -block
+        for row in np.flatnonzero(smoothed[first : first + BLOCK]):
+            with suppress(ValueError):  # a discrete posterior's flat tail needs no smoothing
+                log_weights[row], pareto_k[first + row] = array_stats.psislw(block[row])
+        elpd[first : first + BLOCK] = logsumexp(block + log_weights, 1) - logsumexp(log_weights, 1)
+    return Score(elpd, pareto_k)
+
+
+def _k_fold(fit: Fit, folds: int) -> Score:
+    """Refit without each fold of the votes. An item's votes go to different folds."""
+    _, vote, item = fit.data.votes()
+    rng = np.random.default_rng(0)
+    fold = np.empty(len(item), int)
+    fold[np.lexsort((rng.random(len(item)), item))] = np.arange(len(item)) % folds
+    elpd = np.empty(len(item))
+    for held in np.unique(fold):
+        refit = fit.refit(fit.data.hold_out(fold[vote] == held))
+        most = max(min(FOLD_DRAWS, MAX_LOG_LIKELIHOOD_ENTRIES // len(item)), 1)
+        draws = refit.program.flat_draws(refit.posterior, refit.data, most=most)
+        scored = refit.program.log_likelihood(draws, refit.data, "answer", fit.data)[
+            :, fold == held
+        ]
+        elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
+    return Score(elpd, np.full(len(item), np.nan))
+
+
+def _stack(elpd: np.ndarray) -> np.ndarray:
+    """The mixture of the models' predictions that scores best, from (unit, model) log densities."""
+    from scipy.optimize import minimize
+
+    density, n_models = softmax(elpd, axis=1), elpd.shape[1]
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = density @ weights + 1e-300
+        return -np.log(mixed).mean(), -(density.T @ (1 / mixed)) / len(mixed)
+
+    weights = minimize(
+        loss,
+        np.full(n_models, 1 / n_models),
+        jac=True,
+        bounds=[(0, 1)] * n_models,
+        constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
+        tol=1e-12,
+    ).x
+    return weights / weights.sum()

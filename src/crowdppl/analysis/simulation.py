@@ -1,0 +1,85 @@
+"""`cp.simulate`: a crowd drawn from a generative model, with its truth."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from crowdppl.data.annotations import Annotations, Axes
+from crowdppl.errors import InputError, choices
+from crowdppl.inference.programs import kept_values, likelihood_in, replay, sites_of
+from crowdppl.models.catalogue import ModelLike, as_program
+
+
+class Simulation(NamedTuple):
+    data: Annotations
+    truth: pd.Series
+    parameters: dict[str, np.ndarray]  # by site, with axes in the order of `data`
+
+
+def simulate(
+    model: ModelLike = "dawid-skene",
+    like: Annotations | None = None,
+    *,
+    items: int = 200,
+    workers: int = 10,
+    classes: int | Iterable[Any] = 3,
+    answers_per_item: int = 5,
+    parameters: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Draw parameters from a model's priors, then a truth for each item, then the answers.
+
+    Args:
+        model: A catalogue name, a model object or a NumPyro function.
+        like: Data whose items, workers, covariates and who-answered-what are reused. Without
+            it, each of `items` gets `answers_per_item` of the `workers`, picked at random.
+        classes: Their number, or their names.
+        parameters: Values by site, in place of draws; `fit.parameters` simulates from a fit.
+    """
+    design = like or _random_design(items, workers, classes, answers_per_item, seed)
+    design = design.hold_out(gold=True)
+    program = as_program(model, design.task)
+    sites = sites_of(program, design)
+    for name in (parameters or {}).keys() - sites.keys():
+        raise InputError(f"{program.name} has no site {name!r}. {choices(name, sites)}")
+    values = {
+        name: np.broadcast_to(x, (1, *sites[name].shape)) for name, x in (parameters or {}).items()
+    }
+    drawn, (truth, labels) = next(replay(_draw, program, design, values, seed=seed))
+    data = replace(design, label=labels[0].astype(np.int32), notes=()).in_order()
+    truth = pd.Series(data.classes[truth[0]], data.items, name="label")
+    return Simulation(data, truth, {name: x[0] for name, x in drawn.items()})
+
+
+def _draw(run: Callable, data: Any, key: Array) -> tuple[dict, tuple[Array, Array]]:
+    trace = run(data)
+    return kept_values(trace), likelihood_in(trace)[0].simulate(key)
+
+
+def _random_design(
+    items: int, workers: int, classes: int | Iterable[Any], answers_per_item: int, seed: int
+) -> Annotations:
+    names = pd.Index(range(classes) if isinstance(classes, int) else list(classes))
+    if not (items >= 1 and 1 <= answers_per_item <= workers and names.nunique() == len(names) >= 2):
+        raise InputError(
+            "A simulation needs an item, two different classes, and at least as many workers as "
+            f"answers_per_item; got {items} items, {len(names)} classes and {workers} workers "
+            f"for {answers_per_item} answers an item."
+        )
+    # Floyd's sampling, for all items at once, never holds items x workers.
+    rng, chosen = np.random.default_rng(seed), np.empty((items, answers_per_item), np.int32)
+    for slot, limit in enumerate(range(workers - answers_per_item, workers)):
+        pick = rng.integers(limit + 1, size=items)
+        chosen[:, slot] = np.where((chosen[:, :slot] == pick[:, None]).any(axis=1), limit, pick)
+    return Annotations(
+        Axes(pd.RangeIndex(items), pd.RangeIndex(workers), names, ordered=True),
+        item=np.arange(items, dtype=np.int32).repeat(answers_per_item),
+        worker=np.sort(chosen, axis=1).ravel(),
+        label=np.zeros(chosen.size, np.int32),
+        weight=np.ones(chosen.size, np.float32),
+        gold=np.full(items, -1, np.int32),
+    )

@@ -1,0 +1,5 @@
+"""The `crowdppl` command. Heavy imports wait until a command runs, so that help is quick."""
+
+from crowdppl.cli.parser import main
+
+__all__ = ["main"]

@@ -1,0 +1,109 @@
+"""Arguments, messages and exit statuses."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from crowdppl.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+class Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"crowdppl {version('crowdppl')}")
+        parser.exit()
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _data_arguments() -> Parser:
+    parser = Parser(add_help=False)
+    parser.add_argument("file", metavar="FILE", help="a CSV table with one row an answer")
+    reading = parser.add_argument_group("reading")
+    for role in ("item", "worker", "label"):
+        reading.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column")
+    reading.add_argument("--gold", metavar="FILE", help="known labels, with columns item and label")
+    reading.add_argument("--classes", type=_listed, metavar="A,B,C", help="the classes, in order")
+    reading.add_argument(
+        "--abstain", type=_listed, metavar="A,B", help="responses that are never a true class"
+    )
+    reading.add_argument(
+        "--repeats",
+        choices=["share", "keep", "last"],
+        default="share",
+        help="a worker's repeats on an item share a vote (default), each count, or the last does",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
+    parser.add_argument("--out", metavar="FILE", help="write CSV here, not to standard output")
+    return parser
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="crowdppl", description="Turn noisy votes into labels with probabilities.")
+    parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    fit = commands.add_parser("fit", parents=[_data_arguments()], help="infer each item's label")
+    fit.add_argument("--model", metavar="NAME", help="a name from 'crowdppl models'")
+    fit.add_argument("--method", metavar="NAME", help="one of that model's methods")
+    fit.add_argument("--workers", metavar="FILE", help="also write each worker's accuracy as CSV")
+    fit.add_argument("--save", metavar="FILE", help="also save the fit, for cp.load")
+    fit.add_argument("--diagnose", action="store_true", help="also print findings and remedies")
+    engine = fit.add_argument_group("engine")
+    engine.add_argument("--max-iter", type=int, metavar="N", help="most sweeps of an optimiser")
+    engine.add_argument("--tol", type=float, help="its tolerance; 0 runs every sweep")
+    engine.add_argument("--draws", type=int, metavar="N", help="draws a chain of a sampler")
+    engine.add_argument("--warmup", type=int, metavar="N", help="steps a chain before them")
+    engine.add_argument("--chains", type=int, metavar="N", help="number of chains")
+
+    compare = commands.add_parser(
+        "compare", parents=[_data_arguments()], help="rank models by how they predict answers"
+    )
+    compare.add_argument(
+        "--models",
+        "--model",
+        type=_listed,
+        nargs="+",
+        action="extend",
+        metavar="NAME[:METHOD]",
+        help="the models to compare (default: one-coin, dawid-skene and the default model)",
+    )
+    commands.add_parser("models", help="list the models and their methods")
+    return parser
+
+
+def say(message: object, *_: Any, **__: Any) -> None:
+    """Write to standard error."""
+    print(f"crowdppl: {message}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    try:
+        options = build_parser().parse_args(arguments)
+        from crowdppl.cli import commands
+
+        with warnings.catch_warnings():
+            warnings.showwarning = say
+            getattr(commands, options.command)(options)
+        sys.stdout.flush()
+    except InputError as error:
+        say(" ".join(str(error).split()))
+        return 2
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

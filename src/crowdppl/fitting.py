@@ -1,0 +1,80 @@
+"""`cp.fit`: pick the model and the engine, run, and wrap the result."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.reading import read
+from crowdppl.errors import ConvergenceWarning, DataWarning, InputError
+from crowdppl.inference.posterior import Run
+from crowdppl.models import MajorityVote
+from crowdppl.models.catalogue import ModelLike, as_model
+from crowdppl.results.diagnosis import convergence
+from crowdppl.results.fit import Fit
+
+SMALLEST = {"seed": 0, "max_iter": 1, "draws": 1, "warmup": 0, "chains": 1, "thin": 1, "starts": 1}
+
+
+def fit(
+    data: Any,
+    model: ModelLike | None = None,
+    *,
+    method: str | None = None,
+    seed: int = 0,
+    init: Fit | Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Fit:
+    """Infer the true labels.
+
+    Args:
+        data: From `cp.read`; a path or a DataFrame is read with its defaults.
+        model: A name from `cp.zoo()`, an object from `cp.models` or a NumPyro function.
+        method: One of the model's methods; left out, its best.
+        seed: Fixes every random choice.
+        init: An earlier fit to start from, or for NUTS, SVI and L-BFGS, values by site.
+        progress: Whether to show a bar. Left out, one appears when the work proves long.
+        **options: The engine's: `max_iter` and `tol` for optimisers (`tol=0` runs exactly
+            `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
+            of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
+    """
+    data = data if isinstance(data, Annotations) else read(data)
+    if data.label is None:
+        raise InputError("These data have no labels to fit. Use the data that cp.read returned.")
+    _check_numbers({"seed": seed, **options})
+    chosen = as_model(model, data.task)
+    if data.n_classes == 1:
+        warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
+        chosen, method, options = MajorityVote(), None, {}
+    result = Fit.of(data, chosen, method, _starting(Run(seed, progress), init, data), **options)
+    if isinstance(init, Mapping) and result.method not in {"nuts", "svi", "lbfgs"}:
+        raise InputError(f"{result.method} starts from an earlier fit, not from values by site.")
+    if options.get("tol") != 0 and not result.converged:
+        finding = next(convergence(result))
+        warnings.warn(f"{finding.text} {finding.remedy}", ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _check_numbers(options: Mapping[str, Any]) -> None:
+    for name, smallest in SMALLEST.items():
+        value = options.get(name, smallest)
+        if not isinstance(value, Integral) or value < smallest:
+            raise InputError(f"{name} must be a whole number from {smallest} up, not {value!r}.")
+    if not (isinstance(tol := options.get("tol", 0), int | float | np.floating) and tol >= 0):
+        raise InputError(f"tol must be 0 or more, not {tol!r}.")
+
+
+def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Annotations) -> Run:
+    if init is None:
+        return run
+    if isinstance(init, Mapping):
+        return run._replace(values=init)
+    if not isinstance(init, Fit):
+        raise InputError(f"init takes an earlier fit or values by site, not {type(init).__name__}.")
+    if init.data.same_answers(data):
+        return run._replace(beliefs=init.posterior.probabilities)
+    return run._replace(beliefs=data.beliefs_from(init.predict(data.limited_to(init.data))))

@@ -1,0 +1,1 @@
+"""Models of one label an item."""

@@ -1,0 +1,264 @@
+"""The default model of single labels."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import deterministic, plate, sample
+from scipy.special import softmax
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.inference import conjugate, gold
+from crowdppl.inference.conjugate import Tables
+from crowdppl.inference.kernels import pad
+from crowdppl.inference.likelihood import observe
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.models.base import accuracy_of
+from crowdppl.models.program import Program
+from crowdppl.models.single_label import dependence, pooling
+from crowdppl.models.single_label.dawid_skene import diagonal_concentration
+from crowdppl.models.single_label.dependence import Links, scaled
+from crowdppl.models.single_label.pooling import ABILITY_PRIOR, CELL_PRIOR, Loop, Pooled
+
+# Simulated independent workers stay under this error correlation, and real crowds pass it.
+MISFIT = 0.01
+
+
+class Calibration(NamedTuple):
+    """The constants of the final pass, fitted by `benchmarks/default_constants.py`."""
+
+    temperature: float = 1.1  # plug-in tables are too sharp
+    tempering: float = 15.0  # more with the error correlation, of which a fit absorbs the most
+    hedge: float = 0.5  # the largest weight of the vote, the fallback when the model is wrong
+    floor: float = 0.02  # the weight of the uniform distribution: the truth slips too
+
+
+class Evidence(NamedTuple):
+    """What the final pass works from."""
+
+    log_probabilities: np.ndarray  # (item, class) under the fitted tables
+    ballots: np.ndarray  # (item, class) votes, weighted by their workers' skill
+    votes: np.ndarray  # (item, 1)
+    error_correlation: float
+
+    def calibrated(self, constants: Calibration) -> np.ndarray:
+        k, rho = self.ballots.shape[1], self.error_correlation
+        temperature = constants.temperature + constants.tempering * rho * np.sqrt(self.votes)
+        tempered = softmax(self.log_probabilities / temperature, axis=1)
+        vote = (self.ballots + tempered) / (self.ballots.sum(axis=1, keepdims=True) + 1)
+        hedge = constants.hedge * rho / (rho + MISFIT)
+        return (1 - constants.floor) * ((1 - hedge) * tempered + hedge * vote) + constants.floor / k
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibrated(Program):
+    """Pooled Dawid-Skene over clear and contested items, tempered by how much workers err together.
+
+        prevalence              ~ Dirichlet(1)
+        kind_share[k]           ~ Dirichlet(1, 1)       clear or contested
+        crowd_confusion[k]      ~ Dirichlet, as in `DawidSkene`
+        ability[j]              ~ Beta, worth 5 answers, around the crowd's
+        kind_confusion[j, g, k] ~ Dirichlet, worth 3 answers a cell, around the crowd's pattern
+                                  of mistakes at worker j's ability
+        truth[i], kind[i]       ~ prevalence[k] * kind_share[k, g], summed out
+        response[n]             ~ Categorical(kind_confusion[worker[n], kind, truth])
+
+    Mean field adds what the program does not say: it starts with one kind of item and with
+    spammers, discounts repeats and copies, and tempers the result (see docs/default-model.md).
+    NUTS and SVI give the program's own posterior, without those steps.
+    """
+
+    name = "calibrated"
+    citation = "crowdppl"
+    methods = ("mean-field", "nuts", "svi")
+    exchangeable = ("kind_share", "kind_confusion")
+
+    def program(self, data: Annotations) -> None:
+        k = data.n_classes
+        prevalence = sample("prevalence", dist.Dirichlet(np.ones(k)))
+        with plate("true_class", k):
+            share = sample("kind_share", dist.Dirichlet(np.ones(2)))
+            crowd = sample("crowd_confusion", dist.Dirichlet(diagonal_concentration(k)))
+        typical = jnp.trace(crowd) / k
+        with plate("worker", data.n_workers):
+            ability = sample(
+                "ability", dist.Beta(1 + ABILITY_PRIOR * typical, 1 + ABILITY_PRIOR * (1 - typical))
+            )
+        rows = CELL_PRIOR * k * pooling.centre(crowd, typical, ability)
+        rows = jnp.pad(rows, ((0, 0), (0, 0), (0, data.n_responses - k)), constant_values=1)
+        with (
+            plate("worker", data.n_workers, dim=-3),
+            plate("kind", 2, dim=-2),
+            plate("true_class", k, dim=-1),
+        ):
+            tables = sample("kind_confusion", dist.Dirichlet(rows[:, None]))
+        deterministic("confusion", jnp.einsum("kg,wgkr->wkr", share, tables))
+        states = (prevalence * share.T).ravel()
+        observe(
+            data,
+            states,
+            tables.reshape(data.n_workers, 2 * k, -1),
+            readout=pooling.readout(k, 2 * k),
+        )
+
+    def fit_mean_field(
+        self, data: Annotations, run: Run, *, max_iter: int = 500, tol: float = 1e-4
+    ) -> Posterior:
+        """`tol` applies to the mean change of an item's probabilities."""
+        loop = Loop(max_iter, tol, run.progress)
+        posterior = self._without_recalibration(data, loop, run.beliefs)
+        weights, objection = gold.weigh_gold(data)
+        if objection:
+            return posterior
+        held_out = gold.out_of_fold(
+            lambda fold: self._without_recalibration(fold, loop, None).probabilities, data, run.seed
+        )
+        power = gold.best_power(held_out, data.gold[data.gold >= 0], weights)
+        extras = {
+            **posterior.extras,
+            "power": np.array(power),
+            "out_of_fold": gold.sharpen(held_out, power),
+        }
+        return replace(
+            posterior, probabilities=gold.sharpen(posterior.probabilities, power), extras=extras
+        )
+
+    def _without_recalibration(
+        self, data: Annotations, loop: Loop, start: np.ndarray | None
+    ) -> Posterior:
+        repeats, links, plain, weighted = dependence.discounted_fit(data, loop, start)
+        # Unclamped, so that a crowd gets the same figure with gold as without.
+        beliefs = (
+            plain.probabilities
+            if (data.gold < 0).all()
+            else pooling.ignoring_gold(plain, data=weighted)
+        )
+        rho = dependence.error_correlation(weighted, beliefs, links.groups(data.n_workers))
+        fitted = (
+            plain
+            if rho <= MISFIT
+            else loop.oriented(weighted, pooling.contested_stage(data), start)
+        )
+        factors = _factors(fitted, data.n_classes)
+        estimates = {name: x / x.sum(axis=-1, keepdims=True) for name, x in factors.items()}
+        posterior = Posterior(
+            fitted.probabilities,
+            estimates=_with_confusion(estimates),
+            factors=factors,
+            extras={
+                **fitted.tables._asdict(),
+                **links._asdict(),
+                "repeat_correlation": np.array(repeats),
+                "error_correlation": np.array(rho),
+            },
+            objective=fitted.objective,
+            n_iter=len(fitted.objective),
+            converged=fitted.converged,
+        )
+        return replace(posterior, probabilities=self.predict(posterior, data, data))
+
+    def evidence(self, posterior: Posterior, new: Annotations) -> Evidence:
+        """Weigh new answers, and score them under the fitted tables."""
+        extras, k = posterior.extras, new.n_classes
+        worth = dependence.repeat_worth(new, float(extras["repeat_correlation"]))
+        new = scaled(new.hold_out(gold=True), worth * _links(posterior).discount(new))
+        tables = Tables(*(extras[name] for name in Tables._fields))
+        log_probabilities = conjugate.log_predict(
+            tables, pooling.readout(k, len(tables.log_prevalence)), new
+        )
+        answered = posterior.estimates["confusion"][..., :k]
+        skill = np.maximum(np.einsum("wkk->w", answered) - answered.sum(axis=(1, 2)) / k, 0) / (
+            k - 1
+        )  # Youden's J
+        ballots = scaled(new, pad(skill, new.n_workers, skill.mean())[new.worker]).vote_counts()
+        return Evidence(
+            log_probabilities,
+            ballots,
+            new.support()["item"][:, None],
+            float(extras["error_correlation"]),
+        )
+
+    def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
+        if not posterior.extras:
+            return super().predict(posterior, data, new)
+        probabilities = self.evidence(posterior, new).calibrated(Calibration())
+        power = posterior.extras.get("power")
+        return probabilities if power is None else gold.sharpen(probabilities, float(power))
+
+    def draws(self, posterior: Posterior, data: Annotations, seed: int) -> dict[str, np.ndarray]:
+        """The factors treat each worker's prior table as known; its ability's error is put back."""
+        draws = super().draws(posterior, data, seed)
+        if not posterior.factors:
+            return draws
+        tables, accuracy = draws["kind_confusion"], accuracy_of(self.outcomes(posterior, data))
+        kinds = len(posterior.extras["log_prevalence"]) // data.n_classes
+        assumed = posterior.factors["kind_confusion"][:, :kinds].sum(axis=(1, 2, 3))
+        missing = np.maximum(1 / (data.support()["worker"] + ABILITY_PRIOR) - 1 / assumed, 0)
+        spread = np.sqrt(missing / np.maximum(accuracy * (1 - accuracy), 0.1))  # in log odds
+        odds = np.exp(np.random.default_rng(seed).normal(0, spread, tables.shape[:3])).astype(
+            tables.dtype
+        )
+        tables = np.where(
+            np.eye(data.n_classes, data.n_responses) > 0,
+            tables * odds[..., None, None, None],
+            tables,
+        )
+        return _with_confusion(
+            draws | {"kind_confusion": tables / tables.sum(axis=-1, keepdims=True)}
+        )
+
+    def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
+        if not posterior.factors:
+            return super().outcomes(posterior, data)
+        return posterior.estimates["prevalence"][:, None] * posterior.estimates["confusion"]
+
+    def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
+        if not posterior.extras:
+            return ["This is the program's own posterior; only mean-field calibrates it."]
+        links, extras = _links(posterior), posterior.extras
+        rho = float(extras["error_correlation"])
+        lines = dependence.describe_groups(data, links.groups(data.n_workers), links.discount(data))
+        verdict = (
+            "items are clear or contested, and evidence is tempered"
+            if rho > MISFIT
+            else "they count as independent"
+        )
+        lines.append(f"Across the crowd, errors on one item correlate by {rho:.3f}, so {verdict}.")
+        if (repeats := float(extras["repeat_correlation"])) < 1:
+            lines.append(f"A worker's repeats vary, so two count as {2 / (1 + repeats):.1f} votes.")
+        if "power" in extras:
+            lines.append(
+                f"Gold recalibrated the probabilities by the power {float(extras['power']):.2f}."
+            )
+        elif (data.gold >= 0).any():
+            objection = gold.weigh_gold(data).objection
+            lines.append(f"Gold did not recalibrate the probabilities: {objection}.")
+        return lines
+
+
+def _links(posterior: Posterior) -> Links:
+    return Links(*(posterior.extras[name] for name in Links._fields))
+
+
+def _factors(fitted: Pooled, k: int) -> dict[str, np.ndarray]:
+    """Dirichlets whose means are the fitted tables. A fit of one kind has no contested items."""
+    prevalence = np.exp(fitted.tables.log_prevalence.astype(float)).reshape(-1, k)
+    share = (fitted.totals.reshape(-1, k) + 1).T
+    weight = fitted.counts.sum(axis=-1, keepdims=True) + CELL_PRIOR * k
+    tables = (np.exp(fitted.tables.log_confusion) * weight).reshape(
+        len(weight), len(prevalence), k, -1
+    )
+    return {
+        "prevalence": prevalence.sum(axis=0) * (fitted.totals.sum() + k),
+        "kind_share": np.pad(share, ((0, 0), (0, 2 - len(prevalence))), constant_values=1e-6),
+        "kind_confusion": np.broadcast_to(tables, (len(tables), 2, *tables.shape[2:])),
+    }
+
+
+def _with_confusion(sites: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    share, tables = sites["kind_share"], sites["kind_confusion"]
+    return sites | {
+        "confusion": np.einsum("...kg,...wgkr->...wkr", share.astype(tables.dtype), tables)
+    }

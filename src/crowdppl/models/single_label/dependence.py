@@ -1,0 +1,195 @@
+"""Answers that are not independent: a worker's repeats, and workers who err together."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from crowdppl.data.agreement import counts_by_pair, shared_items
+from crowdppl.data.annotations import Annotations
+from crowdppl.errors import examples
+from crowdppl.models.single_label.pooling import Loop, Pooled, Stage, plain_stage
+
+FEWEST_SHARED = 20  # items, for a pair of workers to be tested
+WEAKEST_LINK = 0.2  # share of errors in common
+LINK_ROUNDS = 3
+BRIEF = Loop(max_iter=5, tol=0, progress=False)  # a long fit would drift back to a clique
+PAIR_BUDGET = 2e7  # the sum over items of their answers squared
+PAIR_ENTRIES = 2**22  # pairs x table cells held at once
+
+
+class Links(NamedTuple):
+    """Pairs of workers, and the share of their errors that they make together."""
+
+    first: np.ndarray
+    second: np.ndarray
+    shared: np.ndarray
+
+    def matrix(self, n_workers: int) -> sparse.csr_array:
+        upper = sparse.csr_array((self.shared, (self.first, self.second)), (n_workers, n_workers))
+        return upper + upper.T
+
+    def discount(self, data: Annotations) -> np.ndarray:
+        """What each answer is worth, given the linked workers who answered the same item."""
+        if not len(self.shared):
+            return np.ones(data.n_answers, np.float32)
+        present = sparse.csr_array(
+            (data.weight, (data.item, data.worker)), (data.n_items, data.n_workers)
+        )
+        return 1 / (1 + (present.minimum(1) @ self.matrix(data.n_workers))[data.item, data.worker])
+
+    def groups(self, n_workers: int) -> np.ndarray:
+        """A number for each worker, which those joined by a chain of links share."""
+        if not len(self.shared):
+            return np.arange(n_workers)
+        from scipy.sparse.csgraph import connected_components
+
+        return connected_components(self.matrix(n_workers), directed=False)[1]
+
+
+NO_LINKS = Links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+
+
+def scaled(data: Annotations, factor: np.ndarray | float) -> Annotations:
+    return replace(data, weight=(data.weight * factor).astype(np.float32))
+
+
+def repeat_correlation(data: Annotations) -> float:
+    """1 if a worker's repeats never differ; 0 if they differ as often as two workers do."""
+    if not np.any((data.weight > 0) & (data.weight < 1)):
+        return 1.0
+    shares, item = counts_by_pair(data)
+    repeats, purity = np.bincount(data.votes()[1]), (shares * shares).sum(axis=1)
+    n = data.support()["item"]
+    agreeing = (data.item_counts() ** 2).sum(axis=1) - np.bincount(item, purity, data.n_items)
+    between = 1 - agreeing / np.maximum(n * (n - 1), 1)
+    within = (1 - purity) * repeats / np.maximum(repeats - 1, 1)
+    usable = (repeats > 1) & (n[item] > 1.5) & (purity > 0)
+    # The 5 says that a few repeats prove nothing.
+    return max(0.0, 1 - round(within[usable].sum() / (between[item[usable]].sum() + 5), 4))
+
+
+def repeat_worth(data: Annotations, correlation: float) -> np.ndarray | float:
+    """How many independent answers the vote behind each answer is worth."""
+    if correlation == 1:
+        return 1.0
+    vote = data.votes()[1]
+    repeats = np.bincount(vote)[vote]
+    return repeats / (1 + (repeats - 1) * correlation)
+
+
+class Discounted(NamedTuple):
+    repeat_correlation: float
+    links: Links
+    fitted: Pooled
+    data: Annotations  # with each answer weighted by its worth
+
+
+def discounted_fit(data: Annotations, loop: Loop, start: np.ndarray | None) -> Discounted:
+    """Fit one kind of item, counting repeats and linked workers for what they are worth."""
+    stage, repeats = plain_stage(data), repeat_correlation(data)
+    weighted = scaled(data, repeat_worth(data, repeats))
+    fitted = loop.oriented(weighted, stage, start)
+    links = _find_links(data, fitted, stage)
+    if len(links.shared):
+        weighted = scaled(weighted, links.discount(data))
+        fitted = loop.oriented(weighted, stage, start)
+    return Discounted(repeats, links, fitted, weighted)
+
+
+def _find_links(data: Annotations, fitted: Pooled, stage: Stage) -> Links:
+    """Find pairs who disagree far less than their own error rates would make them."""
+    busy = _busiest(data)
+    pairs = sparse.triu(shared_items(busy), k=1).tocoo()
+    tested = pairs.data >= FEWEST_SHARED - 1e-3
+    if not tested.any():
+        return NO_LINKS
+    first, second, overlap = pairs.row[tested], pairs.col[tested], pairs.data[tested]
+    disagreements = overlap - shared_items(busy, agreeing=True)[first, second]
+    most_by_chance = np.sqrt(2 * np.log(len(first) + 10))  # standard errors, among so many pairs
+
+    def links_under(fit: Pooled, weakest: float) -> Links:
+        expected = np.maximum(overlap * (1 - _agreement(fit, first, second)), 1e-9)
+        missing = expected - disagreements
+        clear = missing > np.maximum(weakest * expected, most_by_chance * np.sqrt(expected))
+        return Links(first[clear], second[clear], missing[clear] / expected[clear])
+
+    if not len(links_under(fitted, 0).shared):
+        return NO_LINKS  # independence fits, so agreement is skill
+    # The fit may have taken a clique for the truth, so start again by suspecting the closest
+    # pairs. Cubing their kappa leaves the ordinary agreement of honest workers nearly free.
+    habit = data.worker_counts() + 1e-9
+    habit /= habit.sum(axis=1, keepdims=True)
+    by_chance = overlap * (1 - (habit[first] * habit[second]).sum(axis=1))
+    links = Links(first, second, np.clip(1 - disagreements / (by_chance + 1e-9), 0, 1) ** 3)
+    for _ in range(LINK_ROUNDS):
+        discounted = scaled(data, links.discount(data))
+        links = links_under(BRIEF.run(discounted, stage, discounted.vote_shares()), WEAKEST_LINK)
+    return links
+
+
+def _busiest(data: Annotations) -> Annotations:
+    """The answers of as many of the busiest workers as can be paired within the budget."""
+    load, least = data.support()["worker"][data.worker], FEWEST_SHARED - 1e-3
+    while (np.bincount(data.item[load >= least]) ** 2.0).sum() > PAIR_BUDGET:
+        least *= 1.5
+    return data.take(load >= least)
+
+
+def _agreement(fit: Pooled, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How often each pair would agree if they erred independently."""
+    counts = fit.class_counts + 1e-9
+    seen = counts.sum(axis=2)
+    tables, everyone = counts / seen[..., None], fit.probabilities.sum(axis=0) + 1e-9
+    parts = []
+    for block in np.array_split(
+        np.arange(len(first)), 1 + len(first) * tables[0].size // PAIR_ENTRIES
+    ):
+        a, b = first[block], second[block]
+        classes = seen[a] * seen[b] / everyone  # of the items that they share
+        parts.append(
+            np.einsum("pk,pkr,pkr->p", classes, tables[a], tables[b]) / classes.sum(axis=1)
+        )
+    return np.concatenate(parts)
+
+
+def error_correlation(data: Annotations, beliefs: np.ndarray, groups: np.ndarray) -> float:
+    """The correlation of being right between workers of different groups on the same item."""
+    key = data.item.astype(np.int64) * data.n_workers + groups[data.worker]
+    order = np.argsort(key, kind="stable")
+    data, opens = data.take(order), np.diff(key[order], prepend=-1) != 0
+    cell, item = np.cumsum(opens) - 1, data.item[opens]  # a cell is one group on one item
+    own = together = 0.0
+    for k, belief in enumerate(np.ascontiguousarray(beliefs.T)):
+        weight, is_right = data.weight * belief[data.item], data.label == k
+        right, total = (
+            np.bincount(data.worker, x, data.n_workers) for x in (weight * is_right, weight)
+        )
+        residual = np.bincount(
+            cell, data.weight * (is_right - (right / (total + 1e-9))[data.worker])
+        )
+        own += belief[item] @ residual**2
+        together += belief @ np.bincount(item, residual, data.n_items) ** 2
+    n_own = np.sum(np.bincount(cell, data.weight) ** 2)
+    n_pairs = np.sum(data.support()["item"] ** 2) - n_own + 100  # a few pairs prove nothing
+    return max(0.0, float((together - own) / n_pairs / (own / n_own + 1e-9)))
+
+
+def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray) -> list[str]:
+    """Name the workers who err together, and say what the panel is worth."""
+    sizes = np.bincount(groups)
+    if sizes.max() < 2:
+        return ["No workers were found to share their errors."]
+    worth = np.bincount(groups[data.worker], data.weight * discount, len(sizes))
+    items = np.bincount(
+        np.unique(groups[data.worker].astype(np.int64) * data.n_items + data.item) // data.n_items,
+        minlength=len(sizes),
+    )
+    lines = [
+        f"Workers {examples(data.workers[groups == group], 12)} are correlated: they err together, "
+        f"like copies, and count as {worth[group] / items[group]:.1f} on an item."
+        for group in np.argsort(-sizes, kind="stable")[: min(np.sum(sizes > 1), 10)]
+    ]
+    size, effective = (np.sum(x) / data.n_items for x in (data.weight, worth))
+    return [*lines, f"The panel's effective size is {effective:.1f} of {size:.1f} votes an item."]

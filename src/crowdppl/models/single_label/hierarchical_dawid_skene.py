@@ -1,0 +1,53 @@
+"""Workers' confusion matrices vary around the crowd's."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import deterministic, plate, sample
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.inference.likelihood import observe
+from crowdppl.models.priors import Prior
+from crowdppl.models.program import Program
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HierarchicalDawidSkene(Program):
+    """Dawid-Skene with partial pooling, so a worker with few answers resembles the crowd.
+
+        prevalence             ~ Dirichlet(1)
+        crowd_logit[k, l]      ~ Normal(-log(2 (classes - 1)), 1)    log odds of l against k
+        worker_scale[k, l]     ~ HalfNormal(1)
+        worker_effect[j, k, l] ~ Normal(0, 1)
+        confusion[j, k]        = softmax(crowd_logit[k] + worker_scale[k] * worker_effect[j, k])
+
+    Paun et al. (2018). They pin the last logit at 0 and centre the rest on 0. Here the true
+    class's logit is pinned, so the order of the classes does not matter, and the prior expects
+    two right answers in three, so classes do not swap. Diagonal entries of the sites are unused.
+    """
+
+    name = "hierarchical-dawid-skene"
+    citation = "Paun et al. (2018)"
+    methods = ("nuts", "svi")
+
+    crowd_logit: Prior = None
+    worker_scale: Prior = None
+    prevalence: Prior = None
+
+    def program(self, data: Annotations) -> None:
+        prevalence = sample("prevalence", dist.Dirichlet(np.ones(data.n_classes)))
+        observe(data, prevalence, deterministic("confusion", jax.nn.softmax(worker_logits(data))))
+
+
+def worker_logits(data: Annotations) -> Array:
+    """Sample each worker's log odds of each response against the true class."""
+    k = data.n_classes
+    with plate("true_class", k, dim=-2), plate("response", k, dim=-1):
+        crowd = sample("crowd_logit", dist.Normal(-np.log(2 * (k - 1)), 1.0))
+        scale = sample("worker_scale", dist.HalfNormal(1.0))
+        with plate("worker", data.n_workers, dim=-3):
+            effect = sample("worker_effect", dist.Normal(0.0, 1.0))
+    return (crowd + scale * effect) * (1 - np.eye(k))

@@ -1,0 +1,60 @@
+"""Workers and items both have effects."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import deterministic, plate, sample
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.inference.kernels import rows_of
+from crowdppl.inference.likelihood import observe, safe_log
+from crowdppl.models.priors import Prior
+from crowdppl.models.program import Program
+from crowdppl.models.single_label.hierarchical_dawid_skene import worker_logits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ItemDifficulty(Program):
+    """Hierarchical Dawid-Skene in which a hard item raises every worker's odds of an error.
+
+        confusion[j, k]  as in `HierarchicalDawidSkene`: worker j on an average item
+        item_scale       ~ HalfNormal(0.5)
+        difficulty[i]    ~ Normal(0, 1)
+        response[n]      ~ confusion[worker[n], truth], with the odds of each error
+                           multiplied by exp(item_scale * difficulty[item[n]])
+
+    After the logistic random-effects model of Paun et al. (2018), whose items have an effect on
+    each response. Such effects can stand in for the class itself, which then stops meaning what
+    the workers mean by it; one effect an item cannot.
+    """
+
+    name = "item-difficulty"
+    citation = "after Paun et al. (2018)"
+    methods = ("svi", "nuts")
+
+    item_scale: Prior = None
+    crowd_logit: Prior = None
+    worker_scale: Prior = None
+    prevalence: Prior = None
+
+    def program(self, data: Annotations) -> None:
+        k = data.n_classes
+        prevalence = sample("prevalence", dist.Dirichlet(np.ones(k)))
+        confusion = deterministic("confusion", jax.nn.softmax(worker_logits(data)))
+        scale = sample("item_scale", dist.HalfNormal(0.5))
+        with plate("item", data.n_items):
+            difficulty = sample("difficulty", dist.Normal(0.0, 1.0))
+        odds = rows_of(jnp.exp(scale * difficulty), data.item)[:, None]
+        right = rows_of(jnp.einsum("wkk->wk", confusion), data.worker)
+        cells = confusion.swapaxes(1, 2).reshape(-1, k)
+
+        def log_rows(label: Array) -> Array:
+            tilt = jnp.where(label[:, None] == np.arange(k), 1, odds)
+            chosen = rows_of(cells, data.worker * k + label) * tilt
+            return safe_log(chosen / (right + (1 - right) * odds))
+
+        observe(data, prevalence, log_rows)

@@ -1,0 +1,1 @@
+"""The result of a fit: its tables, its diagnosis, its ArviZ form and its file."""

@@ -1,0 +1,219 @@
+"""`Fit`: the data, the model and its posterior, in the user's names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.reading import read_like
+from crowdppl.errors import InputError, counted
+from crowdppl.files import PathLike
+from crowdppl.inference.gold import out_of_fold
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.models.base import Model, accuracy_of
+from crowdppl.models.catalogue import ModelLike
+from crowdppl.models.program import Program
+from crowdppl.results import validation
+from crowdppl.results.diagnosis import MAX_R_HAT, Diagnosis, diagnose, worst_r_hat
+
+if TYPE_CHECKING:
+    import xarray
+
+INTERVAL = (0.05, 0.95)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `cp.fit` returns."""
+
+    data: Annotations
+    model: Model  # with whatever it estimates from the data filled in
+    method: str
+    posterior: Posterior
+    requested: Model  # as the user gave it, so that a refit estimates those parts afresh
+    seed: int = 0
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Any, requested: Model, method: str | None, run: Run, **options: Any) -> Self:
+        """Run an engine and wrap its result."""
+        method = requested.checked_method(method or requested.best_method(data), options)
+        model = requested.adapted(data, run)
+        posterior = model.fit(data, method, run, **options)
+        if not np.isfinite(posterior.probabilities).all():
+            raise InputError(
+                f"{model.name} by {method} gave probabilities that are not numbers. Check that the "
+                "priors keep every probability between 0 and 1, and that init lies within them."
+            )
+        posterior = replace(posterior, probabilities=data.clamp(posterior.probabilities))
+        return cls(data, model, method, posterior, requested, run.seed, options)
+
+    def refit(self, data: Any) -> Self:
+        """Fit the same model in the same way to other data, such as a fold."""
+        return self.of(data, self.requested, self.method, Run(self.seed), **self.options)
+
+    @property
+    def probabilities(self) -> pd.DataFrame:
+        """Items by classes."""
+        return self.data.name_probabilities(self.posterior.probabilities)
+
+    @property
+    def labels(self) -> pd.Series:
+        """Each item's likeliest class."""
+        return self.data.decide(self.posterior.probabilities)
+
+    @property
+    def ties(self) -> pd.Series:
+        """Whether each item's label won only by being the first of equally likely classes."""
+        return self.data.ties(self.posterior.probabilities)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Items by classes, for methods that yield scores in place of probabilities."""
+        if self.posterior.scores is None:
+            raise InputError(
+                f"{self.model.name} gives probabilities, not scores; kos and bwa give scores."
+            )
+        return self.data.name_probabilities(self.posterior.scores)
+
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        """Each site's posterior mean, or its mode for a point estimate. Axes follow `data`."""
+        return dict(self.posterior.estimates)
+
+    @property
+    def objective(self) -> np.ndarray:
+        """What the engine climbs, after each iteration."""
+        if self.posterior.objective is None:
+            raise InputError(f"{self.method} has no objective; em, mean-field, svi and lbfgs do.")
+        return self.posterior.objective
+
+    @property
+    def n_iter(self) -> int:
+        """Sweeps or steps taken; for a sampler, draws a chain."""
+        return self.posterior.n_iter
+
+    @cached_property
+    def converged(self) -> bool:
+        """Whether an optimiser met its tolerance, or chains agree to an R-hat of 1.01."""
+        if self.posterior.sample_stats:
+            return bool(worst_r_hat(self)[1] <= MAX_R_HAT)
+        return self.posterior.converged
+
+    @property
+    def has_draws(self) -> bool:
+        return bool(self.posterior.draws or self.posterior.factors)
+
+    @property
+    def program(self) -> Program:
+        """The model, where it is generative."""
+        if not isinstance(self.model, Program):
+            raise InputError(self.model.why_no_program())
+        return self.model
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """Each worker's chance of each true class and response, as (worker, class, response)."""
+        return self.model.outcomes(self.posterior, self.data)
+
+    @property
+    def workers(self) -> pd.DataFrame:
+        """By worker: `labels` given, `accuracy`, and a 90% interval where the engine has one."""
+        return self._workers.copy()
+
+    @cached_property
+    def _workers(self) -> pd.DataFrame:
+        data = self.data
+        table = pd.DataFrame({"labels": np.bincount(data.worker, minlength=data.n_workers)})
+        table["accuracy"] = accuracy_of(self.outcomes) if self.outcomes.shape[1] > 1 else np.nan
+        if self.has_draws:
+            draws = self.program.accuracy_draws(self.posterior, data, self.seed)
+            low, high = np.quantile(draws.astype(float), INTERVAL, axis=0)
+            # A discrete posterior can put its mean outside its central interval.
+            table["accuracy_low"] = np.minimum(low, table["accuracy"])
+            table["accuracy_high"] = np.maximum(high, table["accuracy"])
+        return table.assign(**self.model.worker_columns(self.posterior, data)).set_axis(
+            data.workers
+        )
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """The chance of each response, by worker and true class."""
+        rows = self.outcomes / (self.outcomes.sum(axis=-1, keepdims=True) + 1e-300)
+        classes, responses = self.data.confusion_axes()
+        index = pd.MultiIndex.from_product([self.data.workers, classes])
+        return pd.DataFrame(rows.reshape(len(index), -1), index, responses)
+
+    def predict(self, new: Any) -> pd.DataFrame:
+        """Probabilities of new items from their answers alone: data, a DataFrame or a path.
+
+        An unseen worker counts as a typical one; an unseen class is an error.
+        """
+        aligned = self.data.align(read_like(self.data, new))
+        probabilities = self.model.predict(self.posterior, self.data, aligned)
+        return aligned.name_probabilities(aligned.clamp(probabilities))
+
+    def to_arviz(self, unit: str | None = None) -> "xarray.DataTree":
+        """The posterior for ArviZ.
+
+        `unit` is what `log_likelihood` runs over: `"item"`, or `"answer"` for each answer given
+        its item's others. Left out, it is the item unless the model has item effects.
+        """
+        from crowdppl.results.arviz_form import to_arviz
+
+        return to_arviz(self, unit)
+
+    @cached_property
+    def out_of_fold(self) -> np.ndarray:
+        """The gold items' probabilities from refits that did not know their gold labels."""
+        if "out_of_fold" in self.posterior.extras:
+            return self.posterior.extras["out_of_fold"]
+        return out_of_fold(
+            lambda fold: self.refit(fold).posterior.probabilities, self.data, self.seed
+        )
+
+    def gold_accuracy(self) -> pd.DataFrame:
+        """Cross-validated accuracy with a 90% interval, beside the vote's.
+
+        Gold is weighted to resemble all the items; where it cannot be, the error says why.
+        """
+        return validation.gold_accuracy(self)
+
+    def label_sets(self, coverage: float = 0.9) -> pd.DataFrame:
+        """Conformal sets, as items by classes, that hold the truth for `coverage` of the items.
+
+        They rest on gold as `gold_accuracy` does, and always include the likeliest class.
+        """
+        return validation.label_sets(self, coverage)
+
+    def diagnose(self) -> Diagnosis:
+        """Findings in plain words, each problem with its remedy."""
+        return diagnose(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write one NetCDF file, which `cp.load` reads."""
+        from crowdppl.results.storage import write
+
+        write(self, path)
+
+    def summary(self) -> list[str]:
+        """A few phrases on what was fitted and how it went."""
+        lines = [f"{self.model.name} by {self.method}", self.data.size()]
+        if self.n_iter:
+            work = counted(self.n_iter, "draw" if self.posterior.sample_stats else "iteration")
+            lines.append(f"{'converged' if self.converged else 'NOT converged'} after {work}")
+        return [*lines, self.data.describe(self.posterior.probabilities)]
+
+    def __repr__(self) -> str:
+        return "Fit: " + "\n  ".join([*self.summary(), *self.data.notes])
+
+
+def load(path: PathLike, model: ModelLike | None = None) -> Fit:
+    """Read a saved fit. A fit of your own model needs that `model` to do more than show labels."""
+    from crowdppl.results.storage import read
+
+    return Fit(**read(path, model))

@@ -1,0 +1,156 @@
+"""A fit as one NetCDF file. docs/saved-format.md describes the layout."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import h5netcdf
+import numpy as np
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.errors import InputError
+from crowdppl.files import PathLike, replacing
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.models.base import Model
+from crowdppl.models.catalogue import CATALOGUE, ModelLike, as_model
+from crowdppl.models.priors import from_plain, to_plain
+
+if TYPE_CHECKING:
+    from crowdppl.results.fit import Fit
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "crowdppl_format"
+CONTAINERS = {container.task: container for container in (Annotations,)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unavailable(Model):
+    """Stands for a model that only the user's code can rebuild."""
+
+    is_generative = True
+
+    record: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.record["model"]
+
+    def why_no_program(self) -> str:
+        return f"A file cannot hold the code of {self.name}. Use cp.load(path, model={self.name})."
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError(self.why_no_program())
+
+    checked_method = predict = outcomes = _refuse
+
+
+def write(fit: "Fit", path: PathLike) -> None:
+    data_arrays, data_text = fit.data.to_record()
+    posterior = {f.name: getattr(fit.posterior, f.name) for f in fields(Posterior)}
+    scalars = {name: posterior.pop(name) for name in ("n_iter", "converged")}
+    record = {
+        **_describe(fit),
+        **_plain_options(scalars),
+        "task": fit.data.task,
+        "method": fit.method,
+        "seed": int(fit.seed),
+        "options": _plain_options(fit.options),
+    }
+    texts = {"fit": json.dumps(record), "names": data_text}
+    tree = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+    with replacing(path) as scratch, h5netcdf.File(scratch, "w") as file:
+        file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+        _write_group(file, {**tree, "data": data_arrays, "posterior": posterior})
+
+
+def _describe(fit: "Fit") -> dict[str, Any]:
+    if isinstance(fit.model, Unavailable):
+        return dict(fit.model.record)
+    in_zoo = CATALOGUE.get(fit.model.name) is type(fit.model)
+    return {
+        "model": fit.model.name,
+        "requested": fit.requested.settings if in_zoo else None,
+        "adapted": fit.model.settings if in_zoo else None,
+    }
+
+
+def _plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that JSON can hold. A guide or an optimiser is code, and is left out."""
+    simple = (bool, int, float, str, np.generic)
+    return {name: to_plain(value) for name, value in options.items() if isinstance(value, simple)}
+
+
+def _write_group(group: h5netcdf.Group, tree: Mapping[str, Any]) -> None:
+    """Variables go by number, with the name as an attribute: a site may be called "a/b"."""
+    for number, (name, value) in enumerate(tree.items()):
+        if isinstance(value, Mapping):
+            _write_group(group.create_group(name), value)
+        elif value is not None:
+            array = np.asarray(value)
+            axes = {f"v{number}_{axis}": size for axis, size in enumerate(array.shape)}
+            group.dimensions.update(axes)
+            variable = group.create_variable(
+                f"v{number}",
+                tuple(axes),
+                data=array.view(np.uint8) if array.dtype == bool else array,
+                fletcher32=array.ndim > 0,
+            )
+            variable.attrs.update(long_name=name, dtype=array.dtype.name)
+
+
+def _read_group(group: h5netcdf.Group) -> dict[str, Any]:
+    arrays = {
+        variable.attrs["long_name"]: np.asarray(variable[...], variable.attrs["dtype"])
+        for variable in group.variables.values()
+    }
+    return arrays | {name: _read_group(child) for name, child in group.groups.items()}
+
+
+def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
+    """The fields of the `Fit` in a file."""
+    if not Path(path).expanduser().is_file():
+        raise InputError(f"Cannot read {path}: there is no such file.")
+    try:
+        with h5netcdf.File(Path(path).expanduser(), "r") as file:
+            version = int(file.attrs[VERSION_ATTRIBUTE])
+            if version > FORMAT_VERSION:
+                raise InputError(f"{path} has format {version}, which needs a newer crowdppl.")
+            tree = _read_group(file)
+        record = json.loads(tree["fit"].tobytes())
+        data = CONTAINERS[record["task"]].from_record(
+            tree["data"], tree["names"].tobytes().decode()
+        )
+        posterior = Posterior(
+            **tree["posterior"], n_iter=record["n_iter"], converged=record["converged"]
+        )
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is not a fit saved by crowdppl, or it is cut off or damaged."
+        ) from error
+    requested, adapted = _models(record, model, data)
+    return {
+        "data": data,
+        "model": adapted,
+        "requested": requested,
+        "posterior": posterior,
+        **{name: record[name] for name in ("method", "seed", "options")},
+    }
+
+
+def _models(record: Mapping[str, Any], given: ModelLike | None, data: Any) -> tuple[Model, Model]:
+    """The model as it was requested, and as it adapted itself to the data."""
+    if record["requested"] is not None and record["adapted"] is not None:
+        requested, adapted = (
+            CATALOGUE[record["model"]](**{k: from_plain(x) for k, x in json.loads(text).items()})
+            for text in (record["requested"], record["adapted"])
+        )
+        return requested, adapted
+    if given is None:
+        absent = Unavailable({name: record[name] for name in ("model", "requested", "adapted")})
+        return absent, absent
+    model = as_model(given, data.task)
+    return model, model.adapted(data, Run(record["seed"]))
