@@ -23,12 +23,11 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
         raise InputError(f"Each {values.name} must be a single value ({error}).") from error
     if isinstance(names, pd.CategoricalIndex):
         names = names.astype(names.categories.dtype)
-    names = names.infer_objects()
-    order = _order(names)
-    order = order[np.asarray(names != "")[order]]
+    named = np.flatnonzero(names != "")
+    order = named[_order(names[named].infer_objects())]
     rank = np.full(len(names), MISSING, np.int32)
     rank[order] = np.arange(len(order))
-    return recode(codes, rank), names[order]
+    return recode(codes, rank), names[order].infer_objects()
 
 
 def recode(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:

@@ -78,19 +78,19 @@ def _matches(headings: Sequence[Any], names: Sequence[Any]) -> list[int]:
 
 def _find_header(text: str, wanted: Wanted) -> Header:
     """Find the line and the separator that name most of the wanted columns."""
-    candidates, end = [], 0
+    best, best_promise, end = Header([], ",", 0, 0), (-1, -1), 0
     lines = islice(io.StringIO(text[:100_000], newline=""), HEADER_SEARCH_LINES)
     for number, line in enumerate(lines, start=1):
         end += len(line)
         for separator in SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            candidates.append(Header([cell.strip() for cell in cells], separator, end, number))
-
-    def promise(header: Header) -> tuple[int, int]:
-        found = sum(bool(_matches(header.cells, names)) for names in wanted.values())
-        return found, min(sum(map(bool, header.cells)), len(wanted))
-
-    return max(candidates, key=promise)
+            row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            header = Header([cell.strip() for cell in row], separator, end, number)
+            found = sum(bool(_matches(header.cells, names)) for names in wanted.values())
+            if found == len(wanted):
+                return header
+            if (promise := (found, min(sum(map(bool, header.cells)), len(wanted)))) > best_promise:
+                best, best_promise = header, promise
+    return best
 
 
 def _locate(headings: Sequence[Any], wanted: Wanted, where: str) -> list[int]:

@@ -90,7 +90,9 @@ def update_factors(problem: Problem, beliefs: Array, statistics: Statistics) -> 
     """Each site's posterior, given beliefs about the items."""
     tables, pull_back = jax.vjp(problem.tables_at, statistics)
     crowd, n_responses = problem.crowd, tables.log_confusion.shape[-1]
-    totals = Tables(crowd.has_data @ beliefs, kernels.count(crowd, beliefs, n_responses))
+    totals = Tables(
+        kernels.across_items(crowd, beliefs), kernels.count(crowd, beliefs, n_responses)
+    )
     (counts,) = pull_back(totals)
     return {name: prior.update(counts[name]) for name, prior in problem.model.priors.items()}
 

@@ -12,6 +12,7 @@ from jax import Array
 from crowdppl.inference import conjugate
 from crowdppl.inference.conjugate import Problem, Statistics, Tables
 from crowdppl.inference.factors import Factor
+from crowdppl.inference.kernels import across_states
 from crowdppl.inference.loop import Progress, Solution, iterate
 
 type Rule = Callable[[Factor, Factor], tuple[Array, Array]]
@@ -55,7 +56,7 @@ class Sweep:
             statistics[name], penalties[name] = self.rule(factors[name], prior)
         tables = problem.tables_at(statistics)
         beliefs, likelihood = conjugate.update_beliefs(problem.crowd, tables, problem.model.readout)
-        change = (jnp.abs(beliefs - state.beliefs) * problem.crowd.has_data[:, None]).max()
+        change = across_states(jnp.maximum, (beliefs - state.beliefs) ** 2).max() ** 0.5
         objective = likelihood + conjugate.total_over_sites(problem, penalties)
         return State(beliefs, statistics, factors, tables), Progress(change, objective)
 

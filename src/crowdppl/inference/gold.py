@@ -38,9 +38,13 @@ def weigh_gold(data: Annotations) -> Sample:
     margin = np.round((ranked[:, -1] - ranked[:, -2]) / np.sqrt(counts.sum(axis=1) + 1e-9), 4)
     # Equal margins share a band, at the middle of their ranks.
     _, level, size = np.unique(margin, return_inverse=True, return_counts=True)
-    band = ((size.cumsum() - size / 2) / len(margin) * DIFFICULTY_BANDS).astype(int)[level]
+    rank = ((size.cumsum() - size / 2) / len(margin))[level]
+
+    def bands(n: int) -> np.ndarray:
+        return np.eye(n)[(rank * n).astype(int)]
+
     groupings = {
-        "agreement": np.eye(DIFFICULTY_BANDS)[band],
+        "agreement": bands(DIFFICULTY_BANDS),
         "class": data.hold_out(gold=True).vote_shares(),
     }
     for kind, members in groupings.items():
@@ -48,6 +52,8 @@ def weigh_gold(data: Annotations) -> Sample:
         lacking = (share >= NOTABLE_SHARE) & (found < FEWEST_IN_GROUP)
         if lacking.any():
             return Sample(weights, _objection(data, kind, lacking, share[lacking].sum()))
+    # Difficulty varies within a band too, so more gold is weighted in finer ones.
+    groupings["finer"] = bands(DIFFICULTY_BANDS * min(1 + len(weights) // 60, 5))
     for _ in range(20):  # raking
         for members in groupings.values():
             weights *= members[known] @ (members.mean(axis=0) / (weights @ members[known] + 1e-12))

@@ -1,13 +1,15 @@
 """The two sparse products that most crowd models need.
 
 The answers form a sparse matrix of items by cells, a cell being one response of one worker.
-`score` multiplies by it and `count` by its transpose. Each item has a few dense *slots*, which
-both products walk in item order, touching at random only the workers' table, which stays in
-cache. Answers that find no slot, or whose weight is not 1, go to a plain list at a few times the
-cost. So an item with thousands of answers pads no other.
+`score` multiplies by it and `count` by its transpose. Both walk the items in order and touch at
+random only the workers' table, which stays in cache.
+
+The matrix is a sum of three dense blocks: a few slots for every item; rows of eight for what an
+item has beyond those, so that one with thousands of answers pads no other; and single answers
+with weights.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -20,13 +22,16 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING
 
 
+class Block(NamedTuple):
+    cells: Array  # (slot, row); an empty slot points one past the last cell
+    item: Array | None = None  # (row,), where rows are not simply the items
+    weight: Array | None = None  # (row, 1), where it is not 1
+
+
 class Crowd(NamedTuple):
     """Answers laid out for the kernels, padded to a bucketed shape."""
 
-    slots: Array  # (slot, item) a cell; an empty slot points one past the last
-    item: Array  # (listed answer,)
-    cell: Array  # (listed answer,)
-    weight: Array  # (listed answer,) 0 for padding
+    blocks: tuple[Block, ...]
     gold: Array  # (item,) a class, or -1
     has_data: Array  # (item,) 0 for padding and for items with neither answers nor gold
     is_worker: Array  # (worker,) 0 for padding
@@ -35,15 +40,14 @@ class Crowd(NamedTuple):
 class Bucket(NamedTuple):
     items: int
     workers: int
-    listed: int
-    slots: int = 0
+    answers: int
+    table_size: int  # the most responses x states for which this much padding is cheap
 
 
 # Compiling costs as much as a thousand sweeps of a small problem, so small problems share shapes.
-SHARED_BUCKETS = (Bucket(2**12, 2**9, 2**15), Bucket(2**15, 2**10, 2**17))
-# Padded workers cost responses x states each; past this, a shape of its own is cheaper.
-SHARED_TABLE_SIZE = 2**17
-LISTED_COST = 3  # of a listed answer, in slots
+SHARED_BUCKETS = (Bucket(2**15, 2**10, 2**17, 32), Bucket(2**12, 2**9, 2**15, 256))
+ROW_SLOTS = 8
+FILLED_SHARE = 1 / 3  # one more slot for every item pays while this many would fill it
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -65,30 +69,42 @@ def score(crowd: Crowd, log_confusion: Array) -> Array:
     def add_slot(total: Array, cells: Array) -> tuple[Array, None]:
         return total + rows_of(table, cells), None
 
-    # Unrolled, several slots fuse into one pass over the items.
     total = jnp.zeros((len(crowd.gold), n_states), table.dtype)
-    total, _ = jax.lax.scan(add_slot, total, crowd.slots, unroll=8)
-    return total.at[crowd.item].add(crowd.weight[:, None] * rows_of(table, crowd.cell), **UNCHECKED)
+    for cells, item, weight in crowd.blocks:
+        # Unrolled, several slots fuse into one pass over the rows.
+        start = total if item is None else jnp.zeros((len(item), n_states), table.dtype)
+        rows, _ = jax.lax.scan(add_slot, start, cells, unroll=ROW_SLOTS)
+        rows = rows if weight is None else weight * rows
+        total = rows if item is None else total.at[item].add(rows, **UNCHECKED)
+    return total
 
 
 def count(crowd: Crowd, beliefs: Array, n_responses: int) -> Array:
     """Add each item's beliefs into its workers: (item, state) -> (worker, state, response)."""
 
-    def add_slot(total: Array, cells: Array) -> tuple[Array, None]:
-        return total.at[cells].add(beliefs, **UNCHECKED), None
+    def add_slot(rows: Array, total: Array, cells: Array) -> tuple[Array, None]:
+        return total.at[cells].add(rows, **UNCHECKED), None
 
     n_workers = len(crowd.is_worker)
-    listed = crowd.weight[:, None] * rows_of(beliefs, crowd.item)
-    total = sum_by(crowd.cell, listed, n_workers * n_responses + 1)
-    total, _ = jax.lax.scan(add_slot, total, crowd.slots)
+    total = jnp.zeros((n_workers * n_responses + 1, beliefs.shape[1]), beliefs.dtype)
+    for cells, item, weight in crowd.blocks:
+        rows = beliefs if item is None else rows_of(beliefs, item)
+        rows = rows if weight is None else weight * rows
+        total, _ = jax.lax.scan(partial(add_slot, rows), total, cells, unroll=len(cells) == 1)
     return total[:-1].reshape(n_workers, n_responses, -1).swapaxes(1, 2)
 
 
-def across_states(operation: jnp.ufunc, values: Array) -> Array:
+def across_states(operation: Any, values: Array) -> Array:
     """Reduce (item, state) to (item, 1). XLA's own reduction is slow on a very short axis."""
     if values.shape[1] > 6:
         return operation.reduce(values, axis=1, keepdims=True)
     return reduce(operation, jnp.split(values, values.shape[1], axis=1))
+
+
+def across_items(crowd: Crowd, values: Array) -> Array:
+    """Sum (item, state) over the items that have data, in rows long enough to vectorise."""
+    wide = (crowd.has_data[:, None] * values).reshape(-1, ROW_SLOTS * values.shape[1])
+    return wide.sum(axis=0).reshape(ROW_SLOTS, -1).sum(axis=0)
 
 
 def lay_out(data: Annotations, n_states: int, *, share_shape: bool = True) -> Crowd:
@@ -96,60 +112,49 @@ def lay_out(data: Annotations, n_states: int, *, share_shape: bool = True) -> Cr
 
     Work of thousands of sweeps sets `share_shape=False`, since tight padding then repays a compile.
     """
-    whole = data.weight == 1
-    lengths = np.bincount(data.item[whole], minlength=data.n_items)
-    shared = [
-        bucket
-        for bucket in SHARED_BUCKETS
-        if share_shape
-        and data.n_items <= bucket.items
-        and data.n_workers <= bucket.workers
-        and data.n_answers <= bucket.listed
-        and bucket.workers * data.n_responses * n_states <= SHARED_TABLE_SIZE
-    ]
-    bucket = shared[0] if shared else _own_bucket(data, lengths)
-
+    needs = data.n_items, data.n_workers, data.n_answers, data.n_responses * n_states
+    shared = [x for x in SHARED_BUCKETS if share_shape and np.less_equal(needs, x).all()]
+    n_items, n_workers = shared[0][:2] if shared else map(round_up, needs[:2])
     cell = data.worker * np.int32(data.n_responses) + data.label
-    rank = (
-        np.cumsum(whole, dtype=np.int32)
-        - (lengths.cumsum() - lengths + 1).astype(np.int32)[data.item]
-    )
-    slotted = whole & (rank < bucket.slots)
-    slots = np.full((bucket.slots, bucket.items), bucket.workers * data.n_responses, np.int32)
-    slots[rank[slotted], data.item[slotted]] = cell[slotted]
-    listed = np.flatnonzero(~slotted & (data.weight > 0))
-    # In item order, each addition would wait for the one before it.
-    listed = listed[np.argsort(listed.astype(np.uint8) % 8, kind="stable")]
-    has_data = (lengths > 0) | (data.gold != MISSING)
-    has_data[data.item[listed]] = True
-    return jax.device_put(
-        Crowd(
-            slots,
-            np.concatenate(
-                [
-                    data.item[listed],
-                    np.arange(bucket.listed - len(listed), dtype=np.int32) % bucket.items,
-                ]
-            ),
-            np.concatenate(
-                [
-                    cell[listed],
-                    np.arange(bucket.listed - len(listed), dtype=np.int32) % bucket.workers,
-                ]
-            ),
-            pad(data.weight[listed].astype(float), bucket.listed),
-            pad(data.gold, bucket.items, MISSING),
-            pad(has_data.astype(float), bucket.items),
-            pad(np.ones(data.n_workers), bucket.workers),
+    slotted = (data.weight == 1) & (not shared)
+    empty = n_workers * data.n_responses
+    blocks = [] if shared else _slots(data.item[slotted], cell[slotted], n_items, empty)
+
+    single = np.flatnonzero(~slotted & (data.weight > 0))
+    # In item order, each addition would wait for the one before it. So would padding in one place.
+    single = single[np.argsort(single.astype(np.uint8) % ROW_SLOTS, kind="stable")]
+    length = shared[0].answers if shared else round_up(max(len(single), n_items // 64))
+    spread = np.arange(length - len(single), dtype=np.int32) % ROW_SLOTS
+    blocks.append(
+        Block(
+            np.concatenate([cell[single], spread])[None],
+            np.concatenate([data.item[single], spread]),
+            pad(data.weight[single].astype(float), length)[:, None],
         )
     )
+    has_data = data.gold != MISSING
+    has_data[data.item[data.weight > 0]] = True
+    gold, has_data = pad(data.gold, n_items, MISSING), pad(has_data.astype(float), n_items)
+    return jax.device_put(
+        Crowd(tuple(blocks), gold, has_data, pad(np.ones(data.n_workers), n_workers))
+    )
 
 
-def _own_bucket(data: Annotations, lengths: np.ndarray) -> Bucket:
-    """One more slot pays while enough of the items would fill it."""
-    n_slots = int(np.quantile(lengths, 1 - 1 / LISTED_COST, method="lower"))
-    listed = np.count_nonzero(data.weight) - np.minimum(lengths, n_slots).sum()
-    return Bucket(round_up(data.n_items), round_up(data.n_workers), round_up(listed), n_slots)
+def _slots(item: np.ndarray, cell: np.ndarray, n_items: int, empty: int) -> list[Block]:
+    """The blocks of answers of weight 1, which are sorted by item."""
+    lengths = np.bincount(item, minlength=n_items).astype(np.int32)
+    width = int(np.quantile(lengths, 1 - FILLED_SHARE, method="lower"))
+    rank = np.arange(len(item), dtype=np.int32) - (lengths.cumsum(dtype=np.int32) - lengths)[item]
+    first = np.full((width + 1, n_items), empty, np.int32)  # the spare slot takes the overflow
+    first[np.minimum(rank, width), item] = cell
+    blocks = [Block(first[:width])]
+    if len(further := np.flatnonzero(rank >= width)):
+        slot = (rank[further] - width) % ROW_SLOTS
+        row = np.cumsum(slot == 0) - 1
+        rows = np.full((ROW_SLOTS, round_up(row[-1] + 1)), empty, np.int32)
+        rows[slot, row] = cell[further]
+        blocks.append(Block(rows, pad(item[further[slot == 0]], rows.shape[1])))
+    return blocks
 
 
 def pad(array: np.ndarray, length: int, fill: float | np.ndarray = 0) -> np.ndarray:

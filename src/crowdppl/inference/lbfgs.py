@@ -15,8 +15,6 @@ from jax import Array
 from numpyro import handlers
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 from numpyro.primitives import Messenger
-from scipy import optimize
-from threadpoolctl import threadpool_limits
 
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.likelihood import Likelihood
@@ -36,6 +34,9 @@ def minimise(
     progress: bool | None = False,
 ) -> Solution:
     """Run SciPy's L-BFGS until a step gains less than the fraction `tol` of the loss."""
+    from scipy import optimize
+    from threadpoolctl import threadpool_limits
+
     trace = []
 
     def note(intermediate_result: optimize.OptimizeResult) -> None:

@@ -1,5 +1,6 @@
 """`observe`: the likelihood of a crowd's answers, with each item's truth summed out."""
 
+import importlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -20,6 +21,10 @@ from crowdppl.inference.kernels import rows_of, sum_by
 
 SITE = "responses"
 TINY = 1e-30
+
+# ArviZ loads NumPyro lazily. If `numpyro.distributions` is then imported first, it runs twice and
+# loses this attribute, without which no gradient-based engine of NumPyro works.
+dist.distribution = importlib.import_module("numpyro.distributions.distribution")
 
 jax.tree_util.register_dataclass(
     Annotations,
@@ -219,7 +224,8 @@ def _with_abstentions(
     data: Annotations, tables: Array | None, log_rows: LogRows, readout: Array
 ) -> tuple[Array | None, LogRows]:
     k = data.n_classes
-    with numpyro.plate("worker", data.n_workers, dim=-2), numpyro.plate("true_class", k, dim=-1):
+    workers = numpyro.plate("worker/abstention", data.n_workers, dim=-2)
+    with workers, numpyro.plate("true_class/abstention", k, dim=-1):
         abstention = numpyro.sample("abstention", dist.Dirichlet(np.ones(data.n_responses - k + 1)))
     choice = readout @ abstention  # (worker, state, answering and then each abstention)
 

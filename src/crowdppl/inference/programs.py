@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro import handlers
@@ -30,12 +31,18 @@ class Site(NamedTuple):
     discrete: bool
 
 
-def trace_at(program: Program, data: Any, values: Values, key: Any) -> dict[str, dict]:
-    """Run the program with latent sites set to `values`. Any others are drawn from their priors."""
+def trace_at(program: Program, data: Any, values: Values | None, key: Any) -> dict[str, dict]:
+    """Run the program with latent sites set to `values`. Any others are drawn from their priors.
+
+    With None they are all zeros, since tracing a sampler takes longer than a small fit.
+    """
 
     def given(site: dict) -> Any:
-        latent = site["type"] == "param" or (site["type"] == "sample" and not site["is_observed"])
-        return values.get(site["name"]) if latent else None
+        is_latent = site["type"] == "sample" and not site["is_observed"]
+        if values is None and is_latent:
+            shape = site["fn"].shape(site["kwargs"]["sample_shape"])
+            return jnp.zeros(shape, int if site["fn"].support.is_discrete else float)
+        return (values or {}).get(site["name"]) if is_latent or site["type"] == "param" else None
 
     run = handlers.substitute(handlers.seed(program, key), substitute_fn=given)
     return handlers.trace(run).get_trace(data)
@@ -60,12 +67,17 @@ def kept_values(trace: Mapping[str, dict]) -> dict[str, Array]:
     return {name: site["value"] for name, site in trace.items() if is_kept(site)}
 
 
+def axis_of(plate: Any) -> str:
+    """NumPyro's guides want one position for each plate name, so "worker/x" is also the workers."""
+    return plate.name.partition("/")[0]
+
+
 def sites_of(program: Program, data: Any) -> dict[str, Site]:
     """Describe the program's sites without computing anything."""
     sites = {}
 
     def look(key: Array) -> None:
-        trace = trace_at(program, data, {}, key)
+        trace = trace_at(program, data, None, key)
         likelihood_in(trace)
         for name, site in trace.items():
             if not is_kept(site):
@@ -74,7 +86,7 @@ def sites_of(program: Program, data: Any) -> dict[str, Site]:
             shape = np.shape(site["value"])
             plates: list[str | None] = [None] * len(shape)
             for frame in site["cond_indep_stack"] if prior else ():
-                plates[frame.dim - site["fn"].event_dim] = frame.name
+                plates[frame.dim - site["fn"].event_dim] = axis_of(frame)
             discrete = prior is not None and prior.support.is_discrete
             sites[name] = Site(site["type"], shape, tuple(plates), prior, discrete)
 

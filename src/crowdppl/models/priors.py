@@ -14,6 +14,7 @@ from numpyro.primitives import Messenger
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
 from crowdppl.inference.factors import Categorical, Dirichlet, Factor
+from crowdppl.inference.programs import axis_of
 
 # None keeps the default. A mapping gives named workers their own prior or value.
 type Prior = Distribution | float | list | np.ndarray | Mapping[Any, Any] | None
@@ -30,7 +31,7 @@ class WithPriors(Messenger):
         if msg["type"] != "sample" or self.arguments.get(msg["name"]) is None:
             return
         default = msg["fn"]
-        by_worker = any(frame.name == "worker" for frame in msg["cond_indep_stack"])
+        by_worker = any(axis_of(frame) == "worker" for frame in msg["cond_indep_stack"])
         workers = self.data.workers if by_worker else None
         prior = resolve(msg["name"], self.arguments[msg["name"]], default, workers)
         if isinstance(prior, Distribution):

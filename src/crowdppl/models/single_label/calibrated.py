@@ -82,7 +82,7 @@ class Calibrated(Program):
             share = sample("kind_share", dist.Dirichlet(np.ones(2)))
             crowd = sample("crowd_confusion", dist.Dirichlet(diagonal_concentration(k)))
         typical = jnp.trace(crowd) / k
-        with plate("worker", data.n_workers):
+        with plate("worker/ability", data.n_workers):
             ability = sample(
                 "ability", dist.Beta(1 + ABILITY_PRIOR * typical, 1 + ABILITY_PRIOR * (1 - typical))
             )

@@ -65,7 +65,7 @@ class CorrelatedWorkers(Program):
                 shared = sample("group_confusion", dist.Dirichlet(rows))
             with plate("worker", data.n_workers, dim=-2):
                 own = sample("own_confusion", dist.Dirichlet(rows))
-        with plate("worker", data.n_workers):
+        with plate("worker/loyalty", data.n_workers):
             loyalty = sample("loyalty", dist.Beta(2.0, 2.0)) * (group != MISSING)
         responses = GroupedResponses(data, prevalence, np.maximum(group, 0), shared, own, loyalty)
         deterministic("confusion", responses.worker_tables)

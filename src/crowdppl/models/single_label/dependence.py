@@ -187,8 +187,8 @@ def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray)
         minlength=len(sizes),
     )
     lines = [
-        f"Workers {examples(data.workers[groups == group], 12)} are correlated: they err together, "
-        f"like copies, and count as {worth[group] / items[group]:.1f} on an item."
+        f"Workers {examples(data.workers[groups == group], 12)} are correlated: they err together "
+        f"and count as {worth[group] / items[group]:.1f} on an item."
         for group in np.argsort(-sizes, kind="stable")[: min(np.sum(sizes > 1), 10)]
     ]
     size, effective = (np.sum(x) / data.n_items for x in (data.weight, worth))

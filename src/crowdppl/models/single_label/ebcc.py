@@ -48,7 +48,7 @@ class EBCC(ConjugateProgram):
     def program(self, data: Annotations) -> None:
         k, g = data.n_classes, self.subtypes
         prevalence = sample("prevalence", dist.Dirichlet(np.ones(k)))
-        with plate("true_class", k):
+        with plate("true_class/share", k):
             share = sample("subtype_share", dist.Dirichlet(np.full(g, 0.1 / g)))
         workers, classes = plate("worker", data.n_workers, dim=-3), plate("true_class", k, dim=-2)
         with workers, classes, plate("subtype", g, dim=-1):

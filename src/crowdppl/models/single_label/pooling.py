@@ -134,7 +134,7 @@ def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
         used = counts.sum(1, keepdims=True)
         habit = normalise(used + problem.row_prior * normalise(used.sum(0) + 1))
         confusion = honest[:, None, None] * confusion + (1 - honest[:, None, None]) * habit
-    totals = (crowd.has_data @ state.beliefs).reshape(kinds, k)
+    totals = kernels.across_items(crowd, state.beliefs).reshape(kinds, k)
     prevalence = normalise(totals + 1, axis=0) * normalise(totals.sum(0) + problem.anchor)
 
     tables = Tables(jnp.log(prevalence.ravel()), jnp.log(confusion))

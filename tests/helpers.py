@@ -1,0 +1,100 @@
+"""Simulators and brute-force oracles that share no code with the package."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaln, gammaln, softmax
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+CASES = ROOT / "tests" / "cases"
+
+
+def table(rows):
+    return pd.DataFrame(rows, columns=["item", "worker", "label"])
+
+
+def simulated(accuracies, items=200, classes=("no", "yes"), per_item=None, seed=0):
+    """One-coin workers. Returns the table and the truth."""
+    k = len(classes)
+    tables = [q * np.eye(k) + (1 - q) * (1 - np.eye(k)) / (k - 1) for q in accuracies]
+    return from_tables(tables, items, classes, per_item, seed)
+
+
+def from_tables(tables, items, classes, per_item=None, seed=0):
+    rng, tables = np.random.default_rng(seed), np.asarray(tables)
+    truth = rng.integers(len(classes), size=items)
+    workers = rng.random((items, len(tables))).argsort(axis=1)[:, :per_item]
+    item = np.arange(items).repeat(workers.shape[1])
+    cumulative = tables[workers.ravel(), truth[item]].cumsum(axis=1)
+    label = (rng.random((len(item), 1)) > cumulative[:, :-1]).sum(axis=1)
+    names, classes = np.array([f"i{i:04}" for i in range(items)]), np.array(list(classes))
+    frame = pd.DataFrame(
+        {
+            "item": names[item],
+            "worker": [f"w{j:02}" for j in workers.ravel()],
+            "label": classes[label],
+        }
+    )
+    return frame, pd.Series(classes[truth], names)
+
+
+def accuracy(fit, truth):
+    return np.mean(fit.labels[truth.index].to_numpy() == truth.to_numpy())
+
+
+def enumerate_truths(data, log_joint):
+    """Exact item posteriors and log evidence, from `log_joint(counts, truth)`.
+
+    `counts` is (worker, true class, response) under that assignment of the truth.
+    """
+    k = data.n_classes
+    truths = np.array(list(itertools.product(range(k), repeat=data.n_items)))
+    truths = truths[((truths == data.gold) | (data.gold < 0)).all(axis=1)]
+    logs = []
+    for truth in truths:
+        counts = np.zeros((data.n_workers, k, k))
+        np.add.at(counts, (data.worker, truth[data.item], data.label), data.weight)
+        logs.append(log_joint(counts, truth))
+    return np.einsum("t,tik->ik", softmax(logs), np.eye(k)[truths]), np.logaddexp.reduce(logs)
+
+
+def one_coin_joint(a, b, prevalence):
+    def log_joint(counts, truth):
+        right = counts.trace(axis1=1, axis2=2)
+        wrong = counts.sum(axis=(1, 2)) - right
+        workers = betaln(a + right, b + wrong) - betaln(a, b) - wrong * np.log(len(prevalence) - 1)
+        return workers.sum() + np.log(prevalence)[truth].sum()
+
+    return log_joint
+
+
+def discrete_joint(levels, weights, prevalence):
+    def log_joint(counts, truth):
+        right = counts.trace(axis1=1, axis2=2)[:, None]
+        wrong = counts.sum(axis=(1, 2))[:, None] - right
+        by_level = levels**right * ((1 - levels) / (len(prevalence) - 1)) ** wrong
+        return np.log(by_level @ weights).sum() + np.log(prevalence)[truth].sum()
+
+    return log_joint
+
+
+def log_polya(prior, counts):
+    def log_beta(x):
+        return gammaln(x).sum(-1) - gammaln(x.sum(-1))
+
+    return (log_beta(prior + counts) - log_beta(prior)).sum()
+
+
+def dawid_skene_joint(rows, prevalence=None):
+    """With no fixed prevalence, it has a flat Dirichlet prior."""
+
+    def log_joint(counts, truth):
+        k = len(rows)
+        if prevalence is None:
+            return log_polya(rows, counts) + log_polya(np.ones(k), np.bincount(truth, minlength=k))
+        return log_polya(rows, counts) + np.log(prevalence)[truth].sum()
+
+    return log_joint

@@ -1,0 +1,109 @@
+import io
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from helpers import CASES, table
+
+import crowdppl as cp
+from crowdppl.cli import main
+
+
+@pytest.fixture
+def path(tmp_path, crowd):
+    crowd[0].to_csv(tmp_path / "labels.csv", index=False)
+    return tmp_path / "labels.csv"
+
+
+def run(capfd, *arguments):
+    status = main([str(argument) for argument in arguments])
+    return status, *capfd.readouterr()
+
+
+def test_fit_writes_what_python_gives(capfd, path, tmp_path):
+    workers, saved = tmp_path / "workers.csv", tmp_path / "fit.nc"
+    status, out, err = run(capfd, "fit", path, "--workers", workers, "--save", saved, "--diagnose")
+    assert status == 0
+    assert out.startswith("item,label,confidence,p_ant,p_bee,p_cat\n")
+    result, fit = pd.read_csv(io.StringIO(out), index_col="item"), cp.fit(cp.read(path))
+    assert result["label"].equals(fit.labels)
+    assert result["p_bee"].to_numpy() == pytest.approx(
+        fit.probabilities["bee"].to_numpy(), abs=1e-7
+    )
+    assert pd.read_csv(workers)["labels"].tolist() == [150] * 6
+    assert cp.load(saved).labels.equals(fit.labels)
+    assert "No problems found" in err
+
+
+def test_gold_is_kept_and_scored(capfd, path, crowd, tmp_path):
+    crowd[1][:60].rename_axis("item").rename("label").to_csv(tmp_path / "gold.csv")
+    _, out, err = run(capfd, "fit", path, "--gold", tmp_path / "gold.csv", "--model", "one-coin")
+    assert (pd.read_csv(io.StringIO(out))["confidence"][:60] == 1).all()
+    assert "Cross-validated accuracy" in err
+
+
+def test_a_terminal_gets_a_short_table(capfd, path, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "Showing 20 of 150 rows" in run(capfd, "fit", path, "--model", "majority-vote")[1]
+
+
+def test_text_never_becomes_a_formula(capfd, tmp_path):
+    rows = [("=1+1", "w", "-1"), ("@x", "w", "+A1"), ('a,"b"', "w", "-1"), ("007", "w", "-1")]
+    table(rows).to_csv(tmp_path / "in.csv", index=False)
+    out = run(capfd, "fit", tmp_path / "in.csv", "--model", "majority-vote")[1]
+    result = pd.read_csv(io.StringIO(out), dtype=str).set_index("item")["label"].to_dict()
+    assert result == {"'=1+1": "-1", "'@x": "'+A1", 'a,"b"': "-1", "007": "-1"}
+
+
+def test_mistakes_are_one_line_and_status_2(capfd, path):
+    before = path.read_bytes()
+    for arguments in (
+        ["fit", "absent.csv"],
+        ["fit", path, "--model", "nope"],
+        ["fit", path, "--out", path],
+        ["fit", path, "--out", path.parent / "absent" / "out.csv"],
+        ["fit", path, "--nope"],
+        [],
+    ):
+        status, out, err = run(capfd, *arguments)
+        assert (status, out, err.count("\n")) == (2, "", 1)
+    assert path.read_bytes() == before
+
+
+def test_models_and_compare(capfd, path):
+    assert pd.read_csv(io.StringIO(run(capfd, "models")[1]))["name"].tolist() == list(
+        cp.zoo().index
+    )
+    out = run(capfd, "compare", path, "--models", "dawid-skene,one-coin:bp")[1]
+    assert pd.read_csv(io.StringIO(out))["name"].tolist() == ["one-coin:bp", "dawid-skene"]
+
+
+def test_the_command_reports_repeats_on_standard_error():
+    command = [sys.executable, "-m", "crowdppl", "fit", CASES / "repeated_rows.csv"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "\ni1,cat," in result.stdout
+    assert result.stderr.startswith("crowdppl: Found 2 repeated answers")
+
+
+def test_importing_is_lazy_and_changes_no_setting():
+    script = """
+import sys, crowdppl as cp, crowdppl.cli
+assert not {"jax", "pandas", "numpy"} & sys.modules.keys()
+cp.read
+assert "jax" not in sys.modules
+import jax, matplotlib, numpy
+def settings(): return dict(jax.config.values), repr(matplotlib.rcParams), numpy.geterr()
+before = settings()
+[getattr(cp, name) for name in cp.__all__]
+assert settings() == before
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_gradients_work_when_arviz_was_imported_first():
+    script = "import arviz, numpyro.distributions, crowdppl as cp, sys; cp.fit(sys.argv[1], 'glad')"
+    assert (
+        subprocess.run([sys.executable, "-c", script, CASES / "ties.csv"], check=False).returncode
+        == 0
+    )

@@ -1,0 +1,114 @@
+"""A user's own model gets the whole workflow."""
+
+from dataclasses import dataclass
+
+import arviz as az
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import simulated, table
+
+import crowdppl as cp
+
+
+def my_model(data):
+    k = data.n_classes
+    prevalence = numpyro.sample("prevalence", dist.Dirichlet(jnp.ones(k)))
+    ability = numpyro.sample("ability", dist.Beta(4, 1).expand([data.n_workers]))[:, None, None]
+    cp.observe(data, prevalence, ability * jnp.eye(k) + (1 - ability) * (1 - jnp.eye(k)) / (k - 1))
+
+
+@pytest.fixture(scope="module")
+def fits(crowd):
+    frame, truth = crowd
+    data = cp.read(frame, gold=truth[:10])
+    twin = cp.models.OneCoin(ability=dist.Beta(4, 1))
+    return cp.fit(data, my_model, draws=400), cp.fit(data, twin, method="gibbs")
+
+
+def test_it_matches_the_same_model_from_the_zoo(fits):
+    mine, twin = fits
+    np.testing.assert_allclose(mine.probabilities, twin.probabilities, atol=0.02)
+    np.testing.assert_allclose(mine.workers, twin.workers, atol=0.015)
+    assert (mine.probabilities[:10].max(axis=1) == 1).all()
+    tree = mine.to_arviz()
+    assert tree.posterior["ability"].dims == ("chain", "draw", "worker")
+    assert az.loo(tree).elpd == pytest.approx(az.loo(twin.to_arviz()).elpd, abs=1)
+    assert cp.check(mine)["outside"].mean() < 0.2
+
+
+def test_it_predicts_with_an_unseen_worker_as_a_typical_one(fits):
+    mine, _ = fits
+    np.testing.assert_allclose(mine.predict(mine.data), mine.probabilities, atol=0.02)
+    new = table([("best", "w00", "bee"), ("new", "stranger", "bee"), ("worst", "w05", "bee")])
+    best, typical, worst = mine.predict(new)["bee"]
+    assert best > typical > worst
+    assert typical == pytest.approx(mine.workers["accuracy"].mean(), abs=0.06)
+
+
+def test_it_loads_without_its_code_and_predicts_with_it(fits, tmp_path):
+    mine, path = fits[0], tmp_path / "fit.nc"
+    mine.save(path)
+    bare = cp.load(path)
+    assert bare.labels.equals(mine.labels)
+    assert "my_model" in repr(bare)
+    with pytest.raises(cp.InputError, match="model=my_model"):
+        bare.predict(mine.data)
+    bare.save(path)
+    assert cp.load(path, model=my_model).predict(mine.data).equals(mine.predict(mine.data))
+
+
+def timed(data):
+    """Accuracy rises with the seconds spent, and is shifted for seniors and for long items."""
+    slopes = numpyro.sample("slopes", dist.Normal(0, 2).expand([4]).to_event())
+    terms = (
+        jnp.ones(data.n_answers),
+        data.covariates["seconds"],
+        data.worker_covariates["senior"][data.worker],
+        data.item_covariates["length"][data.item],
+    )
+    right = jax.nn.sigmoid(slopes @ jnp.stack(terms))[:, None, None]
+    cp.observe(data, jnp.ones(2) / 2, jnp.where(jnp.eye(2), right, 1 - right))
+
+
+def test_covariates_are_recovered_and_stay_aligned_through_folds():
+    rng, (frame, _) = np.random.default_rng(0), simulated([1.0] * 6, items=600)
+    frame["seconds"] = rng.normal(size=len(frame))
+    frame["senior"] = frame["worker"] < "w03"
+    frame["length"] = rng.normal(size=600).repeat(6)
+    frame["label"] = frame["label"] == "yes"
+    log_odds = 1 + 1.5 * frame["seconds"] + frame["senior"] - 0.5 * frame["length"]
+    frame["label"] ^= rng.logistic(size=len(frame)) > log_odds
+    data = cp.read(frame.sample(frac=1, random_state=0), covariates=["seconds", "senior", "length"])
+    fit = cp.fit(data, timed, method="lbfgs")
+    assert fit.parameters["slopes"] == pytest.approx([1, 1.5, 1, -0.5], abs=0.2)
+    result = cp.compare({"plain": cp.fit(data, "one-coin", method="em"), "timed": fit})
+    assert result.index[0] == "timed"
+    assert result.loc["plain", "elpd_diff"] < -5 * result.loc["plain", "diff_se"]
+    np.testing.assert_allclose(fit.predict(frame[:60]), fit.probabilities[:10], atol=1e-4)
+    with pytest.raises(cp.InputError, match="seconds"):
+        fit.predict(frame[["item", "worker", "label"]])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pooled(cp.models.ConjugateProgram):
+    def program(self, data):
+        k = data.n_classes
+        prevalence = numpyro.sample("prevalence", dist.Dirichlet(np.ones(k)))
+        with numpyro.plate("true_class", k):
+            shared = numpyro.sample("shared", dist.Dirichlet(1 + 3 * np.eye(k)))
+        cp.observe(data, prevalence, shared)
+
+    @staticmethod
+    def tables(statistics):
+        return cp.models.Tables(statistics["prevalence"], statistics["shared"])
+
+
+@pytest.mark.parametrize("method", ["em", "mean-field", "gibbs"])
+def test_the_public_protocol_gives_the_fast_engines(method):
+    frame, _ = simulated([0.8] * 7, items=500)
+    shared = cp.fit(frame, Pooled(), method=method).parameters["shared"]
+    np.testing.assert_allclose(shared, [[0.8, 0.2], [0.2, 0.8]], atol=0.03)
