@@ -48,6 +48,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", cp.ConvergenceWarning)  # R-hat of 99 draws is noise
     print(
         pd.DataFrame(
-            {method: uniformity_of_ranks(method, 1000) for method in ("gibbs", "nuts")}
+            {method: uniformity_of_ranks(method, 500) for method in ("gibbs", "nuts")}
         ).round(3)
     )

@@ -45,7 +45,7 @@ def test_gold_is_kept_and_scored(capfd, path, crowd, tmp_path):
 
 def test_a_terminal_gets_a_short_table(capfd, path, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert "Showing 20 of 150 rows" in run(capfd, "fit", path, "--model", "majority-vote")[1]
+    assert "Not shown: 130 rows" in run(capfd, "fit", path, "--model", "majority-vote")[1]
 
 
 def test_text_never_becomes_a_formula(capfd, tmp_path):

@@ -47,7 +47,10 @@ def compare(options: Namespace) -> None:
         name, _, method = entry.partition(":")
         result = cp.fit(data, name or None, method=method or None, seed=options.seed)
         fits[entry or result.model.name] = result
-    emit(cp.compare(fits).reset_index(), options.out)
+    table = cp.compare(fits)
+    # A terminal shows only the first columns.
+    leading = table.filter(["elpd", "elpd_diff", "diff_se", "labels_differ", "gold_accuracy"])
+    emit(leading.join(table.drop(columns=leading.columns)).reset_index(), options.out)
     say("elpd ranks how well models predict answers, which is not how well they find the truth.")
 
 

@@ -3,12 +3,14 @@
 import csv
 import io
 import sys
-from typing import BinaryIO
+from itertools import accumulate
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from crowdppl.errors import counted
 from crowdppl.files import replacing
 
 DECIMALS = 8
@@ -63,16 +65,20 @@ def _show(table: pd.DataFrame, most: int) -> None:
     console = Console()
     shown = Table(box=None, header_style="bold")
     # Past the terminal's width, columns are left out rather than squeezed beyond reading.
-    fitting = table.iloc[:most, : max(console.width // 11, 4)]
+    widths = [
+        2 + max(len(cell(x)) for x in (name, *column)) for name, column in table[:most].items()
+    ]
+    fitting = table.iloc[:most, : max(sum(end <= console.width for end in accumulate(widths)), 4)]
     for name, column in fitting.items():
-        shown.add_column(cell(name), justify="right" if column.dtype.kind in "fiu" else "left")
+        justify: Any = "right" if column.dtype.kind in "fiu" else "left"
+        shown.add_column(cell(name), justify=justify, no_wrap=not shown.columns, overflow="fold")
     for row in fitting.itertuples(index=False):
         shown.add_row(*map(cell, row))
     console.print(shown)
-    if fitting.shape != table.shape:
-        console.print(
-            f"Showing {len(fitting)} of {len(table):,} rows and {fitting.shape[1]} of "
-            f"{table.shape[1]} columns. --out FILE writes them all.",
-            style="dim",
-            highlight=False,
-        )
+    if hidden := [
+        counted(full - seen, noun)
+        for full, seen, noun in zip(table.shape, fitting.shape, ("row", "column"), strict=True)
+        if full > seen
+    ]:
+        note = f"Not shown: {' and '.join(hidden)}. --out FILE writes everything."
+        console.print(note, style="dim", highlight=False)
