@@ -9,7 +9,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-warnings.simplefilter("ignore")  # repeats in the public sets, and crowd-kit's deprecations
+warnings.filterwarnings("ignore", ".*(repeat|converged)")
+warnings.filterwarnings("ignore", module="crowdkit")
 pd.set_option("display.width", 200, "display.max_columns", None, "display.max_rows", None)
 
 
@@ -60,3 +61,33 @@ def crowd_kit(model, table, **options):
     return getattr(aggregation, model)(**options).fit_predict_proba(
         table.rename(columns={"item": "task"})
     )
+
+
+def tag_set(folder):
+    """The answers and the truth in a folder with labels.csv (or .csv.gz) and truth.csv."""
+    import crowdppl as cp
+
+    return cp.read_tags(next(folder.glob("labels.csv*"))), pd.read_csv(
+        folder / "truth.csv", dtype=str
+    )
+
+
+def tag_crowd(items, tags, workers, answers_per_item, tags_per_item=1.5, seed=0):
+    """Decent workers on items whose tags come in a few usual sets. Returns the data and the truth."""
+    import crowdppl as cp
+
+    rng = np.random.default_rng(seed)
+    usual = np.zeros((8, tags), bool)
+    for cluster, size in enumerate(np.diff(np.round(np.arange(9) * tags_per_item)).astype(int)):
+        usual[cluster, (np.arange(size) + cluster * size) % tags] = True
+    finds, invents = (
+        rng.uniform(0.65, 0.9, workers),
+        rng.uniform(0.1, 0.45, workers) * tags_per_item / tags,
+    )
+    sites = {
+        "tag_rate": np.where(usual, 0.9, 0.1 * tags_per_item / tags),
+        "cluster_share": 1 / 8,
+        "confusion": np.array([[1 - invents, invents], [1 - finds, finds]]).transpose(2, 0, 1),
+    }
+    sizes = {"items": items, "tags": tags, "workers": workers, "answers_per_item": answers_per_item}
+    return cp.simulate(cp.models.TagMixture(8), **sizes, parameters=sites, seed=seed)[:2]

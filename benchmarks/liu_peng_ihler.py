@@ -7,12 +7,12 @@ Draws docs/images/liu-peng-ihler.png.
 
 from pathlib import Path
 
+import common  # noqa: F401
 import matplotlib.pyplot as plt
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
-import common  # noqa: F401
 import crowdppl as cp
 
 ITEMS, REPEATS, FIXED = 1000, 10, 5

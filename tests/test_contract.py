@@ -1,4 +1,4 @@
-"""What holds for every entry of the catalogue."""
+"""What holds for every model of single labels."""
 
 import functools
 
@@ -8,8 +8,9 @@ import pytest
 from helpers import accuracy, simulated, table
 
 import crowdppl as cp
-from crowdppl.models.catalogue import CATALOGUE
+from crowdppl.models import catalogue
 
+CATALOGUE = {name: x for name, x in catalogue.CATALOGUE.items() if x.task == "single-label"}
 FRAME, TRUTH = simulated([0.9, 0.85, 0.8, 0.7, 0.6], items=120, per_item=4)
 GOLD = pd.Series({"i0000": "no" if TRUTH.iloc[0] == "yes" else "yes", **TRUTH[1:4]})
 DATA = cp.read(FRAME, gold=GOLD)

@@ -162,7 +162,7 @@ def test_the_elbo_is_the_programs_expected_log_joint_plus_entropy():
         total, trace = log_density(fit.model, (data,), {}, values)
         likelihood = trace["responses"]["fn"]
         total += (
-            likelihood.expected_log_prob(data.label, beliefs) - likelihood.log_prob(data.label)
+            likelihood.anchored_log_prob(data.label, beliefs) - likelihood.log_prob(data.label)
         ).sum()
         return total - sum(q.log_prob(values[name]).sum() for name, q in guides.items())
 

@@ -7,11 +7,15 @@ from .analysis.simulation import simulate as simulate
 from .data import datasets as datasets
 from .data.annotations import Annotations as Annotations
 from .data.reading import read as read
+from .data.tag_reading import read_tags as read_tags
+from .data.tags import TagAnnotations as TagAnnotations
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .fitting import fit as fit
 from .inference.likelihood import observe as observe
+from .inference.silrtc import silrtc as silrtc
+from .inference.tag_likelihoods import observe_tags as observe_tags
 from .models.catalogue import zoo as zoo
 from .results.fit import Fit as Fit
 from .results.fit import load as load

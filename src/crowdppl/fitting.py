@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Answers
 from crowdppl.data.reading import read
+from crowdppl.data.tag_reading import holds_tags, read_tags
 from crowdppl.errors import ConvergenceWarning, DataWarning, InputError
 from crowdppl.inference.posterior import Run
 from crowdppl.models import MajorityVote
@@ -32,7 +34,7 @@ def fit(
     """Infer the true labels.
 
     Args:
-        data: From `cp.read`; a path or a DataFrame is read with its defaults.
+        data: From `cp.read` or `cp.read_tags`; a path or a DataFrame is read with its defaults.
         model: A name from `cp.zoo()`, an object from `cp.models` or a NumPyro function.
         method: One of the model's methods; left out, its best.
         seed: Fixes every random choice.
@@ -42,12 +44,14 @@ def fit(
             `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
             of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
     """
-    data = data if isinstance(data, Annotations) else read(data)
+    data = (
+        data if isinstance(data, Answers) else read_tags(data) if holds_tags(data) else read(data)
+    )
     if data.label is None:
         raise InputError("These data have no labels to fit. Use the data that cp.read returned.")
     _check_numbers({"seed": seed, **options})
     chosen = as_model(model, data.task)
-    if data.n_classes == 1:
+    if isinstance(data, Annotations) and data.n_classes == 1:
         warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
         chosen, method, options = MajorityVote(), None, {}
     result = Fit.of(data, chosen, method, _starting(Run(seed, progress), init, data), **options)
@@ -68,13 +72,15 @@ def _check_numbers(options: Mapping[str, Any]) -> None:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
 
 
-def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Annotations) -> Run:
+def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Answers) -> Run:
     if init is None:
         return run
     if isinstance(init, Mapping):
         return run._replace(values=init)
     if not isinstance(init, Fit):
         raise InputError(f"init takes an earlier fit or values by site, not {type(init).__name__}.")
+    if init.data.task != data.task:
+        raise InputError(f"init is a fit of {init.data.task} data, and these are {data.task}.")
     if init.data.same_answers(data):
         return run._replace(beliefs=init.posterior.probabilities)
     return run._replace(beliefs=data.beliefs_from(init.predict(data.limited_to(init.data))))

@@ -10,6 +10,7 @@ from jax import Array
 
 from crowdppl.data.agreement import shared_items
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Answers
 from crowdppl.errors import InputError
 from crowdppl.inference.programs import count_draws, likelihood_in, replay
 from crowdppl.models.catalogue import ModelLike, as_program
@@ -22,7 +23,7 @@ FEWEST_SHARED = 10  # items, for a pair of workers to be checked
 
 
 def check(
-    subject: Fit | ModelLike, data: Annotations | None = None, *, draws: int = 200, seed: int = 0
+    subject: Fit | ModelLike, data: Answers | None = None, *, draws: int = 200, seed: int = 0
 ) -> pd.DataFrame:
     """Predictive checks: `check(fit)` for the posterior, `check(model, data)` for the prior.
 
@@ -33,16 +34,21 @@ def check(
     - `class share`: how often each of those workers gives each response.
 
     `observed` stands beside the replicates' `expected` value and 90% range (`low`, `high`). In a
-    model that fits, at most about a tenth of the rows are `outside` it.
+    model that fits, at most about a tenth of the rows are `outside` it. For tags, each tag
+    of each item counts as an item.
     """
     if isinstance(subject, Fit):
         program, data = subject.program, subject.data
         values = program.new_item_draws(subject.posterior, data, most=draws)
-    elif isinstance(data, Annotations):
+    elif isinstance(data, Answers):
         program, values = as_program(subject, data.task), {}
     else:
         raise InputError("Check a fit with cp.check(fit), or a prior with cp.check(model, data).")
-    rows, measure = _statistics(data)
+    rows, statistics = _statistics(data.single_labels())
+
+    def measure(labels: np.ndarray) -> np.ndarray:
+        return statistics(replace(data, label=labels).single_labels().label)
+
     repeat = -(-draws // count_draws(values))
     blocks = replay(_replicate, program, data, values, repeat=repeat, seed=seed)
     replicates = np.array([measure(labels) for block in blocks for labels in block])

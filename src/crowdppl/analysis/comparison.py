@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
-from crowdppl.data.annotations import Annotations, credit
+from crowdppl.data.annotations import credit
+from crowdppl.data.answers import Answers
 from crowdppl.errors import InputError, choices
 from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
 from crowdppl.results.fit import Fit
@@ -77,13 +78,17 @@ def compare(
     table["labels_differ"] = [
         np.sum(fit.labels.to_numpy() != fits[best].labels.to_numpy()) for fit in fits.values()
     ]
-    if len(truth := data.gold[data.gold >= 0]):
-        table["gold_accuracy"] = [credit(fit.out_of_fold, truth).mean() for fit in fits.values()]
+    if data.has_gold.any():
+        truth = data.gold[data.has_gold].ravel()
+        table["gold_accuracy"] = [
+            credit(data.single_probabilities(fit.out_of_fold), truth)[truth >= 0].mean()
+            for fit in fits.values()
+        ]
     table = table.assign(estimator=estimator, unit=unit).rename_axis("name")
     return table.sort_values("elpd", ascending=False, kind="stable")
 
 
-def _common_data(fits: Mapping[str, Fit]) -> Annotations:
+def _common_data(fits: Mapping[str, Fit]) -> Answers:
     if not (isinstance(fits, Mapping) and fits and all(isinstance(x, Fit) for x in fits.values())):
         raise InputError('compare takes fits by name, as in {"one-coin": fit, "mace": other}.')
     (first_name, first), *others = fits.items()

@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from crowdppl.analysis.tag_metrics import matched_tags, oracle_top_k, score_tags
 from crowdppl.data.agreement import counts_by_pair
 from crowdppl.data.annotations import Annotations, credit, top_classes
 from crowdppl.data.names import MISSING, as_numbers, lookup
 from crowdppl.data.reading import Labels, read_labels
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices, examples
 from crowdppl.results.fit import Fit
 
-__all__ = ["krippendorff_alpha", "reliability", "score"]
+__all__ = ["krippendorff_alpha", "oracle_top_k", "reliability", "score", "score_tags"]
 
 BINS = 10
 SMALLEST_PROBABILITY = 1e-6
@@ -21,7 +23,10 @@ def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
 
     `result` is a fit, whose gold items are left out, or probabilities as items by classes. Tied
     classes share the credit. The calibration error is that of the top label, over ten equal bins.
+    A fit of tags goes to `score_tags`.
     """
+    if isinstance(result, Fit) and isinstance(result.data, TagAnnotations):
+        return score_tags(result, truth)
     probabilities, true = _matched(result, truth)
     is_true = true[:, None] == np.arange(probabilities.shape[1])
     chosen = top_classes(probabilities)
@@ -53,6 +58,9 @@ def _bins(probabilities: np.ndarray, true: np.ndarray) -> pd.DataFrame:
 
 def _matched(result: Fit | pd.DataFrame, truth: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Probabilities and true classes of the scored items. A class the fit lacks gets zeros."""
+    if isinstance(result, Fit) and isinstance(result.data, TagAnnotations):
+        _, scores, known = matched_tags(result, truth)
+        return result.data.single_probabilities(scores[known >= 0]), known[known >= 0].astype(int)
     table = result.probabilities[result.data.gold == MISSING] if isinstance(result, Fit) else result
     labels = read_labels(truth)
     item = lookup(table.index, labels.index)
@@ -75,9 +83,10 @@ def _matched(result: Fit | pd.DataFrame, truth: Labels) -> tuple[np.ndarray, np.
 def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float:
     """Agreement between workers: 1 is perfect, and 0 is chance. Abstentions are left out.
 
+    For tags, each tag of each item is one unit.
     `level` is `"nominal"`, `"ordinal"` or `"interval"`.
     """
-    data = data.without_abstentions()
+    data = data.single_labels().without_abstentions()
     counts = data.vote_counts()
     # Pairs within one worker's repeats are no agreement between workers.
     own, pair_item = counts_by_pair(data)

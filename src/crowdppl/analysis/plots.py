@@ -21,6 +21,7 @@ __all__ = [
     "confusion",
     "convergence",
     "reliability",
+    "tag_correlation",
     "uncertainty",
     "workers",
 ]
@@ -98,12 +99,16 @@ def confusion(fit: Fit, workers: Iterable[Any] | None = None) -> np.ndarray:
 
 def uncertainty(fit: Fit) -> np.ndarray:
     """How confidence is spread over the items, and the least certain of them."""
-    confidence = fit.probabilities.max(axis=1)
+    probabilities = fit.posterior.probabilities
+    certainty = fit.data.single_probabilities(probabilities).max(axis=1)
+    # An item with tags is as certain as its least certain tag.
+    confidence = pd.Series(certainty.reshape(len(probabilities), -1).min(axis=1), fit.data.items)
+    labels = fit.data.result_table(probabilities, fit.labels).iloc[:, 1].set_axis(fit.data.items)
     spread, doubtful = axes = _panels(1, 2, 4.8, 4)
     _tidy(spread).hist(confidence, bins=25, range=(0, 1), color=INK)
     spread.set(xlabel="confidence in the label", ylabel="items", title="All items")
     least = confidence.nsmallest(15)[::-1]
-    names = map("{} ({})".format, _texts(least.index), _texts(fit.labels[least.index]))
+    names = map("{} ({})".format, _texts(least.index), _texts(labels[least.index]))
     _tidy(doubtful).barh(range(len(least)), least, color=INK, tick_label=list(names))
     doubtful.set(xlim=(0, 1), xlabel="confidence in the label", title="Least certain")
     return axes
@@ -196,6 +201,20 @@ def reliability(result: Fit | pd.DataFrame, truth: Labels, ax: Axes | None = Non
     )
     ax.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="accuracy")
     ax.set_title(f"Reliability (ECE {metrics.score(result, truth)['ece']:.3f})")
+    return ax
+
+
+def tag_correlation(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The learned correlation between true tags."""
+    table = fit.tag_correlation
+    side, step = min(3 + 0.3 * len(table), 10), -(-len(table) // NAMED_ROWS)
+    ax = ax or _panels(1, 1, side + 1, side)[0]
+    image = ax.imshow(np.where(np.eye(len(table)), np.nan, table), vmin=-1, vmax=1, cmap="RdBu")
+    places, names = range(0, len(table), step), _texts(table.index[::step])
+    ax.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(places, names)
+    ax.set_title("Correlation between tags")
+    ax.figure.colorbar(image, ax=ax, shrink=0.7)
     return ax
 
 

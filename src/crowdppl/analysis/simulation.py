@@ -8,25 +8,28 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from crowdppl.data.annotations import Annotations, Axes
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Answers, Axes
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.programs import kept_values, likelihood_in, replay, sites_of
 from crowdppl.models.catalogue import ModelLike, as_program
 
 
 class Simulation(NamedTuple):
-    data: Annotations
-    truth: pd.Series
+    data: Answers
+    truth: pd.Series | pd.DataFrame
     parameters: dict[str, np.ndarray]  # by site, with axes in the order of `data`
 
 
 def simulate(
     model: ModelLike = "dawid-skene",
-    like: Annotations | None = None,
+    like: Answers | None = None,
     *,
     items: int = 200,
     workers: int = 10,
     classes: int | Iterable[Any] = 3,
+    tags: int | Iterable[Any] | None = None,
     answers_per_item: int = 5,
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -37,10 +40,15 @@ def simulate(
         model: A catalogue name, a model object or a NumPyro function.
         like: Data whose items, workers, covariates and who-answered-what are reused. Without
             it, each of `items` gets `answers_per_item` of the `workers`, picked at random.
-        classes: Their number, or their names.
+        classes, tags: Their number, or their names. `tags` makes the answers tag sets.
         parameters: Values by site, in place of draws; `fit.parameters` simulates from a fit.
     """
-    design = like or _random_design(items, workers, classes, answers_per_item, seed)
+    design = like or _random_design(items, workers, tags or classes, answers_per_item, seed)
+    if like is None and tags is not None:
+        shape = design.n_answers, len(design.axes.classes)
+        arrays = design.item, design.worker, np.zeros(shape, np.int8), design.weight
+        gold = np.full((items, shape[1]), -1, np.int8)
+        design = TagAnnotations(design.axes, *arrays, gold, asked=np.ones(shape, np.float32))
     design = design.hold_out(gold=True)
     program = as_program(model, design.task)
     sites = sites_of(program, design)
@@ -50,8 +58,8 @@ def simulate(
         name: np.broadcast_to(x, (1, *sites[name].shape)) for name, x in (parameters or {}).items()
     }
     drawn, (truth, labels) = next(replay(_draw, program, design, values, seed=seed))
-    data = replace(design, label=labels[0].astype(np.int32), notes=()).in_order()
-    truth = pd.Series(data.classes[truth[0]], data.items, name="label")
+    data = replace(design, label=labels[0].astype(design.label.dtype), notes=()).in_order()
+    truth = data.decide(replace(data, gold=truth[0]).vote_shares())
     return Simulation(data, truth, {name: x[0] for name, x in drawn.items()})
 
 

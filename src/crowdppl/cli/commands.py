@@ -13,12 +13,18 @@ from crowdppl.cli.output import emit
 from crowdppl.cli.parser import say
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
-READER_OPTIONS = ("item", "worker", "label", "gold", "classes", "abstain", "repeats")
+READER_OPTIONS = ("item", "worker", "gold", "repeats")
+LABEL_OPTIONS = ("label", "classes", "abstain")
+TAG_OPTIONS = ("tags", "tag", "value", "separator", "seen")
+RIVALS = {
+    "single-label": ("one-coin", "dawid-skene"),
+    "multi-label": ("dawid-skene", "tag-mixture"),
+}
 SHOWN_ITEMS = 20
 
 
 def fit(options: Namespace) -> None:
-    _check_outputs(options, options.out, options.workers, options.save)
+    _check_outputs(options, options.out, options.workers, options.save, options.correlation)
     data = _read(options)
     result = cp.fit(
         data,
@@ -27,23 +33,30 @@ def fit(options: Namespace) -> None:
         seed=options.seed,
         **_given(options, ENGINE_OPTIONS),
     )
-    emit(data.result_table(result.posterior.probabilities), options.out, most=SHOWN_ITEMS)
-    if options.workers:
-        emit(result.workers.reset_index(), options.workers)
+    labels = result.tuned_labels() if options.tune_threshold else result.labels
+    # Every table is made before any is written, so a refusal leaves nothing half done.
+    wanted = {options.workers: "workers", options.correlation: "tag_correlation"}
+    tables = {path: getattr(result, name) for path, name in wanted.items() if path}
+    emit(data.result_table(result.posterior.probabilities, labels), options.out, most=SHOWN_ITEMS)
+    for path, table in tables.items():
+        emit(table.reset_index(allow_duplicates=True), path)
     if options.save:
         result.save(options.save)
     say("; ".join(result.summary()))
     if options.diagnose:
         say(result.diagnose())
     elif options.gold:
-        say(next(filter(lambda finding: finding.topic == "gold", result.diagnose()), ""))
+        from crowdppl.results.diagnosis import against_gold
+
+        for finding in against_gold(result):
+            say(finding)
 
 
 def compare(options: Namespace) -> None:
     _check_outputs(options, options.out)
     data = _read(options)
     fits = {}
-    for entry in chain(*options.models) if options.models else ("one-coin", "dawid-skene", ""):
+    for entry in chain(*options.models) if options.models else (*RIVALS[data.task], ""):
         name, _, method = entry.partition(":")
         result = cp.fit(data, name or None, method=method or None, seed=options.seed)
         fits[entry or result.model.name] = result
@@ -64,7 +77,20 @@ def _given(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _read(options: Namespace) -> Any:
-    data = cp.read(options.file, **_given(options, READER_OPTIONS))
+    from crowdppl.data.tag_reading import holds_tags
+
+    common, for_labels, for_tags = (
+        _given(options, x) for x in (READER_OPTIONS, LABEL_OPTIONS, TAG_OPTIONS)
+    )
+    if for_labels and for_tags:
+        raise cp.InputError(
+            f"--{min(for_labels)} is for single labels and --{min(for_tags)} for tags. Use one kind."
+        )
+    data: Any
+    if for_tags or (not for_labels and holds_tags(options.file)):
+        data = cp.read_tags(options.file, **common, **for_tags | {"tags": options.tags or None})
+    else:
+        data = cp.read(options.file, **common, **for_labels)
     _keep_compiled_code()
     return data
 
@@ -85,7 +111,11 @@ def _keep_compiled_code() -> None:
 
 def _check_outputs(options: Namespace, *outputs: str | None) -> None:
     """Refuse before the work starts, so that neither an input nor the work is lost."""
-    taken = {Path(path).expanduser().resolve() for path in (options.file, options.gold) if path}
+    taken = {
+        Path(path).expanduser().resolve()
+        for path in (options.file, options.gold, options.seen)
+        if path
+    }
     for output in filter(None, outputs):
         path = Path(output).expanduser().resolve()
         if path in taken:

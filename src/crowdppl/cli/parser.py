@@ -44,6 +44,19 @@ def _data_arguments() -> Parser:
         default="share",
         help="a worker's repeats on an item share a vote (default), each count, or the last does",
     )
+    tags = parser.add_argument_group("tags (a table with a tag or tags column needs none of these)")
+    tags.add_argument(
+        "--tags",
+        type=_listed,
+        nargs="?",
+        const=[],
+        metavar="A,B,C",
+        help="the table holds tags; these, if listed",
+    )
+    tags.add_argument("--tag", metavar="COLUMN", help="the column that names or lists tags")
+    tags.add_argument("--value", metavar="COLUMN", help="the 0/1 column that says if a tag applies")
+    tags.add_argument("--separator", metavar="MARK", help="what separates the tags in a cell")
+    tags.add_argument("--seen", metavar="FILE", help="who saw which item; or 'all', or 'ticked'")
     parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
     parser.add_argument("--out", metavar="FILE", help="write CSV here, not to standard output")
     return parser
@@ -60,6 +73,12 @@ def build_parser() -> Parser:
     fit.add_argument("--workers", metavar="FILE", help="also write each worker's accuracy as CSV")
     fit.add_argument("--save", metavar="FILE", help="also save the fit, for cp.load")
     fit.add_argument("--diagnose", action="store_true", help="also print findings and remedies")
+    fit.add_argument(
+        "--correlation", metavar="FILE", help="also write the tags' correlation as CSV"
+    )
+    fit.add_argument(
+        "--tune-threshold", action="store_true", help="cut tags where the gold suggests"
+    )
     engine = fit.add_argument_group("engine")
     engine.add_argument("--max-iter", type=int, metavar="N", help="most sweeps of an optimiser")
     engine.add_argument("--tol", type=float, help="its tolerance; 0 runs every sweep")
@@ -77,7 +96,7 @@ def build_parser() -> Parser:
         nargs="+",
         action="extend",
         metavar="NAME[:METHOD]",
-        help="the models to compare (default: one-coin, dawid-skene and the default model)",
+        help="the models to compare (default: the default model and two others)",
     )
     commands.add_parser("models", help="list the models and their methods")
     return parser

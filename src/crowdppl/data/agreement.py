@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from crowdppl.data.annotations import Annotations, first_of_pair
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import first_of_pair
 
 
 class Spread(NamedTuple):

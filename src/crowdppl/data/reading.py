@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.annotations import Annotations, Axes, first_of_pair
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Answers, Axes, first_of_pair
 from crowdppl.data.covariates import attach_covariates
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode
 from crowdppl.data.tables import Source, read_columns
@@ -55,16 +56,14 @@ def read(
         raise InputError(f"Unknown repeats={repeats!r}. {choices(repeats, REPEATS)}")
     given = {"item": item, "worker": worker, "label": label}
     wanted = {role: HEADINGS[role] if name is None else (name,) for role, name in given.items()}
-    extra = {f"covariate {name}": name for name in _listed(covariates)}
+    extra = {f"covariate {name}": name for name in listed(covariates)}
     table = read_columns(source, wanted | {role: (name,) for role, name in extra.items()})
 
     notes: list[str] = []
     item_code, items = encode(table["item"])
     worker_code, workers = encode(table["worker"])
-    label_code, known, abstentions, ordered = _encode_labels(
-        table["label"], classes, abstain, notes
-    )
-    rows = _answered_rows(table.index, item_code, worker_code, label_code, notes)
+    label_code, known, abstentions, ordered = encode_labels(table["label"], classes, abstain, notes)
+    rows = answered_rows(table.index, item_code, worker_code, label_code != MISSING, notes)
 
     pair = item_code.astype(np.int64) * len(workers) + worker_code
     n_answered = len(rows)
@@ -88,22 +87,11 @@ def read(
         gold=np.full(len(items), MISSING, np.int32),
         repeats=repeats,
     )
-    if n_silent := np.sum(np.bincount(data.item, minlength=data.n_items) == 0):
-        notes.append(f"Kept {counted(n_silent, 'item')} without any answer.")
     if extra:
         data = attach_covariates(data, table[list(extra)].iloc[rows].rename(columns=extra))
     if gold is not None:
         data = _attach_gold(data, read_labels(gold, item, label), notes)
-    for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=2)
-    return replace(data, notes=tuple(notes))
-
-
-def read_like(fitted: Annotations, source: Source | Annotations) -> Annotations:
-    """Read new answers with the covariates and the rule for repeats of the fitted data."""
-    if isinstance(source, Annotations):
-        return source
-    return read(source, repeats=fitted.repeats, covariates=list(fitted.covariates))
+    return reported(data, notes)
 
 
 def read_labels(
@@ -121,13 +109,13 @@ def read_labels(
     return labels[labels.notna() & (labels != "")]
 
 
-def _listed(values: Any) -> list[Any]:
+def listed(values: Any) -> list[Any]:
     if values is None:
         return []
     return list(values) if pd.api.types.is_list_like(values) else [values]
 
 
-def _encode_labels(
+def encode_labels(
     column: pd.Series, classes: Iterable[Any] | None, abstain: Any, notes: list[str]
 ) -> tuple[np.ndarray, pd.Index, pd.Index, bool]:
     """Return the codes, the classes, the abstentions, and whether the classes were given."""
@@ -142,11 +130,11 @@ def _encode_labels(
     if classes is None:
         codes, said, merges = merge_spellings(codes, said)
         notes += merges
-    candidates = said if classes is None else pd.Index(_listed(classes), tupleize_cols=False)
+    candidates = said if classes is None else pd.Index(listed(classes), tupleize_cols=False)
     if candidates.has_duplicates:
         raise InputError(f"classes lists {examples(candidates[candidates.duplicated()])} twice.")
 
-    declared = pd.Index(_listed(abstain)).unique()
+    declared = pd.Index(listed(abstain)).unique()
     known = candidates[lookup(declared, candidates, any_case=True) == MISSING].infer_objects()
     abstentions = said[lookup(declared, said, any_case=True) != MISSING]
     if len(declared) and not len(abstentions):
@@ -163,10 +151,10 @@ def _encode_labels(
     return recode(codes, positions), known, abstentions, classes is not None
 
 
-def _answered_rows(
-    index: pd.Index, item: np.ndarray, worker: np.ndarray, label: np.ndarray, notes: list[str]
+def answered_rows(
+    index: pd.Index, item: np.ndarray, worker: np.ndarray, answered: np.ndarray, notes: list[str]
 ) -> np.ndarray:
-    answered = label != MISSING
+    """Positions of the rows that hold an answer, each of which needs its item and its worker."""
     for role, codes in (("item", item), ("worker", worker)):
         if (nameless := answered & (codes == MISSING)).any():
             raise InputError(
@@ -174,26 +162,39 @@ def _answered_rows(
                 f"({counted(nameless.sum(), 'row')} in all). Fill it in or remove the row."
             )
     if not answered.any():
-        raise InputError("The table is empty of answers. Give one row each: item, worker, label.")
+        raise InputError("The table is empty of answers. Give one row an answer.")
     if n_blank := np.sum(~answered & ((item != MISSING) | (worker != MISSING))):
         notes.append(f"Dropped {counted(n_blank, 'row')} with a missing label.")
     return np.flatnonzero(answered)
 
 
-def _attach_gold(data: Annotations, labels: pd.Series, notes: list[str]) -> Annotations:
-    item = lookup(data.items, labels.index)
-    matched = item != MISSING
-    if len(labels) and not matched.any():
+def match_gold_items(items: pd.Index, given: pd.Index, notes: list[str]) -> np.ndarray:
+    """Positions of gold's items among the table's."""
+    item = lookup(items, given)
+    if len(item) and (item == MISSING).all():
         raise InputError(
-            f"No gold item is in the table. Gold has {examples(labels.index, 3)}; "
-            f"the table has {examples(data.items, 3)}."
+            f"No gold item is in the table. Gold has {examples(given, 3)}; "
+            f"the table has {examples(items, 3)}."
         )
-    if not matched.all():
+    if len(absent := given[item == MISSING]):
         notes.append(
-            f"Dropped {counted(np.sum(~matched), 'gold label')} for items that are not in the "
-            f"table: {examples(labels.index[~matched], 3)}."
+            f"Dropped the gold of {counted(len(absent), 'item')} not in the table: {examples(absent, 3)}."
         )
-    item, labels = item[matched], labels[matched]
+    return item
+
+
+def reported[Data: Answers](data: Data, notes: list[str]) -> Data:
+    """Warn of what a reader dropped or merged, and keep the notes with the data."""
+    if n_silent := data.n_items - len(data.answered_items()):
+        notes.append(f"Kept {counted(n_silent, 'item')} without any answer.")
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=3)
+    return replace(data, notes=tuple(notes))
+
+
+def _attach_gold(data: Annotations, labels: pd.Series, notes: list[str]) -> Annotations:
+    item = match_gold_items(data.items, labels.index, notes)
+    item, labels = item[item != MISSING], labels[item != MISSING]
     label = lookup(data.classes, labels, any_case=True)
     if (outside := label == MISSING).any():
         raise InputError(

@@ -1,8 +1,11 @@
 """From a file or a frame to the columns that a reader wants."""
 
 import csv
+import gzip
 import io
+import os
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -23,6 +26,7 @@ type Wanted = Mapping[str, Sequence[Any]]  # role -> the headings it may have, t
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
+MAX_BYTES = 2**31  # after decompression
 
 
 class Header(NamedTuple):
@@ -32,27 +36,60 @@ class Header(NamedTuple):
     line: int
 
 
-def read_columns(source: Source, wanted: Wanted) -> pd.DataFrame:
-    """Return one column a role. A file's cells stay text, and its index is the row number."""
+def read_columns(source: Source, wanted: Wanted, *, others: bool = False) -> pd.DataFrame:
+    """Return one column a role, followed if asked by the `others` under their own headings.
+
+    A file's cells stay text, and its index is the row number.
+    """
     if isinstance(source, pd.DataFrame):
         named_levels = [name for name in source.index.names if name not in (None, *source.columns)]
         table = source.reset_index(named_levels) if named_levels else source
-        positions = _locate(list(table.columns), wanted, "the table")
-        return table.iloc[:, positions].set_axis(list(wanted), axis=1)
-    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        positions, names = _select(list(table.columns), wanted, others, "the table")
+        return table.iloc[:, positions].set_axis(names, axis=1)
+    if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path or a pandas DataFrame, not {type(source).__name__}.")
     text = _read_text(source)
     header = _find_header(text, wanted)
-    positions = _locate(header.cells, wanted, str(source))
+    positions, names = _select(header.cells, wanted, others, str(source))
     table = _parse_rows(text[header.end :], header, positions, str(source))
-    return table.set_axis(list(wanted), axis=1).set_axis(table.index + header.line + 1)
+    return table.set_axis(names, axis=1).set_axis(table.index + header.line + 1)
+
+
+def headings_of(source: Source, wanted: Wanted) -> list[Any]:
+    """The headings of a table, whose header is the line that has most of `wanted`."""
+    if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_file():
+        return _find_header(_read_text(source), wanted).cells
+    return list(getattr(source, "columns", []))  # a pipe can be read only once
+
+
+def find_heading(headings: Sequence[Any], names: Sequence[Any]) -> Any:
+    """The heading that stands for the first of `names` that is there, or None."""
+    found = _matches(headings, names)
+    return headings[found[0]] if found else None
+
+
+def _select(
+    headings: Sequence[Any], wanted: Wanted, others: bool, where: str
+) -> tuple[list[int], list[Any]]:
+    positions = _locate(headings, wanted, where)
+    rest = [at for at, name in enumerate(headings) if others and at not in positions and name != ""]
+    return positions + rest, [*wanted, *(headings[at] for at in rest)]
 
 
 def _read_text(path: PathLike) -> str:
+    file = Path(path).expanduser()
     try:
-        raw = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as stream:
+            # In pieces, since one read would reserve the whole limit.
+            raw = b"".join(islice(iter(lambda: stream.read(2**24), b""), MAX_BYTES // 2**24 + 1))
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from error
+    if len(raw) > MAX_BYTES:
+        raise InputError(
+            f"{path} holds over {MAX_BYTES // 2**30} GB of text. Pass it as a DataFrame."
+        )
     decoded = charset_normalizer.from_bytes(raw, cp_isolation=ENCODINGS, threshold=1).best()
     text = "\0" if decoded is None else str(decoded)
     if "\0" in text:

@@ -1,7 +1,7 @@
 """Using gold labels to judge a fit: out of fold, and only where they stand for the other items."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,13 +76,11 @@ def _objection(data: Annotations, kind: str, lacking: np.ndarray, share: float) 
     return f"they are not a fair sample: almost none is among {where}"
 
 
-def out_of_fold(
-    fit: Callable[[Annotations], np.ndarray], data: Annotations, seed: int
-) -> np.ndarray:
+def out_of_fold(fit: Callable[[Any], np.ndarray], data: Any, seed: int) -> np.ndarray:
     """Each gold item's probabilities from a fit that did not know its gold label."""
-    known = np.flatnonzero(data.gold >= 0)
+    known = np.flatnonzero(data.has_gold)
     fold = np.random.default_rng(seed).permutation(len(known)) % FOLDS
-    probabilities = np.empty((len(known), data.n_classes))
+    probabilities = np.empty((len(known), len(data.axes.classes)))
     for held in np.unique(fold):
         hidden = np.isin(np.arange(data.n_items), known[fold == held])
         probabilities[fold == held] = fit(data.hold_out(gold=hidden))[hidden]

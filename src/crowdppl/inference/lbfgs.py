@@ -10,11 +10,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
-from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
-from numpyro.primitives import Messenger
+from numpyro.distributions import biject_to
+from numpyro.infer.util import constrain_fn, unconstrain_fn
 
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.likelihood import Likelihood
@@ -53,28 +52,33 @@ def minimise(
     return Solution(result.x, np.array(trace or [-result.fun]), converged)
 
 
-class _Anchored(Messenger):
-    """At `anchor` 1, take the truth from `beliefs` instead of summing it out: EM's M-step."""
-
-    def __init__(self, program: Program, beliefs: Array, anchor: Array) -> None:
-        self.beliefs, self.anchor = beliefs, anchor
-        super().__init__(program)
-
-    def process_message(self, msg: dict) -> None:
-        if isinstance(likelihood := msg.get("fn"), Likelihood):
-            anchored = likelihood.expected_log_prob(msg["value"], self.beliefs).sum()
-            free = likelihood.log_prob(msg["value"]).sum()
-            msg["fn"] = dist.Unit(self.anchor * anchored + (1 - self.anchor) * free)
-            msg["value"] = jnp.empty(0)
-
-
 @partial(jax.jit, static_argnums=0)
-@partial(jax.value_and_grad, argnums=1)
-def _loss(
+@partial(jax.grad, argnums=1, has_aux=True)
+def _loss_terms(
     program: Program, position: Values, held: Values, data: Any, beliefs: Array, anchor: Array
-) -> Array:
-    anchored = _Anchored(handlers.condition(program, held), beliefs, anchor)
-    return potential_energy(anchored, (data,), {}, position)
+) -> tuple[Array, Array]:
+    """The loss's gradient, and its terms: a float32 sum would be too coarse for a line search.
+
+    At `anchor` 1 the truth is held to `beliefs` instead of summed out, as in EM's M-step.
+    """
+    terms = []
+
+    def constrained(site: dict) -> Array | None:
+        if site["type"] != "sample" or site["name"] not in position:
+            return None
+        transform, free = biject_to(site["fn"].support), position[site["name"]]
+        terms.append(transform.log_abs_det_jacobian(free, transform(free)))
+        return transform(free)
+
+    run = handlers.substitute(handlers.condition(program, held), substitute_fn=constrained)
+    for site in handlers.trace(run).get_trace(data).values():
+        if site["type"] == "sample":
+            term = site["fn"].log_prob(site["value"])
+            if isinstance(site["fn"], Likelihood):
+                term += anchor * (site["fn"].anchored_log_prob(site["value"], beliefs) - term)
+            terms.append(term if site["scale"] is None else site["scale"] * term)
+    losses = -jnp.concatenate([jnp.ravel(term) for term in terms])
+    return losses.sum(), losses
 
 
 @partial(jax.jit, static_argnums=0)
@@ -114,41 +118,39 @@ def climb(
     if not free or (given.keys() == free.keys() and not max_iter):
         return {**given, **held}, None
 
-    # Float32 is too coarse for a line search on a sum over every answer.
-    with jax.enable_x64(True):
-        data, beliefs = jax.device_put((data, run.beliefs))
-        blank = {name: np.zeros(site.shape) for name, site in free.items()}
-        shapes = unconstrain.eval_shape(program, blank, held, data)
-        first = {name: np.zeros(shape.shape) for name, shape in shapes.items()}
-        if given:
-            first |= jax.device_get(unconstrain(program, given, held, data))
-        scales = _scales(program, data, shapes)
-        ends = np.cumsum([shape.size for shape in shapes.values()])[:-1]
+    data, beliefs = jax.device_put((data, run.beliefs))
+    blank = {name: np.zeros(site.shape) for name, site in free.items()}
+    shapes = unconstrain.eval_shape(program, blank, held, data)
+    first = {name: np.zeros(shape.shape) for name, shape in shapes.items()}
+    if given:
+        first |= jax.device_get(unconstrain(program, given, held, data))
+    scales = _scales(program, data, shapes)
+    ends = np.cumsum([shape.size for shape in shapes.values()])[:-1]
 
-        def flat(position: Values) -> np.ndarray:
-            return np.concatenate([np.ravel(position[name]) for name in shapes])
+    def flat(position: Values) -> np.ndarray:
+        return np.concatenate([np.ravel(position[name]) for name in shapes])
 
-        def unflat(vector: np.ndarray) -> dict[str, np.ndarray]:
-            parts = zip(shapes.items(), np.split(vector * scale, ends), strict=True)
-            return {name: part.reshape(shape.shape) for (name, shape), part in parts}
+    def unflat(vector: np.ndarray) -> dict[str, np.ndarray]:
+        parts = zip(shapes.items(), np.split(vector * scale, ends), strict=True)
+        return {name: part.reshape(shape.shape) for (name, shape), part in parts}
 
-        def loss(vector: np.ndarray, anchor: float) -> tuple[float, np.ndarray]:
-            value, gradient = _loss(program, unflat(vector), held, data, beliefs, anchor)
-            return float(value), flat(gradient) * scale
+    def loss(vector: np.ndarray, anchor: float) -> tuple[float, np.ndarray]:
+        gradient, terms = _loss_terms(program, unflat(vector), held, data, beliefs, anchor)
+        return np.asarray(terms).sum(dtype=float), flat(gradient) * scale
 
-        scale = flat(scales)
-        vector, solution = flat(first) / scale, None
-        if given.keys() != free.keys():
-            vector = minimise(
-                partial(loss, anchor=1.0), vector, max_iter=ANCHORED_STEPS, tol=1e-4
-            ).state
-            vector = flat(unflat(vector) | {name: first[name] for name in given}) / scale
-        if max_iter:
-            solution = minimise(
-                partial(loss, anchor=0.0), vector, max_iter=max_iter, tol=tol, progress=run.progress
-            )
-            vector = solution.state
-        values = jax.device_get(_constrain(program, unflat(vector), held, data))
+    scale = flat(scales)
+    vector, solution = flat(first) / scale, None
+    if given.keys() != free.keys():
+        vector = minimise(
+            partial(loss, anchor=1.0), vector, max_iter=ANCHORED_STEPS, tol=1e-4
+        ).state
+        vector = flat(unflat(vector) | {name: first[name] for name in given}) / scale
+    if max_iter:
+        solution = minimise(
+            partial(loss, anchor=0.0), vector, max_iter=max_iter, tol=tol, progress=run.progress
+        )
+        vector = solution.state
+    values = jax.device_get(_constrain(program, unflat(vector), held, data))
     return {**values, **held}, solution
 
 

@@ -15,7 +15,9 @@ from jax import Array
 from jax.nn import logsumexp
 from jax.typing import ArrayLike
 
-from crowdppl.data.annotations import ANSWER_ARRAYS, COVARIATE_GROUPS, Annotations
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import COVARIATE_GROUPS
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference.kernels import rows_of, sum_by
 
@@ -26,11 +28,12 @@ TINY = 1e-30
 # loses this attribute, without which no gradient-based engine of NumPyro works.
 dist.distribution = importlib.import_module("numpyro.distributions.distribution")
 
-jax.tree_util.register_dataclass(
-    Annotations,
-    data_fields=[*ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS],
-    meta_fields=["axes", "repeats", "notes"],
-)
+for container in (Annotations, TagAnnotations):
+    jax.tree_util.register_dataclass(
+        container,
+        data_fields=[*container.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS],
+        meta_fields=["axes", "repeats", "notes"],
+    )
 
 type LogRows = Callable[[Array], Array]  # responses (answer,) -> log probabilities (answer, state)
 
@@ -58,8 +61,8 @@ class Likelihood(dist.Distribution):
         """The posterior of each item's truth."""
 
     @abstractmethod
-    def expected_log_prob(self, value: Array, beliefs: Array) -> Array:
-        """The log joint of each item, averaged over a truth drawn from `beliefs`."""
+    def anchored_log_prob(self, value: Array, beliefs: Array) -> Array:
+        """Each item's log joint with its truth held to `beliefs`, for a first fit of the sites."""
 
     @abstractmethod
     def simulate(self, key: Array) -> tuple[Array, Array]:
@@ -105,7 +108,7 @@ class Responses(Likelihood):
     def probabilities(self, value: Array) -> Array:
         return jax.nn.softmax(self.log_joint(value)) @ self.readout
 
-    def expected_log_prob(self, value: Array, beliefs: Array) -> Array:
+    def anchored_log_prob(self, value: Array, beliefs: Array) -> Array:
         state_given_class = self.readout / self.readout.sum(0)
         return (beliefs @ state_given_class.T * (self.log_prevalence + self.evidence(value))).sum(
             -1
@@ -177,7 +180,7 @@ def observe(
     is added: each worker's chance, by true class, of answering and of each abstention.
     """
     if not isinstance(data, Annotations):
-        raise InputError(f"observe takes the data from cp.read, not {type(data).__name__}.")
+        raise InputError("observe takes the data from cp.read. For tags, use cp.observe_tags.")
     prevalence = jnp.asarray(prevalence)
     readout = jnp.eye(data.n_classes) if readout is None else jnp.asarray(readout)
     n_states = len(readout)

@@ -1,6 +1,8 @@
 """Stochastic variational inference through NumPyro, with a stopping rule."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +11,9 @@ import numpy as np
 from jax import Array
 from numpyro import optim
 from numpyro.infer import SVI, Trace_ELBO, init_to_value
-from numpyro.infer.autoguide import AutoNormal
 
 from crowdppl.errors import InputError
-from crowdppl.inference.loop import Progress, chain_keys, iterate
+from crowdppl.inference.loop import Progress, as_arrays, chain_keys, iterate
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import Program, Values, complete, sites_of, trace_at
 
@@ -30,40 +31,28 @@ def _decaying_rate(step: Array) -> Array:
     return 0.05 / (1 + step / WINDOW)
 
 
-def fit(
-    program: Program,
-    data: Any,
-    start: Values,
-    run: Run,
-    *,
-    guide: Callable | None,
-    optimizer: Any,
-    loss: Any,
-    max_iter: int,
-    tol: float,
-    draws: int,
-) -> Posterior:
-    """Optimise a guide from `start` until a window of steps gains under `tol` of the loss."""
-    sites = sites_of(program, data)
-    keys, start = chain_keys(run.seed, draws + 1), jax.device_put(start)
-    guide = guide or AutoNormal
-    if not isinstance(guide, type):
-        trace_at(guide, data, {}, jnp.asarray(keys[0]))  # its first call must not be under jit
-    elif discrete := [name for name, site in sites.items() if site.discrete]:
-        raise InputError(f"An automatic guide cannot fit the discrete site {discrete[0]!r}.")
+@dataclass(frozen=True)
+class Optimiser:
+    """NumPyro's `SVI`, built anew inside each jitted function.
 
-    def build(data: Any) -> tuple[SVI, Any]:
-        """Outside jit, `SVI.init` compiles hundreds of small operations; inside, XLA drops it."""
-        built = (
-            guide(program, init_loc_fn=init_to_value(values=start))
-            if isinstance(guide, type)
-            else guide
-        )
-        svi = SVI(program, built, optimizer or optim.Adam(_decaying_rate), loss or Trace_ELBO())
-        return svi, svi.init(jnp.asarray(keys[0]), data)
+    Outside jit its `init` compiles hundreds of small operations; inside, XLA drops what is unused.
+    """
 
-    def step(state: State, data: Any) -> tuple[State, Progress]:
-        svi_state, step_loss = build(data)[0].stable_update(state.svi, data)
+    program: Program
+    guide: Callable
+    optimizer: Any
+    loss: Any
+
+    def build(self, key: Array, start: Values, data: Any) -> tuple[SVI, Any]:
+        guide = self.guide
+        if isinstance(guide, type):
+            guide = guide(self.program, init_loc_fn=init_to_value(values=start))
+        optimizer = self.optimizer or optim.Adam(_decaying_rate)
+        svi = SVI(self.program, guide, optimizer, self.loss or Trace_ELBO())
+        return svi, svi.init(key, data)
+
+    def __call__(self, state: State, context: tuple[Array, Values, Any]) -> tuple[State, Progress]:
+        svi_state, step_loss = self.build(*context)[0].stable_update(state.svi, context[2])
         window = state.window_loss + jnp.nan_to_num(step_loss) / WINDOW
         full = (state.step + 1) % WINDOW == 0
         gain = jnp.maximum(state.last_window_loss - window, 0) / jnp.abs(window)
@@ -71,23 +60,51 @@ def fit(
         new = State(svi_state, state.step + 1, jnp.where(full, 0, window), last)
         return new, Progress(jnp.where(full, gain, jnp.inf), -step_loss)
 
-    first = State(jax.jit(lambda data: build(data)[1])(data), 0, 0.0, np.inf)
-    solution = iterate(step, first, data, max_iter=max_iter, tol=tol, progress=run.progress)
 
-    @jax.jit
-    def draw_all(state: Any, keys: Array, data: Any) -> dict[str, Array]:
-        def draw(key: Array) -> dict[str, Array]:
-            trace = trace_at(svi.guide, data, params, key)
-            values = params | {name: site["value"] for name, site in trace.items()}
-            return {
-                name: values[name] for name, site in sites.items() if site.kind != "deterministic"
-            }
+@partial(jax.jit, static_argnums=0)
+def _first_state(optimiser: Optimiser, context: tuple) -> Any:
+    return optimiser.build(*context)[1]
 
-        svi, _ = build(data)
-        params = svi.get_params(state)
-        return jax.lax.map(draw, keys)
 
-    latent = jax.device_get(draw_all(solution.state.svi, keys[1:], data))
+@partial(jax.jit, static_argnums=(0, 1))
+def _draw(
+    optimiser: Optimiser, names: tuple[str, ...], state: Any, keys: Array, context: tuple
+) -> Values:
+    svi, _ = optimiser.build(*context)
+    params = svi.get_params(state)
+
+    def draw(key: Array) -> dict[str, Array]:
+        trace = trace_at(svi.guide, context[2], params, key)
+        values = params | {name: site["value"] for name, site in trace.items()}
+        return {name: values[name] for name in names}
+
+    return jax.lax.map(draw, keys)
+
+
+def fit(
+    optimiser: Optimiser,
+    data: Any,
+    start: Values,
+    run: Run,
+    *,
+    max_iter: int,
+    tol: float,
+    draws: int,
+) -> Posterior:
+    """Optimise a guide from `start` until a window of steps gains under `tol` of the loss."""
+    program, keys = optimiser.program, chain_keys(run.seed, draws + 1)
+    sites = sites_of(program, data)
+    if not isinstance(optimiser.guide, type):
+        trace_at(
+            optimiser.guide, data, {}, jnp.asarray(keys[0])
+        )  # its first call must not be under jit
+    elif discrete := [name for name, site in sites.items() if site.discrete]:
+        raise InputError(f"An automatic guide cannot fit the discrete site {discrete[0]!r}.")
+    context = as_arrays((keys[0], start, data))
+    first = State(_first_state(optimiser, context), 0, 0.0, np.inf)
+    solution = iterate(optimiser, first, context, max_iter=max_iter, tol=tol, progress=run.progress)
+    names = tuple(name for name, site in sites.items() if site.kind != "deterministic")
+    latent = jax.device_get(_draw(optimiser, names, solution.state.svi, keys[1:], context))
     values, probabilities = complete(program, data, latent)
     return Posterior(
         probabilities,

@@ -6,6 +6,7 @@ A model's line here puts it in the catalogue.
 from crowdppl.inference.conjugate import Tables as Tables
 from crowdppl.models.base import Model as Model
 from crowdppl.models.conjugate import ConjugateProgram as ConjugateProgram
+from crowdppl.models.multi_label.per_tag import PerTag as PerTag
 from crowdppl.models.program import Program as Program
 
 # isort: off
@@ -27,3 +28,13 @@ from crowdppl.models.single_label.item_difficulty import ItemDifficulty as ItemD
 from crowdppl.models.single_label.ordinal import Ordinal as Ordinal
 from crowdppl.models.single_label.correlated_workers import CorrelatedWorkers as CorrelatedWorkers
 from crowdppl.models.single_label.calibrated import Calibrated as Calibrated
+from crowdppl.models.multi_label.tensor_completion import TencSign as TencSign
+from crowdppl.models.multi_label.tensor_completion import TencVal as TencVal
+from crowdppl.models.multi_label.tensor_completion import TencEnt as TencEnt
+from crowdppl.models.multi_label.set_classes import DDS as DDS
+from crowdppl.models.multi_label.set_classes import PDS as PDS
+from crowdppl.models.multi_label.tag_tree import NDDS as NDDS
+from crowdppl.models.multi_label.mlnb import MLNB as MLNB
+from crowdppl.models.multi_label.tag_mixture import TagMixture as TagMixture
+from crowdppl.models.multi_label.tag_factor import TagFactor as TagFactor
+from crowdppl.models.multi_label.calibrated_tags import CalibratedTags as CalibratedTags

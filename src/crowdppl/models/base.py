@@ -66,6 +66,9 @@ class Model:
         """The model with any arguments that it estimates from the data filled in."""
         return self
 
+    def is_exchangeable(self, site: str) -> bool:
+        return site in self.exchangeable
+
     def best_method(self, data: Any) -> str:
         """The method to use when the user names none."""
         return self.methods[0]
@@ -102,14 +105,16 @@ class Model:
 
         Without a model of workers this is their record against the fitted probabilities.
         """
+        data, probabilities = (
+            data.single_labels(),
+            data.single_probabilities(posterior.probabilities),
+        )
         shared = (data.support()["item"] > 1) | (
             data.gold >= 0
         )  # a lone answer only agrees with itself
         counts = np.zeros((data.n_workers, data.n_responses, data.n_classes))
         weight = data.weight * shared[data.item]
-        np.add.at(
-            counts, (data.worker, data.label), weight[:, None] * posterior.probabilities[data.item]
-        )
+        np.add.at(counts, (data.worker, data.label), weight[:, None] * probabilities[data.item])
         pooled = counts.sum(axis=0) + 1e-9
         counts += PRIOR_ANSWERS * pooled / pooled.sum()
         return (counts / counts.sum(axis=(1, 2), keepdims=True)).swapaxes(1, 2)
@@ -121,7 +126,7 @@ class Model:
     def why_no_program(self) -> str:
         return (
             f"{self.name} is not a generative model, so it has neither draws nor a likelihood. "
-            "The default model and dawid-skene have both."
+            "The default model, dawid-skene and tag-mixture have both."
         )
 
 

@@ -1,6 +1,7 @@
 """Models by name."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,8 @@ import pandas as pd
 from crowdppl import models
 from crowdppl.errors import InputError, choices
 from crowdppl.models.base import Model
+from crowdppl.models.multi_label.per_tag import PerTag
+from crowdppl.models.priors import from_plain
 from crowdppl.models.program import Custom, Program
 
 type ModelLike = str | Model | type[Model] | Callable[[Any], None]
@@ -17,7 +20,7 @@ CATALOGUE: dict[str, type[Model]] = {
     for model in vars(models).values()
     if isinstance(model, type) and issubclass(model, Model) and model.citation
 }
-DEFAULTS = {"single-label": "calibrated"}
+DEFAULTS = {"single-label": "calibrated", "multi-label": "calibrated-tags"}
 
 
 def zoo() -> pd.DataFrame:
@@ -37,17 +40,42 @@ def as_model(model: ModelLike | None, task: str) -> Model:
             raise InputError(f"Unknown model {model!r}. {choices(model, CATALOGUE)}")
         model = CATALOGUE[name]
     if isinstance(model, type) and issubclass(model, Model):
-        return model()
-    if isinstance(model, Model):
+        model = model()
+    if not isinstance(model, Model):
+        if not callable(model):
+            raise InputError(
+                f"A model is a name from cp.zoo(), a model or a function, not {model!r}."
+            )
+        return Custom(model)  # type: ignore[arg-type]
+    if model.task == task or isinstance(model, Custom):
         return model
-    if not callable(model):
-        raise InputError(f"A model is a name from cp.zoo(), a model or a function, not {model!r}.")
-    return Custom(model)  # type: ignore[arg-type]
+    if (model.task, task) == ("single-label", "multi-label"):
+        return PerTag(model)
+    raise InputError(
+        f"{model.name} is for {model.task} data, and these are {task}. For tags, use cp.read_tags, --tags or cp.simulate(tags=)."
+    )
+
+
+def to_record(model: Model) -> dict[str, Any] | None:
+    """A model as JSON data, or None if only code could rebuild it."""
+    if isinstance(model, PerTag):
+        parts = [to_record(part) for part in (model.model, *model.fitted)]
+        return None if None in parts else {"per_tag": parts}
+    if CATALOGUE.get(model.name) is not type(model) or model.settings is None:
+        return None
+    return {"name": model.name, "arguments": json.loads(model.settings)}
+
+
+def from_record(record: Mapping[str, Any]) -> Model:
+    if "per_tag" in record:
+        model, *fitted = map(from_record, record["per_tag"])
+        return PerTag(model, tuple(fitted))
+    return CATALOGUE[record["name"]](**{k: from_plain(x) for k, x in record["arguments"].items()})
 
 
 def as_program(model: ModelLike | None, task: str) -> Program:
     """Like `as_model`, for uses that need a generative model."""
     chosen = as_model(model, task)
-    if not isinstance(chosen, Program):
+    if not (isinstance(chosen, Program) and chosen.is_generative):
         raise InputError(chosen.why_no_program())
     return chosen

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -56,34 +56,11 @@ class ConjugateProgram(Program):
         return beliefs @ (readout / readout.sum(axis=0)).T
 
     def conjugate(self, data: Annotations) -> Conjugate:
-        """Read the priors off the program, and apply the model's arguments."""
+        """The model as the kernel engines see it."""
         readout = self.readout(data)
         conjugate.check_table_size(data, len(readout))
-        shared: dict[str, Factor] = {}
-        by_worker: dict[str, Factor] = {}
-        fixed = self.constants(data)
-        fixed_by_worker: dict[str, np.ndarray] = {}
-        for name, site in sites_of(self.program, data).items():
-            if site.prior is None:
-                continue
-            per_worker = site.plates[:1] == ("worker",)
-            workers = data.workers if per_worker else None
-            prior = resolve(name, self.arguments.get(name), site.prior, workers)
-            is_random = isinstance(prior, Distribution)
-            factor = as_factor(prior if is_random else site.prior)
-            if factor is None:
-                raise NotConjugateError(
-                    f"This method needs a Beta, Dirichlet or Categorical prior for {name}. "
-                    "Use one, or method='nuts' or 'svi'."
-                )
-            array = factor.parameter if is_random else as_statistic(prior, factor)
-            # An axis of 1 stays for all workers, so their prior's constant is computed once.
-            batch = (1, *site.prior.batch_shape[1:]) if per_worker else site.prior.batch_shape
-            array = np.broadcast_to(array, np.broadcast_shapes(array.shape, (*batch, 1)))
-            if is_random:
-                (by_worker if per_worker else shared)[name] = replace(factor, parameter=array)
-            else:
-                (fixed_by_worker if per_worker else fixed)[name] = array
+        shared, by_worker, fixed, fixed_by_worker = read_priors(self, data)
+        fixed |= self.constants(data)
         return Conjugate(Partial(self.tables), readout, shared, by_worker, fixed, fixed_by_worker)
 
     def best_method(self, data: Annotations) -> str:
@@ -98,12 +75,7 @@ class ConjugateProgram(Program):
         self, data: Annotations, run: Run, *, max_iter: int = 1000, tol: float = 1e-3
     ) -> Posterior:
         model = self.conjugate(data)
-        for name, prior in model.priors.items():
-            if not isinstance(prior, Categorical) and prior.parameter.min() < 1:
-                raise InputError(
-                    f"The prior for {name} has a concentration below 1, so there is no mode for "
-                    "EM to find. Raise it, or use method='mean-field'."
-                )
+        require_modes(model.priors)
         posterior = self._ascend(model, coordinate_ascent.em, data, run, max_iter, tol)
         return replace(posterior, factors={})
 
@@ -242,6 +214,48 @@ class ConjugateProgram(Program):
             return super().predict(posterior, data, new)
         tables = Tables(*(posterior.extras[name] for name in Tables._fields))
         return np.exp(conjugate.log_predict(tables, self.readout(data), new))
+
+
+def read_priors(model: Program, data: Any) -> tuple[dict, dict, dict, dict]:
+    """Read the priors off a program and apply its arguments.
+
+    Returns the random sites that workers share, those by worker, and likewise the fixed ones.
+    """
+    shared: dict[str, Factor] = {}
+    by_worker: dict[str, Factor] = {}
+    fixed: dict[str, np.ndarray] = {}
+    fixed_by_worker: dict[str, np.ndarray] = {}
+    for name, site in sites_of(model.program, data).items():
+        if site.prior is None:
+            continue
+        per_worker = site.plates[:1] == ("worker",)
+        workers = data.workers if per_worker else None
+        prior = resolve(name, model.arguments.get(name), site.prior, workers)
+        is_random = isinstance(prior, Distribution)
+        factor = as_factor(prior if is_random else site.prior)
+        if factor is None:
+            raise NotConjugateError(
+                f"This method needs a Beta, Dirichlet or Categorical prior for {name}. "
+                "Use one, or method='nuts' or 'svi'."
+            )
+        array = factor.parameter if is_random else as_statistic(prior, factor)
+        # An axis of 1 stays for all workers, so their prior's constant is computed once.
+        batch = (1, *site.prior.batch_shape[1:]) if per_worker else site.prior.batch_shape
+        array = np.broadcast_to(array, np.broadcast_shapes(array.shape, (*batch, 1)))
+        if is_random:
+            (by_worker if per_worker else shared)[name] = replace(factor, parameter=array)
+        else:
+            (fixed_by_worker if per_worker else fixed)[name] = array
+    return shared, by_worker, fixed, fixed_by_worker
+
+
+def require_modes(priors: Mapping[str, Factor]) -> None:
+    for name, prior in priors.items():
+        if not isinstance(prior, Categorical) and prior.parameter.min() < 1:
+            raise InputError(
+                f"The prior for {name} has a concentration below 1, so there is no mode for "
+                "EM to find. Raise it, or use method='mean-field'."
+            )
 
 
 @partial(jax.jit, static_argnums=2)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro.infer.autoguide import AutoNormal
 from scipy.special import logsumexp
 
 from crowdppl.inference import lbfgs, nuts, svi
@@ -58,7 +59,7 @@ class Program(Model):
         """Probabilities under which classes mean what the workers, or the gold labels, say."""
         from crowdppl.models.single_label.dawid_skene import oriented_shares
 
-        return oriented_shares(data)
+        return oriented_shares(data) if data.task == "single-label" else data.vote_shares()
 
     def anchor(self, data: Any, run: Run) -> np.ndarray:
         return self.starting_beliefs(data) if run.beliefs is None else run.beliefs
@@ -105,18 +106,9 @@ class Program(Model):
         draws: int = 1000,
     ) -> Posterior:
         """`guide` is a NumPyro guide or an `AutoGuide` class; `AutoNormal` by default."""
-        return svi.fit(
-            self,
-            data,
-            self.starts(data, run, 1)[0],
-            run,
-            guide=guide,
-            optimizer=optimizer,
-            loss=loss,
-            max_iter=max_iter,
-            tol=tol,
-            draws=draws,
-        )
+        optimiser = svi.Optimiser(self, guide or AutoNormal, optimizer, loss)
+        start = self.starts(data, run, 1)[0]
+        return svi.fit(optimiser, data, start, run, max_iter=max_iter, tol=tol, draws=draws)
 
     def fit_lbfgs(
         self, data: Any, run: Run, *, max_iter: int = 2000, tol: float = 1e-8
@@ -127,7 +119,10 @@ class Program(Model):
 
     def factors(self, posterior: Posterior, data: Any) -> dict[str, Factor]:
         """The closed-form posterior of each site."""
-        return {name: Dirichlet(parameter) for name, parameter in posterior.factors.items()}
+        return {
+            name: Dirichlet(parameter, scalar=parameter.ndim > posterior.estimates[name].ndim)
+            for name, parameter in posterior.factors.items()
+        }
 
     def n_draws(self, posterior: Posterior) -> int:
         if size := sum(parameter.size for parameter in posterior.factors.values()):
@@ -153,7 +148,7 @@ class Program(Model):
 
     def new_item_draws(self, posterior: Posterior, data: Any, most: int) -> dict[str, np.ndarray]:
         """Draws without the fitted items' own effects, which a replay then takes from the prior."""
-        axes, draws = axes_of(self, data), self.flat_draws(posterior, data, most=most)
+        axes, draws = self.axes(data), self.flat_draws(posterior, data, most=most)
         return {name: x for name, x in draws.items() if not has_item_effects(axes[name])}
 
     def predict(self, posterior: Posterior, data: Any, new: Any) -> np.ndarray:
@@ -171,10 +166,23 @@ class Program(Model):
         blocks = replay(_weighed, self, new, draws, strangers, repeat=repeat)
         return _weighted_mean((unknowns * log_weights, values) for log_weights, values in blocks)
 
+    def axes(self, data: Any) -> dict[str, tuple[str | None, ...]]:
+        """The names of each site's axes, where they have any."""
+        return axes_of(self, data)
+
+    def tag_correlation(self, posterior: Posterior, data: Any) -> np.ndarray:
+        """The correlation between the true tags of a new item, as (tag, tag)."""
+        draws = self.flat_draws(posterior, data, most=SUMMARY_DRAWS // 5)
+        both = stack_blocks(replay(_second_moments, self, data, draws), count_draws(draws)).mean(
+            0, float
+        )
+        covariance = (both + both.T) / 2 - np.outer(both.diagonal(), both.diagonal())
+        return covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+
     def best_unit(self, data: Any) -> str:
         """What leave-one-out can leave out. An item's own effect would outlive the item."""
         sampled = {name for name, site in sites_of(self, data).items() if site.kind == "sample"}
-        axes = axes_of(self, data)
+        axes = self.axes(data)
         return "answer" if any(has_item_effects(axes[name]) for name in sampled) else "item"
 
     def log_likelihood(
@@ -185,7 +193,7 @@ class Program(Model):
         If answers were held out of `data`, `whole` is the data with them.
         """
         if unit == "item":
-            blocks = replay(_item_log_prob, self, data, draws, data.answered_items())
+            blocks = replay(_item_log_prob, self, data, draws, (whole or data).answered_items())
         else:
             blocks = replay(_vote_log_prob, self, data, draws, *(whole or data).votes())
         return stack_blocks(blocks, count_draws(draws))
@@ -223,6 +231,10 @@ def _item_log_prob(run: Callable, data: Any, key: Array, items: Array) -> Array:
 def _vote_log_prob(run: Callable, data: Any, key: Array, *votes: Array) -> Array:
     likelihood, value = likelihood_in(run(data))
     return likelihood.vote_log_prob(value, *votes)
+
+
+def _second_moments(run: Callable, data: Any, key: Array) -> Array:
+    return likelihood_in(run(data))[0].second_moments()
 
 
 def _outcomes(run: Callable, data: Any, key: Array) -> Array:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.likelihood import SITE
-from crowdppl.inference.programs import axes_of, flatten_chains
+from crowdppl.inference.programs import flatten_chains
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
@@ -51,7 +51,7 @@ def to_arviz(fit: "Fit", unit: str | None) -> xr.DataTree:
     draws, log_likelihood, step = pointwise(fit, unit)
     coordinates = {axis: _plain(names) for axis, names in data.coordinates().items()}
     sampling = {"chain": np.arange(len(log_likelihood)), "draw": np.arange(log_likelihood.shape[1])}
-    axes = axes_of(fit.program, data)
+    axes = fit.program.axes(data)
     posterior = xr.Dataset(
         {
             name: (("chain", "draw", *_dimensions(name, axes[name], x.shape[2:], coordinates)), x)
@@ -75,7 +75,7 @@ def to_arviz(fit: "Fit", unit: str | None) -> xr.DataTree:
                 {SITE: (("chain", "draw", unit), log_likelihood)}, {**sampling, unit: units}
             ),
             "sample_stats": xr.Dataset(stats, sampling),
-            "observed_data": xr.Dataset({SITE: ("answer", data.label)}),
+            "observed_data": xr.Dataset({SITE: (("answer", "tag")[: data.label.ndim], data.label)}),
             "constant_data": xr.Dataset(
                 {
                     "answer_item": ("answer", data.item),

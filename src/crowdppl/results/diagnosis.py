@@ -72,7 +72,7 @@ def _by_site(fit: "Fit", statistic: Callable[[np.ndarray], np.ndarray]) -> dict[
     draws = {**fit.posterior.draws, "the log density": fit.posterior.sample_stats["lp"]}
     result: dict[str, np.ndarray] = {}
     for name, values in draws.items():
-        if name in fit.model.exchangeable:
+        if fit.model.is_exchangeable(name):
             continue
         entries = values.reshape(*values.shape[:2], -1)
         for block in np.array_split(entries, -(-entries.size // BLOCK_ENTRIES), axis=2):
@@ -123,7 +123,7 @@ def convergence(fit: "Fit") -> Iterator[Finding]:
 
 
 def _identification(fit: "Fit") -> Iterator[Finding]:
-    data = fit.data
+    data = fit.data.single_labels()
     remedy = "Have three or more workers label the same items, or add gold labels."
     answered, n_gold = data.overlap(), int(np.sum(data.gold >= 0))
     if data.n_classes == 1:
@@ -182,7 +182,9 @@ def _orientation(fit: "Fit") -> Iterator[Finding]:
             "Use priors that favour workers who beat chance, or add gold labels.",
         )
     elif any(swapped) and (data.gold < 0).all():
-        above, below = workers_against_chance(data, posterior.probabilities)
+        above, below = workers_against_chance(
+            data.single_labels(), data.single_probabilities(posterior.probabilities)
+        )
         yield Finding(
             "swapped classes",
             f"The fit takes most answers to be wrong ({counted(above, 'worker')} beat chance and "
@@ -193,9 +195,12 @@ def _orientation(fit: "Fit") -> Iterator[Finding]:
 
 def _against_the_vote(fit: "Fit") -> Iterator[Finding]:
     """Count the labels that overrule the vote, and test the grounds: that workers really differ."""
-    data, probabilities = fit.data, fit.posterior.probabilities
+    data, probabilities = (
+        fit.data.single_labels(),
+        fit.data.single_probabilities(fit.posterior.probabilities),
+    )
     changed = data.overruled(probabilities)
-    text = f"Labels differ from the majority vote on {changed.sum():,} of {data.n_items:,} items."
+    text = f"Labels differ from the majority vote on {changed.sum():,} of {data.n_items:,} {fit.data.decisions}."
     if not changed.any():
         yield Finding("vote", text)
         return
@@ -215,7 +220,7 @@ def _against_the_vote(fit: "Fit") -> Iterator[Finding]:
 
 
 def against_gold(fit: "Fit") -> Iterator[Finding]:
-    if (fit.data.gold < 0).all() or fit.data.n_classes == 1:
+    if not fit.data.has_gold.any() or fit.outcomes.shape[1] == 1 or fit.data.gold.ndim > 1:
         return
     if fit.posterior.draws:  # five more runs of a sampler are for the user to ask for
         yield Finding("gold", "fit.gold_accuracy() cross-validates this fit on its gold labels.")

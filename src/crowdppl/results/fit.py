@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.annotations import Annotations
-from crowdppl.data.reading import read_like
+from crowdppl.data.answers import Answers
+from crowdppl.data.tag_reading import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
@@ -30,7 +30,7 @@ INTERVAL = (0.05, 0.95)
 class Fit:
     """What `cp.fit` returns."""
 
-    data: Annotations
+    data: Answers
     model: Model  # with whatever it estimates from the data filled in
     method: str
     posterior: Posterior
@@ -58,16 +58,16 @@ class Fit:
 
     @property
     def probabilities(self) -> pd.DataFrame:
-        """Items by classes."""
+        """Items by classes, or by tags."""
         return self.data.name_probabilities(self.posterior.probabilities)
 
     @property
-    def labels(self) -> pd.Series:
-        """Each item's likeliest class."""
+    def labels(self) -> pd.Series | pd.DataFrame:
+        """Each item's likeliest class; for tags, whether each is more likely present than not."""
         return self.data.decide(self.posterior.probabilities)
 
     @property
-    def ties(self) -> pd.Series:
+    def ties(self) -> pd.Series | pd.DataFrame:
         """Whether each item's label won only by being the first of equally likely classes."""
         return self.data.ties(self.posterior.probabilities)
 
@@ -76,7 +76,7 @@ class Fit:
         """Items by classes, for methods that yield scores in place of probabilities."""
         if self.posterior.scores is None:
             raise InputError(
-                f"{self.model.name} gives probabilities, not scores; kos and bwa give scores."
+                f"{self.model.name} gives probabilities, not scores; kos, bwa and tenc-val do."
             )
         return self.data.name_probabilities(self.posterior.scores)
 
@@ -111,7 +111,7 @@ class Fit:
     @property
     def program(self) -> Program:
         """The model, where it is generative."""
-        if not isinstance(self.model, Program):
+        if not (isinstance(self.model, Program) and self.model.is_generative):
             raise InputError(self.model.why_no_program())
         return self.model
 
@@ -136,9 +136,9 @@ class Fit:
             # A discrete posterior can put its mean outside its central interval.
             table["accuracy_low"] = np.minimum(low, table["accuracy"])
             table["accuracy_high"] = np.maximum(high, table["accuracy"])
-        return table.assign(**self.model.worker_columns(self.posterior, data)).set_axis(
-            data.workers
-        )
+        return table.assign(
+            **data.worker_columns(self.outcomes), **self.model.worker_columns(self.posterior, data)
+        ).set_axis(data.workers)
 
     @property
     def confusion(self) -> pd.DataFrame:
@@ -147,6 +147,22 @@ class Fit:
         classes, responses = self.data.confusion_axes()
         index = pd.MultiIndex.from_product([self.data.workers, classes])
         return pd.DataFrame(rows.reshape(len(index), -1), index, responses)
+
+    @property
+    def tag_correlation(self) -> pd.DataFrame:
+        """Tags by tags: how the model takes an item's true tags to go together."""
+        tags = self._axis("tag", "a fit of cp.read_tags")
+        return pd.DataFrame(self.program.tag_correlation(self.posterior, self.data), tags, tags)
+
+    def _axis(self, axis: str, owner: str) -> pd.Index:
+        if axis not in self.data.coordinates():
+            raise InputError(f"These data have no {axis}s; only {owner} has this.")
+        return self.data.coordinates()[axis]
+
+    def tuned_labels(self) -> pd.DataFrame:
+        """Tag sets cut at a threshold learned from the gold items, in place of 1/2."""
+        self._axis("tag", "a fit of cp.read_tags")
+        return validation.tuned_tags(self)
 
     def predict(self, new: Any) -> pd.DataFrame:
         """Probabilities of new items from their answers alone: data, a DataFrame or a path.

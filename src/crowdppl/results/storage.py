@@ -10,19 +10,20 @@ import h5netcdf
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.files import PathLike, replacing
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
-from crowdppl.models.catalogue import CATALOGUE, ModelLike, as_model
-from crowdppl.models.priors import from_plain, to_plain
+from crowdppl.models.catalogue import ModelLike, as_model, from_record, to_record
+from crowdppl.models.priors import to_plain
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "crowdppl_format"
-CONTAINERS = {container.task: container for container in (Annotations,)}
+CONTAINERS = {container.task: container for container in (Annotations, TagAnnotations)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,11 +69,10 @@ def write(fit: "Fit", path: PathLike) -> None:
 def _describe(fit: "Fit") -> dict[str, Any]:
     if isinstance(fit.model, Unavailable):
         return dict(fit.model.record)
-    in_zoo = CATALOGUE.get(fit.model.name) is type(fit.model)
     return {
         "model": fit.model.name,
-        "requested": fit.requested.settings if in_zoo else None,
-        "adapted": fit.model.settings if in_zoo else None,
+        "requested": to_record(fit.requested),
+        "adapted": to_record(fit.model),
     }
 
 
@@ -144,11 +144,7 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
 def _models(record: Mapping[str, Any], given: ModelLike | None, data: Any) -> tuple[Model, Model]:
     """The model as it was requested, and as it adapted itself to the data."""
     if record["requested"] is not None and record["adapted"] is not None:
-        requested, adapted = (
-            CATALOGUE[record["model"]](**{k: from_plain(x) for k, x in json.loads(text).items()})
-            for text in (record["requested"], record["adapted"])
-        )
-        return requested, adapted
+        return from_record(record["requested"]), from_record(record["adapted"])
     if given is None:
         absent = Unavailable({name: record[name] for name in ("model", "requested", "adapted")})
         return absent, absent

@@ -1,4 +1,4 @@
-"""What gold labels say of a fit: its accuracy, and label sets with a stated coverage."""
+"""What gold labels say of a fit: its accuracy, label sets, and where to cut tag scores."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from crowdppl.data.annotations import credit
+from crowdppl.data.annotations import Annotations, credit
 from crowdppl.errors import InputError
 from crowdppl.inference.gold import weigh_gold
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
     """The gold labels and their weights."""
+    if not isinstance(fit.data, Annotations):
+        raise InputError("This is for single labels. For tags, see tuned_labels and cp.compare.")
     weights, objection = weigh_gold(fit.data)
     if objection:
         raise InputError(
@@ -27,7 +29,7 @@ def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
 
 def gold_accuracy(fit: "Fit") -> pd.DataFrame:
     truth, weights = _fair_sample(fit)
-    vote = fit.data.hold_out(gold=True).vote_shares()[fit.data.gold >= 0]
+    vote = fit.data.hold_out(gold=True).vote_shares()[fit.data.has_gold]
     rows = {}
     for name, probabilities in {fit.model.name: fit.out_of_fold, "majority-vote": vote}.items():
         right, total = weights @ credit(probabilities, truth), weights.sum()
@@ -53,3 +55,38 @@ def label_sets(fit: "Fit", coverage: float) -> pd.DataFrame:
     known = fit.data.gold >= 0
     sets[known] = probabilities[known] == 1
     return fit.data.name_probabilities(sets)
+
+
+def tuned_tags(fit: "Fit") -> pd.DataFrame:
+    """Cut where the gold items have the fewest wrong tags (after Zhang and Zhou 2014).
+
+    With five fully known items a tag, each item's cut is a ridge regression on its own scores.
+    """
+    data, probabilities = fit.data, fit.posterior.probabilities
+    if not data.has_gold.any():
+        raise InputError(
+            "A learned threshold needs gold tags. Pass gold= to cp.read_tags (--gold)."
+        )
+    gold, scores = data.gold[data.has_gold], fit.out_of_fold
+    cut = overall = _best_cut(scores[gold >= 0], gold[gold >= 0], near=0.5)
+    whole = (gold >= 0).all(axis=1)
+    if whole.sum() >= 5 * gold.shape[1]:
+        from sklearn.linear_model import Ridge
+
+        cuts = [
+            _best_cut(*item, near=overall) for item in zip(scores[whole], gold[whole], strict=True)
+        ]
+        cut = Ridge().fit(scores[whole], cuts).predict(probabilities)[:, None]
+    return data.name_probabilities(np.where(data.gold < 0, probabilities > cut, data.gold == 1))
+
+
+def _best_cut(scores: np.ndarray, truth: np.ndarray, near: float) -> float:
+    """Of the cuts with the fewest errors, the one closest to `near`."""
+    values, level = np.unique(scores, return_inverse=True)
+    cuts = np.concatenate(
+        [[near, values[0] - 1e-3], (values[1:] + values[:-1]) / 2, [values[-1] + 1e-3]]
+    )
+    # Passing a score makes its present tags misses, and mends its absent ones.
+    errors = np.concatenate([[0], np.bincount(level, 2 * truth - 1).cumsum()])
+    errors = np.concatenate([[errors[np.searchsorted(values, near, "right")]], errors])
+    return float(cuts[np.lexsort((abs(cuts - near), errors))[0]])

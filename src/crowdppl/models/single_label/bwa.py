@@ -35,7 +35,7 @@ def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
     errors = sums[:, k:].sum(-1) - 2 * jnp.einsum("wkk->wk", sums[:, :k]) + problem.answers
     evidence = problem.prior_answers + problem.answers.sum(1, keepdims=True)
     precision = evidence / (problem.prior_error + errors.clip(0))
-    mean = crowd.has_data @ scores / crowd.has_data.sum()
+    mean = crowd.has_data @ scores / crowd.has_data.sum().clip(1)
     objective = (crowd.is_worker @ (evidence * jnp.log(precision))).sum()
     objective -= (crowd.has_data @ (scores - mean) ** 2).sum()
     new = weighted_average(crowd, precision, mean)
@@ -75,7 +75,7 @@ class BWA(Model):
         data = data.without_abstentions()
         k, shares = data.n_classes, data.vote_shares()
         crowd = kernels.lay_out(data, 2 * k)
-        disagreement = data.support()["item"] @ (shares * (1 - shares)) / data.weight.sum()
+        disagreement = data.support()["item"] @ (shares * (1 - shares)) / (data.weight.sum() + 1e-9)
         prior_error = np.maximum(4 * (1 - 1 / k) * self.prior_answers * disagreement, 1e-3)
         answers = pad(data.worker_counts(), len(crowd.is_worker))
         start = pad(shares if run.beliefs is None else run.beliefs, len(crowd.gold))

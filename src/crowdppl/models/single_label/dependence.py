@@ -173,7 +173,7 @@ def error_correlation(data: Annotations, beliefs: np.ndarray, groups: np.ndarray
         together += belief @ np.bincount(item, residual, data.n_items) ** 2
     n_own = np.sum(np.bincount(cell, data.weight) ** 2)
     n_pairs = np.sum(data.support()["item"] ** 2) - n_own + 100  # a few pairs prove nothing
-    return max(0.0, float((together - own) / n_pairs / (own / n_own + 1e-9)))
+    return max(0.0, float((together - own) / n_pairs / (own / (n_own + 1e-9) + 1e-9)))
 
 
 def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray) -> list[str]:

@@ -140,7 +140,7 @@ def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
     tables = Tables(jnp.log(prevalence.ravel()), jnp.log(confusion))
     beliefs, likelihood = conjugate.update_beliefs(crowd, tables, readout(k, n_states))
     moved = sum(jnp.split(beliefs - state.beliefs, kinds, axis=1))
-    change = (jnp.abs(moved) * crowd.has_data[:, None]).sum() / crowd.has_data.sum()
+    change = (jnp.abs(moved) * crowd.has_data[:, None]).sum() / crowd.has_data.sum().clip(1)
     return State(beliefs, honest, tables, counts), Progress(change, likelihood)
 
 

@@ -37,7 +37,7 @@ class SpammerHammer(ConjugateProgram):
 
     name = "spammer-hammer"
     citation = "Karger, Oh and Shah (2011); Liu, Peng and Ihler (2012)"
-    methods = ("mean-field", "bp", "em", "gibbs", "nuts")
+    methods = ("bp", "mean-field", "em", "gibbs", "nuts")
 
     levels: Sequence[float] | None = None
     kind: Prior = None
@@ -50,6 +50,11 @@ class SpammerHammer(ConjugateProgram):
             kind = sample("kind", dist.Categorical(np.ones(len(levels)) / len(levels)))
         ability = jnp.asarray(levels)[kind]
         observe(data, prevalence, coin_table(ability, (1 - ability) / (k - 1), k))
+
+    def best_method(self, data: Annotations) -> str:
+        """Mean field can settle on everyone guessing, but only it takes abstentions."""
+        method = super().best_method(data)
+        return "mean-field" if method == "bp" and data.n_responses > data.n_classes else method
 
     def abilities(self, data: Annotations) -> np.ndarray:
         levels = np.array(

@@ -1,0 +1,297 @@
+"""What single labels and tags have in common: workers' answers about items."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.names import MISSING, lookup
+
+TIE_TOLERANCE = 1e-5
+COVARIATE_GROUPS = ("covariates", "worker_covariates", "item_covariates")
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """The names along each axis. Equal by value, so compiled code serves a file read twice."""
+
+    items: pd.Index
+    workers: pd.Index
+    classes: pd.Index  # or tags
+    abstentions: pd.Index = field(default_factory=lambda: pd.Index([]))
+    ordered: bool = False  # whether the order of the classes was given, not merely sorted
+    levels: Mapping[str, list[str]] = field(default_factory=dict)  # of covariates that are words
+    partial: bool = False  # whether some answers skip tags
+    ticks_only: bool = False  # whether the tags are merely those that someone ticked
+
+    @property
+    def indexes(self) -> dict[str, pd.Index]:
+        return {axis: names for axis, names in vars(self).items() if isinstance(names, pd.Index)}
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self.indexes}
+
+    def same_names(self, other: "Axes") -> bool:
+        return all(names.equals(other.indexes[axis]) for axis, names in self.indexes.items())
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(len, self.indexes.values())))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Axes) and self.facts == other.facts and self.same_names(other)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answers(ABC):
+    """Long integer arrays beside the user's names: the `data` that a NumPyro program receives.
+
+    Answers are sorted by item and worker, whatever the order of the rows they came from. The
+    abstract methods are all that a `Fit` needs to know about a kind of data.
+    """
+
+    task: ClassVar[str]
+    decisions: ClassVar[str] = "items"  # what gets one label each
+    ANSWER_ARRAYS: ClassVar[tuple[str, ...]] = ("item", "worker", "label", "weight")
+
+    axes: Axes
+    item: np.ndarray  # (answer,) positions in `items`
+    worker: np.ndarray  # (answer,) positions in `workers`
+    label: np.ndarray  # (answer, ...) what the worker said
+    weight: np.ndarray  # (answer,) 1, a share of a repeated vote, or 0 if held out
+    gold: np.ndarray  # (item, ...) the truth, or -1 where it is unknown
+    covariates: Mapping[str, np.ndarray] = field(default_factory=dict)  # each (answer,)
+    worker_covariates: Mapping[str, np.ndarray] = field(default_factory=dict)  # each (worker,)
+    item_covariates: Mapping[str, np.ndarray] = field(default_factory=dict)  # each (item,)
+    repeats: str = "share"
+    notes: tuple[str, ...] = ()  # what the reader dropped or merged
+
+    @abstractmethod
+    def size(self) -> str:
+        """The size of the data, in words."""
+
+    @abstractmethod
+    def coordinates(self) -> dict[str, pd.Index]:
+        """The names along each axis that a site can have."""
+
+    @abstractmethod
+    def vote_shares(self) -> np.ndarray:
+        """Probabilities by the plain vote, and by gold where it is known."""
+
+    @abstractmethod
+    def clamp(self, probabilities: np.ndarray) -> np.ndarray:
+        """Make gold certain."""
+
+    @abstractmethod
+    def name_probabilities(self, probabilities: np.ndarray) -> pd.DataFrame:
+        """Label an array by item with the user's names."""
+
+    @abstractmethod
+    def decide(self, probabilities: np.ndarray) -> Any:
+        """The labels that the probabilities favour."""
+
+    @abstractmethod
+    def ties(self, probabilities: np.ndarray) -> Any:
+        """Which of those labels have an equal."""
+
+    @abstractmethod
+    def describe(self, probabilities: np.ndarray) -> str:
+        """One line on a result."""
+
+    @abstractmethod
+    def result_table(self, probabilities: np.ndarray, labels: Any) -> pd.DataFrame:
+        """What the command writes."""
+
+    @abstractmethod
+    def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
+        """The rows and the columns of a worker's table."""
+
+    @abstractmethod
+    def single_labels(self) -> Any:
+        """The same answers as `Annotations`, for analyses that need no more."""
+
+    @abstractmethod
+    def single_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
+        """Probabilities as (item, class) of `single_labels`."""
+
+    @abstractmethod
+    def align(self, new: Self) -> Self:
+        """Recode new answers to these names. Unseen workers are added at the end."""
+
+    @abstractmethod
+    def limited_to(self, fitted: Self) -> Self:
+        """Only the answers that a fit of `fitted` can read."""
+
+    @abstractmethod
+    def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
+        """Another fit's probabilities for these items. What it lacks gets the vote."""
+
+    def worker_columns(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        """What this kind of data adds to `Fit.workers`, from (worker, class, response) chances."""
+        return {}
+
+    @property
+    def has_gold(self) -> np.ndarray:
+        """Mark the items with any gold."""
+        return (self.gold != MISSING).reshape(self.n_items, -1).any(axis=1)
+
+    @property
+    def items(self) -> pd.Index:
+        return self.axes.items.rename("item")
+
+    @property
+    def workers(self) -> pd.Index:
+        return self.axes.workers.rename("worker")
+
+    @property
+    def levels(self) -> Mapping[str, list[str]]:
+        """The words behind the codes of each covariate that is not a number."""
+        return self.axes.levels
+
+    @property
+    def n_answers(self) -> int:
+        return len(self.item)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.axes.items)
+
+    @property
+    def n_workers(self) -> int:
+        return len(self.axes.workers)
+
+    def without_labels(self) -> Self:
+        """The same design with the labels unknown, so that `Predictive` draws them."""
+        return replace(self, label=None)  # type: ignore[arg-type]
+
+    def hold_out(self, answers: np.ndarray | bool = False, gold: np.ndarray | bool = False) -> Self:
+        """Hide the masked answers and gold labels. Every array keeps its shape."""
+        return replace(
+            self,
+            weight=np.where(answers, 0, self.weight),
+            gold=np.where(gold, MISSING, self.gold.T).T,
+        )
+
+    def take(self, answers: np.ndarray) -> Self:
+        """Keep the chosen answers, and every item and worker."""
+        arrays = {name: getattr(self, name)[answers] for name in self.ANSWER_ARRAYS}
+        covariates = {name: values[answers] for name, values in self.covariates.items()}
+        return replace(self, **arrays, covariates=covariates)
+
+    def enlarged(self) -> tuple[Self, dict[int, str]]:
+        """Meaningless data with longer axes, and which axis grew by how much.
+
+        Running a program on it shows which axes of its sites are workers, items and answers.
+        """
+        workers = np.arange(self.n_workers + 11) % self.n_workers
+        items = np.arange(self.n_items + 13) % self.n_items
+        larger = replace(
+            self.take(np.arange(self.n_answers + 17) % self.n_answers),
+            axes=replace(self.axes, items=self.items[items], workers=self.workers[workers]),
+            gold=self.gold[items],
+            worker_covariates={name: x[workers] for name, x in self.worker_covariates.items()},
+            item_covariates={name: x[items] for name, x in self.item_covariates.items()},
+        )
+        return larger, {11: "worker", 13: "item", 17: "answer"}
+
+    def support(self) -> dict[str, np.ndarray]:
+        """The weight of the answers behind each worker, item and answer, and behind them all."""
+        return {
+            "worker": np.bincount(self.worker, self.weight, self.n_workers),
+            "item": np.bincount(self.item, self.weight, self.n_items),
+            "answer": np.asarray(self.weight),
+            "all": np.sum(self.weight),
+        }
+
+    def same_answers(self, other: "Answers") -> bool:
+        """Whether both hold the same answers and gold labels under the same names."""
+        arrays = (*self.ANSWER_ARRAYS, "gold")
+        return (
+            self.task == other.task
+            and self.axes.same_names(other.axes)
+            and all(np.array_equal(getattr(self, name), getattr(other, name)) for name in arrays)
+        )
+
+    def votes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each answer's weight and vote, and each vote's item. Repeats may share one vote."""
+        first = first_of_pair(self.item, self.worker) | (self.repeats != "share")
+        return self.weight, np.cumsum(first) - 1, self.item[first]
+
+    def answered_items(self) -> np.ndarray:
+        """Positions of the items that have answers."""
+        return np.flatnonzero(self.support()["item"])
+
+    def overlap(self) -> np.ndarray:
+        """How many different workers answered each item."""
+        return np.bincount(self.item, first_of_pair(self.item, self.worker), self.n_items)
+
+    def with_stand_ins(self, fitted: "Answers") -> tuple[Self, np.ndarray]:
+        """Aligned data on the fitted worker axis, and each answer's number among unseen workers.
+
+        That number is 0 for a fitted worker. The caller picks who stands in for the others.
+        """
+        answers = np.arange(self.n_answers)
+        data = replace(self, axes=replace(self.axes, workers=fitted.axes.workers))
+        if self.n_answers == fitted.n_workers:  # `observe` tells the two axes apart by length
+            answers = np.concatenate([answers, answers[-1:]])
+            data = data.take(answers).hold_out(np.arange(len(answers)) == self.n_answers)
+        return data, np.maximum(data.worker - fitted.n_workers + 1, 0)
+
+    def to_record(self) -> tuple[dict[str, Any], str]:
+        """Arrays and one JSON text, from which `from_record` rebuilds the data."""
+        arrays = {
+            name: getattr(self, name) for name in (*self.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS)
+        }
+        names = {
+            axis: {"dtype": str(index.dtype), "values": index.tolist()}
+            for axis, index in self.axes.indexes.items()
+        }
+        record = {
+            "names": names,
+            "facts": self.axes.facts,
+            "repeats": self.repeats,
+            "notes": self.notes,
+        }
+        return arrays, json.dumps(record, default=str)
+
+    @classmethod
+    def from_record(cls, arrays: Mapping[str, Any], text: str) -> Self:
+        record = json.loads(text)
+        names = {
+            axis: pd.Index(
+                [tuple(name) if isinstance(name, list) else name for name in index["values"]],
+                dtype=index["dtype"],
+                tupleize_cols=False,
+            )
+            for axis, index in record["names"].items()
+        }
+        return cls(
+            Axes(**names, **record["facts"]),
+            **arrays,
+            repeats=record["repeats"],
+            notes=tuple(record["notes"]),
+        )
+
+    def in_order(self) -> Self:
+        """Sort the answers, down to repeats that differ only in a covariate."""
+        said = self.label.reshape(self.n_answers, -1).T
+        return self.take(np.lexsort((*self.covariates.values(), *said, self.worker, self.item)))
+
+    def _align_workers(self, new: Self) -> tuple[np.ndarray, Axes]:
+        """Each new answer's worker among these, and axes with the new items and unseen workers."""
+        worker = lookup(self.workers, new.workers)
+        unseen = worker == MISSING
+        worker[unseen] = self.n_workers + np.arange(unseen.sum())
+        workers = self.workers.append(new.workers[unseen]) if unseen.any() else self.workers
+        return worker[new.worker].astype(np.int32), replace(
+            self.axes, items=new.items, workers=workers
+        )
+
+
+def first_of_pair(item: np.ndarray, worker: np.ndarray) -> np.ndarray:
+    """Mark the first of each run of sorted answers by one worker on one item."""
+    return (np.diff(item, prepend=-1) != 0) | (np.diff(worker, prepend=-1) != 0)

@@ -1,0 +1,183 @@
+"""Tag sets from a crowd."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import TIE_TOLERANCE, Answers, Axes
+from crowdppl.data.names import MISSING, lookup
+from crowdppl.errors import InputError, counted, examples
+
+STATES = pd.Index([False, True])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TagAnnotations(Answers):
+    """Who ticked which tags on which item. Build one with `cp.read_tags`.
+
+    An answer is all that one worker said of one item. `label` is 1 for a tick, as (answer, tag);
+    `gold` is (item, tag).
+    """
+
+    task = "multi-label"
+    decisions = "item-tag pairs"
+    ANSWER_ARRAYS = (*Answers.ANSWER_ARRAYS, "asked")
+
+    # (answer, tag) 1, a share where the question was repeated, or 0 where it was not asked
+    asked: np.ndarray = field(kw_only=True)
+
+    @property
+    def tags(self) -> pd.Index:
+        return self.axes.classes.rename("tag")
+
+    @property
+    def n_tags(self) -> int:
+        return len(self.axes.classes)
+
+    @property
+    def cell_weight(self) -> np.ndarray:
+        """How much each (answer, tag) counts."""
+        return self.weight[:, None] * self.asked
+
+    def __repr__(self) -> str:
+        gold = f", gold on {counted(self.has_gold.sum(), 'item')}" if self.has_gold.any() else ""
+        head = f"TagAnnotations: {self.size()}{gold}\n  tags: {examples(self.tags, 8)}"
+        return "\n  ".join([head, *self.notes])
+
+    def size(self) -> str:
+        sizes = (self.n_answers, self.n_items, self.n_workers, self.n_tags)
+        return ", ".join(map(counted, sizes, ("answer", "item", "worker", "tag")))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each tag that a worker was asked of an item: `item, worker, tag, value`."""
+        answer, tag = np.nonzero(self.asked)
+        return pd.DataFrame(
+            {
+                "item": self.items[self.item[answer]],
+                "worker": self.workers[self.worker[answer]],
+                "tag": self.tags[tag],
+                "value": self.label[answer, tag].astype(int),
+            }
+        )
+
+    def coordinates(self) -> dict[str, pd.Index]:
+        states = pd.Index(["absent", "present"])
+        binary = dict.fromkeys(("class", "true_class", "response"), states)
+        return {"item": self.items, "worker": self.workers, "tag": self.tags, **binary}
+
+    def by_item(self, values: np.ndarray) -> np.ndarray:
+        """Add up (answer, tag) values within each item, by the weight of each cell."""
+        cells = self.item, np.arange(self.n_answers)
+        return sparse.csr_array((self.weight, cells), (self.n_items, self.n_answers)) @ (
+            self.asked * values
+        )
+
+    def vote_shares(self) -> np.ndarray:
+        ticks, votes = self.by_item(self.label), self.by_item(np.ones(1, np.float32))
+        return self.clamp(np.divide(ticks, votes, out=np.full(votes.shape, 0.5), where=votes > 0))
+
+    def clamp(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.where(self.gold == MISSING, np.clip(probabilities, 0, 1), self.gold).astype(float)
+
+    def name_probabilities(self, probabilities: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(probabilities, index=self.items, columns=self.tags)
+
+    def decide(self, probabilities: np.ndarray) -> pd.DataFrame:
+        """The tags that are more likely present than not."""
+        return self.name_probabilities(probabilities > 0.5 + TIE_TOLERANCE)
+
+    def ties(self, probabilities: np.ndarray) -> pd.DataFrame:
+        return self.name_probabilities(np.abs(probabilities - 0.5) <= TIE_TOLERANCE)
+
+    def describe(self, probabilities: np.ndarray) -> str:
+        chosen, ties = self.decide(probabilities).to_numpy(), self.ties(probabilities).to_numpy()
+        return f"{chosen.sum() / self.n_items:.2f} tags an item, {counted(ties.sum(), 'tie')}"
+
+    def result_table(self, probabilities: np.ndarray, labels: pd.DataFrame) -> pd.DataFrame:
+        """`item`, `tags` joined by "|", and one `p_<tag>` column a tag."""
+        names = self.tags.map(str).to_numpy(object)
+        table = self.name_probabilities(probabilities).add_prefix("p_")
+        table.insert(0, "tags", ["|".join(names[row]) for row in labels.to_numpy()])
+        return table.reset_index()
+
+    def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
+        return STATES.rename("applies"), STATES.rename("ticked")
+
+    def worker_columns(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        """With rare tags, accuracy mostly counts boxes rightly left empty."""
+        specificity, sensitivity = np.einsum("wzz->zw", outcomes) / (
+            outcomes.sum(axis=2).T + 1e-300
+        )
+        return {"sensitivity": sensitivity, "specificity": specificity}
+
+    def one_tag(self, tag: int) -> Annotations:
+        """One tag as a choice between two classes. Every tag's data have the same shapes."""
+        return Annotations(
+            Axes(self.axes.items, self.axes.workers, STATES),
+            self.item,
+            self.worker,
+            self.label[:, tag].astype(np.int32),
+            (self.weight * self.asked[:, tag]).astype(np.float32),
+            self.gold[:, tag].astype(np.int32),
+            repeats=self.repeats,
+        )
+
+    def single_labels(self) -> Annotations:
+        """Each tag of each item as an item of its own."""
+        return self._cells
+
+    @cached_property
+    def _cells(self) -> Annotations:
+        answer, tag = np.nonzero(self.asked)
+        cell = self.item[answer] * np.int32(self.n_tags) + tag.astype(np.int32)
+        order = np.argsort(cell, kind="stable")
+        answer, tag = answer[order], tag[order]
+        return Annotations(
+            Axes(pd.RangeIndex(self.gold.size), self.workers, STATES),
+            cell[order],
+            self.worker[answer],
+            self.label[answer, tag].astype(np.int32),
+            self.cell_weight[answer, tag].astype(np.float32),
+            self.gold.ravel().astype(np.int32),
+            repeats=self.repeats,
+        )
+
+    def single_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.stack([1 - probabilities.ravel(), probabilities.ravel()], axis=1)
+
+    def align(self, new: Self) -> Self:
+        unknown = lookup(self.tags, new.tags, any_case=True) == MISSING
+        if (unknown & new.label.any(axis=0)).any():
+            raise InputError(
+                f"The fit has not seen the tag {examples(new.tags[unknown])}; it knows "
+                f"{examples(self.tags, 10)}. Refit with these answers included."
+            )
+        worker, axes = self._align_workers(new)
+        column = lookup(new.tags, self.tags, any_case=True)
+        # A file that lists only ticks cannot show the tags that nobody ticked.
+        asked = np.where(
+            column == MISSING, new.axes.ticks_only * new.asked[:, :1], new.asked[:, column]
+        )
+        return replace(
+            new,
+            axes=replace(axes, partial=not asked.all()),
+            worker=worker,
+            label=np.where(column == MISSING, 0, new.label[:, column]).astype(np.int8),
+            asked=asked.astype(np.float32),
+            gold=np.where(column == MISSING, MISSING, new.gold[:, column]).astype(np.int8),
+        ).in_order()
+
+    def limited_to(self, fitted: Self) -> Self:
+        known = lookup(fitted.tags, self.tags, any_case=True) != MISSING
+        return replace(self, label=self.label * known).hold_out(gold=True)
+
+    def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
+        column = lookup(probabilities.columns, self.tags, any_case=True)
+        return self.clamp(
+            np.where(column == MISSING, self.vote_shares(), probabilities.to_numpy()[:, column])
+        )

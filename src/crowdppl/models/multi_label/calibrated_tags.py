@@ -1,0 +1,162 @@
+"""The default model of tag sets."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import plate, sample
+from scipy.special import expit, logit
+
+from crowdppl.data.tags import TagAnnotations
+from crowdppl.inference.conjugate import Statistics
+from crowdppl.inference.expected_counts import Factors
+from crowdppl.inference.factors import Dirichlet
+from crowdppl.inference.kernels import pad
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.programs import Values
+from crowdppl.inference.tag_likelihoods import observe_tags
+from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
+from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
+from crowdppl.models.single_label.calibrated import MISFIT
+from crowdppl.models.single_label.dependence import error_correlation
+
+CLUSTERS = 8
+WORKER_PRIOR = 8.0  # judgements' worth of pull towards the crowd's sensitivity and specificity
+CLUSTER_PRIOR = 10.0  # items' worth of pull towards each tag's overall rate
+# Real crowds' errors correlate by about this much, which little data cannot refute.
+USUAL_CORRELATION, USUAL_PAIRS = 0.05, 5000.0
+CORRELATION_CELLS = 10**6  # enough to measure it
+
+
+class Calibration(NamedTuple):
+    """The final pass at full strength, fitted by `benchmarks/tags.py`."""
+
+    forgiveness: float = 0.3  # the share of an empty box's evidence that is dropped
+    lean: float = 0.4  # log odds towards presence: a subtle tag is missed by everyone
+    tail: float = 1.5  # log odds past about this grow only logarithmically
+    hedge: float = 0.7  # the weight of the skill-weighted vote
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibratedTags(ConjugateTagProgram):
+    """`TagMixture` with workers and clusters pooled, softened by how much workers err together.
+
+        crowd_confusion[z] ~ Dirichlet(4 on z, 1.01 otherwise)
+        confusion[j, z]    ~ Dirichlet, worth 8 judgements, around crowd_confusion[z]
+        overall_rate[l]    ~ Beta(1, 1)
+        tag_rate[r, l]     ~ Beta, worth 10 items, around overall_rate[l], in each of 8 clusters
+
+    Mean field adds a final pass (see docs/tags.md). NUTS and SVI give the program's own posterior.
+    """
+
+    name = "calibrated-tags"
+    citation = "crowdppl"
+    methods = ("mean-field", "nuts", "svi")
+    exchangeable = TagMixture.exchangeable
+
+    likelihood = staticmethod(TagMixture.likelihood)
+
+    def program(self, data: TagAnnotations) -> None:
+        share = sample("cluster_share", dist.Dirichlet(np.ones(CLUSTERS)))
+        with plate("true_class", 2):
+            crowd = sample("crowd_confusion", dist.Dirichlet(TICK_PRIOR))
+        with plate("tag", data.n_tags):
+            overall = sample("overall_rate", dist.Beta(1.0, 1.0))
+            with plate("cluster", CLUSTERS, dim=-2):
+                rate = sample(
+                    "tag_rate", dist.Beta(CLUSTER_PRIOR * overall, CLUSTER_PRIOR * (1 - overall))
+                )
+        observe_tags(data, rate, sample_confusion(data, WORKER_PRIOR * crowd), share)
+
+    def priors(self, data: TagAnnotations) -> tuple[Factors, dict[str, np.ndarray]]:
+        """Only their shapes matter, since `pool` estimates them."""
+        return {
+            "cluster_share": Dirichlet(np.ones(CLUSTERS)),
+            "tag_rate": Dirichlet(np.ones((CLUSTERS, data.n_tags, 2)), scalar=True),
+            "confusion": Dirichlet(np.ones((data.n_workers, 2, 2))),
+        }, {}
+
+    @staticmethod
+    def pool(priors: Factors, counts: Statistics) -> Factors:
+        crowd = counts["confusion"].sum(axis=0) + TICK_PRIOR
+        by_tag = counts["tag_rate"].sum(axis=0)
+        everywhere = by_tag.sum(axis=0) + 1
+        overall = by_tag + 2 * everywhere / everywhere.sum()
+        return {
+            **priors,
+            "tag_rate": Dirichlet(
+                CLUSTER_PRIOR * overall / overall.sum(-1, keepdims=True), scalar=True
+            ),
+            "confusion": Dirichlet(WORKER_PRIOR * crowd / crowd.sum(-1, keepdims=True)),
+        }
+
+    def first_statistics(self, data: TagAnnotations, beliefs: np.ndarray) -> dict[str, np.ndarray]:
+        return TagMixture(CLUSTERS).first_statistics(data, beliefs)
+
+    def starts(self, data: TagAnnotations, run: Run, chains: int) -> list[Values]:
+        sites = super().starts(data, run, 1)[0]
+        means = {
+            "crowd_confusion": sites["confusion"].mean(axis=0),
+            "overall_rate": sites["tag_rate"].mean(axis=0),
+        }
+        return [{**means, **sites}] * chains
+
+    def fit_mean_field(  # type: ignore[override]
+        self, data: TagAnnotations, run: Run, *, max_iter: int = 500, tol: float = 3e-3
+    ) -> Posterior:
+        posterior = super().fit_mean_field(data, run, max_iter=max_iter, tol=tol, first_order=True)
+        extras = {
+            **posterior.extras,
+            "error_correlation": np.array(_error_correlation(data, posterior.probabilities)),
+        }
+        posterior = replace(posterior, extras=extras)
+        return replace(posterior, probabilities=self.predict(posterior, data, data))
+
+    def predict(
+        self,
+        posterior: Posterior,
+        data: TagAnnotations,
+        new: TagAnnotations,
+        constants: Calibration | None = None,
+    ) -> np.ndarray:
+        if not posterior.extras:
+            return super().predict(posterior, data, new)
+        forgiveness, lean, tail, hedge = constants or Calibration()
+        rho = float(posterior.extras["error_correlation"])
+        strength = rho / (rho + MISFIT) + 1e-6
+        kept = np.where(new.label, 1, 1 - forgiveness * strength).astype(np.float32)
+        plain = super().predict(posterior, data, replace(new, asked=new.asked * kept))
+        log_odds = logit(plain.clip(1e-6, 1 - 1e-6)) + lean * strength
+        softened = expit(tail / strength * np.arcsinh(log_odds * strength / tail))
+
+        skill = (np.einsum("wzz->w", posterior.estimates["confusion"]) - 1).clip(0)  # Youden's J
+        skill = pad(skill, new.n_workers, skill.mean())[new.worker, None]
+        vote = (new.by_item(skill * new.label) + softened) / (new.by_item(skill) + 1)
+        return softened + hedge * strength * (vote - softened)
+
+    def findings(self, posterior: Posterior, data: TagAnnotations) -> list[str]:
+        if not posterior.extras:
+            return ["This is the program's own posterior; only mean-field calibrates it."]
+        rho = float(posterior.extras["error_correlation"])
+        return [
+            f"Errors on one tag of one item correlate by {rho:.3f}, so probabilities are softened at {rho / (rho + MISFIT):.0%} of full strength."
+        ]
+
+
+def _error_correlation(data: TagAnnotations, beliefs: np.ndarray) -> float:
+    step = -(-data.asked.size // CORRELATION_CELLS)
+    chosen = data.take(data.item % step == 0)
+    chosen = replace(
+        chosen,
+        axes=replace(data.axes, items=data.items[::step]),
+        item=chosen.item // step,
+        gold=data.gold[::step],
+    )
+    cells = chosen.single_labels()
+    votes = cells.support()["item"]
+    pairs = max(votes @ (votes - 1), 0)
+    measured = pairs and error_correlation(
+        cells, data.single_probabilities(beliefs[::step]), np.arange(data.n_workers)
+    )
+    return (pairs * measured + USUAL_PAIRS * USUAL_CORRELATION) / (pairs + USUAL_PAIRS)
