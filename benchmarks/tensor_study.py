@@ -151,7 +151,7 @@ def report(results, folder):
         "mlnb",
     ]
     for ax, ((kind, protocol), runs) in zip(
-        axes.flat, results.groupby(["kind", "protocol"]), strict=True
+        axes.flat, results.groupby(["kind", "protocol"]), strict=False
     ):
         curves = runs.pivot_table("average_precision", "fraction", "method")[shown]
         curves.plot(

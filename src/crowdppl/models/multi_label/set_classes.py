@@ -130,14 +130,8 @@ def _occurring(data: TagAnnotations) -> np.ndarray:
 
 
 def best_matching(gain: np.ndarray) -> list[list[int]]:
-    """Disjoint pairs with the largest total gain, as an integer program."""
-    from scipy import optimize, sparse
+    """As many disjoint pairs as there can be, with the largest total gain."""
+    import networkx
 
-    pairs = np.column_stack(np.triu_indices(len(gain), k=1))
-    if not len(pairs):
-        return []
-    uses = sparse.csr_array((np.ones(pairs.size), (pairs.ravel(), np.arange(len(pairs)).repeat(2))))
-    worth = 1 + gain[*pairs.T] / (gain.max() + 1e-12)  # the 1 leaves no two tags unpaired
-    limits = optimize.LinearConstraint(uses, ub=1)
-    chosen = optimize.milp(-worth, integrality=1, constraints=limits, options={"mip_rel_gap": 0}).x
-    return pairs[chosen > 0.5].tolist()
+    graph = networkx.from_numpy_array(np.triu(1 + gain, k=1))
+    return sorted(map(sorted, networkx.max_weight_matching(graph, maxcardinality=True)))
