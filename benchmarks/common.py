@@ -73,7 +73,7 @@ def tag_set(folder):
 
 
 def tag_crowd(items, tags, workers, answers_per_item, tags_per_item=1.5, seed=0):
-    """Decent workers on items whose tags come in a few usual sets. Returns the data and the truth."""
+    """Decent workers on items whose tags come in a few usual sets, as (data, truth)."""
     import crowdppl as cp
 
     rng = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""Each engine on the default device beside the CPU: seconds when warm, and the largest difference."""
+"""Each engine on the default device beside the CPU: warm seconds, and the largest difference."""
 
 import jax
 import numpy as np
@@ -34,7 +34,5 @@ if __name__ == "__main__":
         with jax.default_device(jax.devices("cpu")[0]):
             expected, on_cpu = timed(job, repeats=2)
         result, on_device = timed(job, repeats=2)
-        print(
-            f"{name:40} CPU {on_cpu:6.2f} s   device {on_device:6.2f} s   {np.abs(result - expected).max():.0e}",
-            flush=True,
-        )
+        gap = np.abs(result - expected).max()
+        print(f"{name:40} CPU {on_cpu:6.2f} s   device {on_device:6.2f} s   {gap:.0e}", flush=True)

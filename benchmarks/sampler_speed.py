@@ -76,9 +76,7 @@ if __name__ == "__main__":
                 effective, seconds = map(float, cold(sys.executable, __file__, sampler).split())
                 rates[sampler] = effective / seconds
                 ratio = rates[sampler] / rates["enumerated"]
-                print(
-                    f"{sampler:11}{effective:6.0f} effective draws in {seconds:5.1f} s: {ratio:5.1f} times"
-                )
+                print(f"{sampler:11}{effective:6.0f} in {seconds:5.1f} s: {ratio:5.1f} times")
             print(
                 f"trec with leave-one-out: {float(cold(sys.executable, __file__, 'memory')):.2f} GB"
             )

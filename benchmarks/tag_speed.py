@@ -38,9 +38,7 @@ def large():
     table = tag_crowd(100_000, 50, 2_000, 3, tags_per_item=4)[0].to_frame()
     fit, seconds = timed(lambda: cp.fit(cp.read_tags(table)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        f"{len(table):,} rows read and fitted in {seconds:.0f} s, {fit.n_iter} sweeps, {peak:.1f} GB"
-    )
+    print(f"{len(table):,} rows fitted in {seconds:.0f} s, {fit.n_iter} sweeps, {peak:.1f} GB")
 
 
 if __name__ == "__main__":
@@ -53,6 +51,7 @@ if __name__ == "__main__":
         )
         theirs, slow = timed(lambda p=problem: numpy_silrtc(*p, SWEEPS), repeats=2)
         print(
-            f"{shape}: {slow / fast:.1f} times ({slow:.2f} s, {fast:.3f} s), differing by {abs(ours - theirs).max():.0e}"
+            f"{shape}: {slow / fast:.1f} times ({slow:.2f} s, {fast:.3f} s), "
+            f"differing by {abs(ours - theirs).max():.0e}"
         )
     print(cold(sys.executable, __file__, "large"), end="")

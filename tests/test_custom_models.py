@@ -57,6 +57,8 @@ def test_it_loads_without_its_code_and_predicts_with_it(fits, tmp_path):
     assert "my_model" in repr(bare)
     with pytest.raises(cp.InputError, match="model=my_model"):
         bare.predict(mine.data)
+    with pytest.raises(cp.InputError, match="Pass my_model"):
+        cp.load(path, model="dawid-skene")
     bare.save(path)
     assert cp.load(path, model=my_model).predict(mine.data).equals(mine.predict(mine.data))
 
@@ -89,6 +91,9 @@ def test_covariates_are_recovered_and_stay_aligned_through_folds():
     assert result.index[0] == "timed"
     assert result.loc["plain", "elpd_diff"] < -5 * result.loc["plain", "diff_se"]
     np.testing.assert_allclose(fit.predict(frame[:60]), fit.probabilities[:10], atol=1e-4)
+    newcomers = frame[:1].assign(worker="new", seconds=0.0, length=0.0)
+    junior, senior = (fit.predict(newcomers.assign(senior=x)).max(axis=None) for x in (False, True))
+    assert (junior, senior) == pytest.approx((0.73, 0.88), abs=0.04)
     with pytest.raises(cp.InputError, match="seconds"):
         fit.predict(frame[["item", "worker", "label"]])
 
@@ -112,3 +117,30 @@ def test_the_public_protocol_gives_the_fast_engines(method):
     frame, _ = simulated([0.8] * 7, items=500)
     shared = cp.fit(frame, Pooled(), method=method).parameters["shared"]
     np.testing.assert_allclose(shared, [[0.8, 0.2], [0.2, 0.8]], atol=0.03)
+
+
+def test_the_usual_slips_are_named(data):
+    by_item, even = np.linspace(0.6, 0.9, data.n_items), jnp.ones(3) / 3
+
+    def coin(right):
+        return jnp.where(jnp.eye(3), right[..., None, None], (1 - right[..., None, None]) / 2)
+
+    def scale():
+        return numpyro.sample("scale", dist.Beta(9, 1))
+
+    slips = {
+        "jnp.asarray": lambda data: cp.observe(data, even, coin(by_item[data.item])),
+        "covariates=": lambda data: data.covariates["seconds"],
+        "not probabilities": lambda data: cp.observe(data, even, scale() + jnp.eye(3)),
+        "svi": lambda data: cp.observe(data, even, coin(numpyro.param("right", jnp.array(0.7)))),
+    }
+    for message, model in slips.items():
+        with pytest.raises(cp.InputError, match=message):
+            cp.fit(data, model, method="lbfgs")
+    fit = cp.fit(
+        data,
+        lambda data: cp.observe(data, even, coin(scale() * jnp.asarray(by_item)[data.item])),
+        method="lbfgs",
+    )
+    with pytest.raises(cp.InputError, match="cannot follow new items"):
+        fit.predict(table([("new", "w00", "bee")]))

@@ -161,7 +161,8 @@ def test_fair_gold_recalibrates_and_easy_gold_does_not():
     sample = truth.sample(300, random_state=0)
     rest, fit = truth.drop(sample.index), cp.fit(cp.read(frame, gold=sample))
     assert "Gold recalibrated" in str(fit.diagnose())
-    assert cp.metrics.score(fit, rest)["ece"] < cp.metrics.score(cp.fit(frame), rest)["ece"] / 2
+    gain = cp.metrics.score(cp.fit(frame), rest) - cp.metrics.score(fit, rest)
+    assert (gain[["ece", "log_loss"]] > 0.05).all()
     np.testing.assert_allclose(fit.predict(fit.data), fit.probabilities, atol=1e-5)
     unanimous = truth[frame.groupby("item")["label"].nunique() == 1]
     assert "did not recalibrate" in str(cp.fit(cp.read(frame, gold=unanimous)).diagnose())
@@ -215,3 +216,14 @@ def test_the_targets_on_the_public_sets(real):
     assert default["accuracy"].mean() >= 0.843
     assert (default[["brier", "ece", "log_loss"]].mean() <= [0.235, 0.055, 0.45]).all()
     assert (default["accuracy"] - vote["accuracy"]).min() > -0.015
+
+
+def test_a_short_flawless_record_leaves_room_for_errors():
+    fit = cp.fit(table([(i, w, i % 2) for i in range(8) for w in "xyz"]))
+    assert (fit.workers["accuracy_low"] < 0.92).all()
+    assert confidence(fit) > 0.95
+
+
+def test_a_model_that_cannot_follow_its_gold_says_so():
+    fit, _ = case("adversaries", "bwa", gold=pd.read_csv(CASES / "adversaries.truth.csv")[:5])
+    assert "gold" in {finding.topic for finding in fit.diagnose().problems}

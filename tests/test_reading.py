@@ -206,3 +206,19 @@ def test_a_download_is_checked_by_hash(tmp_path, monkeypatch):
     monkeypatch.setenv("CROWDPPL_DATA", str(tmp_path / "tampered"))
     with pytest.raises(cp.InputError, match="Cannot download"):
         cp.datasets.load("toy")
+
+
+def test_other_ways_to_type_one_label():
+    frame = table(
+        [
+            (0, 0, "1"),
+            (0, 1, "1.0"),
+            (0, 2, "-1.0"),
+            (1, 0, "café"),
+            (1, 1, "cafe\u0301"),
+            (1, 2, " "),
+        ]
+    )
+    data = cp.read(frame, abstain=-1, gold={0: 1.0})
+    assert (data.n_classes, data.n_responses, data.n_answers) == (2, 3, 5)
+    assert data.gold.tolist() == [0, -1]

@@ -27,6 +27,8 @@ from crowdppl.results import storage
         ({"model": cp.models.OneCoin(prevalence=[1, 1, 1])}, "sum to 1"),
         ({"model": cp.models.OneCoin(ability={"nobody": 0.5})}, "'nobody'"),
         ({"model": cp.models.OneCoin(ability={"w00": 0.5})}, "name every worker"),
+        ({"model": cp.models.OneCoin(ability=dist.Gamma(2.0))}, "leave its range"),
+        ({"model": cp.models.DawidSkene({"w00": dist.Dirichlet(np.ones(2))})}, "Each worker's"),
         ({"model": cp.models.OneCoin(ability=dist.Normal())}, "leave its range"),
         ({"model": cp.models.DawidSkene(dist.Dirichlet(np.ones(2)))}, "does not broadcast"),
         ({"model": cp.models.OneCoin(dist.Beta(0.5, 0.5)), "method": "em"}, "no mode"),
@@ -223,3 +225,28 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, gibbs_fit, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         gibbs_fit.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_predict_reads_new_answers_as_the_fit_did(crowd):
+    frame = crowd[0].rename(columns={"item": "photo"})
+    fit = cp.fit(cp.read(frame, item="photo", abstain="unsure"), "one-coin")
+    new = pd.concat([frame[:6], frame[:1].assign(worker="late", label="unsure")])
+    np.testing.assert_allclose(fit.predict(new), fit.probabilities[:1], atol=1e-5)
+
+
+def test_values_labelled_by_class_are_matched_by_name(data, tmp_path):
+    rows = pd.DataFrame(
+        0.1 + np.diag([0.7, 0.4, 0.1]), ["cat", "bee", "ant"], ["cat", "bee", "ant"]
+    )
+    rows = rows.div(rows.sum(axis=1), axis=0)
+    model = cp.models.DawidSkene(rows, prevalence={"cat": 0.5, "ant": 0.2, "bee": 0.3})
+    cp.fit(data, model).save(tmp_path / "fit.nc")
+    assert cp.load(tmp_path / "fit.nc").confusion.loc[("w00", "cat"), "cat"] == pytest.approx(0.8)
+
+
+def test_names_of_any_type_can_be_saved(tmp_path):
+    labels = pd.cut([1, 1, 9, 9], 2)
+    fit = cp.fit(table(list(zip("aabb", "vwvw", labels, strict=True))), "majority-vote")
+    with pytest.warns(cp.DataWarning, match="saved as text"):
+        fit.save(tmp_path / "fit.nc")
+    assert cp.load(tmp_path / "fit.nc").labels.tolist() == fit.labels.map(str).tolist()

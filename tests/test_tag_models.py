@@ -276,7 +276,13 @@ def test_compare_and_arviz_take_every_generative_model():
     tree = fits["tag-mixture"].to_arviz()
     assert tree.posterior["tag_rate"].coords["tag"].values.tolist() == TAGS
     assert "confusion[0, present, present]" in az.summary(tree, kind="stats").index
-    assert fits["dawid-skene"].to_arviz().log_likelihood["responses"].shape == (1, 1000, 200)
+    tree = fits["dawid-skene"].to_arviz()
+    assert tree.log_likelihood["responses"].shape == (1, 1000, 200)
+    assert tree.posterior["confusion"].sel(tag="dog").dims[2:] == (
+        "worker",
+        "true_class",
+        "response",
+    )
 
 
 def test_an_unasked_tag_is_inferred_from_its_twin():
@@ -337,7 +343,7 @@ def test_fusions():
 
 def test_what_is_too_large_or_of_the_wrong_kind_is_refused(data):
     wide = cp.read_tags(pd.DataFrame({"item": range(20_000), "worker": range(20_000), "tags": "x"}))
-    with pytest.raises(cp.InputError, match="too large.*tag-mixture"):
+    with pytest.raises(cp.InputError, match=r"too large.*tag-mixture"):
         cp.fit(wide, "tenc-val")
     many = pd.DataFrame(np.random.default_rng(0).integers(2, size=(500, 12))).assign(
         item=range(500), worker=0
@@ -407,6 +413,6 @@ def test_the_default_on_the_real_sets(real):
 
     sets = [tag_set(SHARED / "multilabel" / name) for name in SETS]
     scores = pd.DataFrame([cp.metrics.score(cp.fit(data), truth) for data, truth in sets]).mean()
-    assert scores["micro_f1"] > 0.775
+    assert scores["micro_f1"] > 0.783
     assert scores["pr_auc"] > 0.825
-    assert scores["brier"] < 0.089
+    assert scores["brier"] < 0.088

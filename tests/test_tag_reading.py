@@ -23,7 +23,9 @@ LAYOUTS = {
     "ticks": "item,worker,tag\n007,ann,NA\n007,ann,red\n007,bob,\n7,ann,red\n7,bob,NA\n",
     "lists": "item,worker,tags\n007,ann,red | NA\n007,bob,\n7,ann,red\n7,bob,NA\n",
     "commas": "Task;Worker;Tag\n007;ann;NA, Red\n007;bob;\n7;ann;red\n7;ann;red\n7;bob;NA\n\n",
-    "json": 'item,worker,tags\n007,ann,"[""NA"", ""red""]"\n007,bob,[]\n7,ann,[\'red\']\n7,bob,[NA]\n',
+    "json": 'item,worker,tags\n007,ann,"[""NA"", ""red""]"\n007,bob,[]\n'
+    "7,ann,['red']\n7,bob,[NA]\n",
+    "numpy": "item,worker,tags\n007,ann,['NA' 'red']\n007,bob,[]\n7,ann,red\n7,bob,{'NA'}\n",
     "columns": "item,worker,NA,red\n007,ann,1,TRUE\n007,bob,0,false\n7,ann,no,yes\n7,bob,1.0,0\n",
     "crosses": "item,worker,NA,red\n007,ann,x,X\n007,bob,,\n7,ann,,x\n7,bob,x,\n",
 }
@@ -66,7 +68,7 @@ def test_not_asked_is_not_the_same_as_not_ticked(read):
 
 def test_ticks_alone_need_to_say_who_saw_what(read):
     text = LAYOUTS["ticks"].replace("007,bob,\n", "")
-    with pytest.raises(cp.InputError, match="nothing applies.*seen="):
+    with pytest.raises(cp.InputError, match=r"nothing applies.*seen="):
         read(text)
     assert rows_of(read(text, seen="all")) == EXPECTED
     assert (
@@ -101,6 +103,7 @@ def test_declared_tags_give_the_order_and_bar_others(read):
         ("item,worker,tag,value\na,w,x,1\na,w,,1\n", "Row 3 has a tick but no tag"),
         ("item,worker,tag,value\na,,x,1\n", "no worker"),
         ("item,worker,tag,chosen\na,w,x,1\na,w,y,0\na,v,,0\n", "value='chosen'"),
+        ("item,worker,tag,checked\na,w,x,yes\na,w,y,No\n", "value='checked'"),
         ("item,worker,x,comment\na,w,1,fine\n", "'comment'.*tags="),
         ("item,worker\na,w\n", "tag="),
     ],
@@ -128,7 +131,8 @@ def test_repeats(read, text, repeats, share, votes):
 
 def test_gold_in_every_form(read):
     whole = [
-        {"007": ["red"]},
+        {"007": ["red"], "7": None},
+        {"007": {"red": 1, "NA": 0}},
         pd.DataFrame({"NA": [False], "red": [True]}, ["007"]),
         pd.DataFrame({"item": ["007"], "tag": ["Red"]}),
     ]
@@ -152,3 +156,11 @@ def test_rows_round_trip_in_any_order(rows, seed):
     assert rows_of(data) == sorted(rows)
     assert data.same_answers(cp.read_tags(frame))
     assert np.isclose(data.cell_weight.sum(), len({row[:3] for row in rows}))
+
+
+def test_a_tag_that_nobody_was_asked_is_reported_and_never_chosen(read):
+    fit = cp.fit(read(LAYOUTS["values"], tags=["NA", "red", "blue"]))
+    assert "Nobody was asked about the tag 'blue'" in repr(fit)
+    assert fit.probabilities["blue"].tolist() == [0.5, 0.5]
+    with pytest.raises(cp.InputError, match=r"'rde'.*'red'"):
+        read(LAYOUTS["columns"], tags=["NA", "rde"])

@@ -53,6 +53,7 @@ def fit(
     chosen = as_model(model, data.task)
     if isinstance(data, Annotations) and data.n_classes == 1:
         warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
+        chosen.checked_method(method or chosen.methods[0], options)
         chosen, method, options = MajorityVote(), None, {}
     result = Fit.of(data, chosen, method, _starting(Run(seed, progress), init, data), **options)
     if isinstance(init, Mapping) and result.method not in {"nuts", "svi", "lbfgs"}:

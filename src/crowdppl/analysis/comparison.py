@@ -47,8 +47,8 @@ def compare(
     data = _common_data(fits)
     if unit not in (None, *UNITS):
         raise InputError(f"Unknown unit {unit!r}. {choices(unit, UNITS)}")
-    if folds is not None and (folds < 2 or unit == "item"):
-        raise InputError("folds holds out answers, not items, and needs at least 2 folds.")
+    if folds is not None and (not isinstance(folds, int) or folds < 2 or unit == "item"):
+        raise InputError("folds holds out answers, not items, and needs a whole number from 2 up.")
     generative = {name: fit for name, fit in fits.items() if fit.model.is_generative}
     if not generative:
         raise InputError(

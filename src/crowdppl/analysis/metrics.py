@@ -32,14 +32,13 @@ def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
     chosen = top_classes(probabilities)
     chosen = chosen / chosen.sum(axis=1, keepdims=True)
     sizes = chosen.sum(axis=0) + is_true.sum(axis=0)
-    bins = _bins(probabilities, true)
     return pd.Series(
         {
             "accuracy": credit(probabilities, true).mean(),
             "f1": np.mean(2 * (chosen * is_true).sum(axis=0)[sizes > 0] / sizes[sizes > 0]),
             "brier": ((probabilities - is_true) ** 2).sum(axis=1).mean(),
             "log_loss": -np.log(probabilities[is_true].clip(SMALLEST_PROBABILITY)).mean(),
-            "ece": np.average(abs(bins["accuracy"] - bins["confidence"]), weights=bins["items"]),
+            "ece": calibration_error(_bins(probabilities, true)),
         }
     )
 
@@ -47,6 +46,11 @@ def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
 def reliability(result: Fit | pd.DataFrame, truth: Labels) -> pd.DataFrame:
     """For each tenth of confidence that occurs: its `items`, mean `confidence` and `accuracy`."""
     return _bins(*_matched(result, truth))
+
+
+def calibration_error(bins: pd.DataFrame) -> float:
+    """The mean gap between accuracy and confidence in a `reliability` table."""
+    return float(np.average(abs(bins["accuracy"] - bins["confidence"]), weights=bins["items"]))
 
 
 def _bins(probabilities: np.ndarray, true: np.ndarray) -> pd.DataFrame:

@@ -200,7 +200,7 @@ def reliability(result: Fit | pd.DataFrame, truth: Labels, ax: Axes | None = Non
         zorder=3,
     )
     ax.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="accuracy")
-    ax.set_title(f"Reliability (ECE {metrics.score(result, truth)['ece']:.3f})")
+    ax.set_title(f"Reliability (ECE {metrics.calibration_error(bins):.3f})")
     return ax
 
 

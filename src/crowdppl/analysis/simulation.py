@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from jax import Array
+from numpyro.distributions import constraints
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers, Axes
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.programs import kept_values, likelihood_in, replay, sites_of
+from crowdppl.inference.programs import kept_values, likelihood_in, replay, shaped_for, sites_of
 from crowdppl.models.catalogue import ModelLike, as_program
 
 
@@ -55,8 +56,15 @@ def simulate(
     for name in (parameters or {}).keys() - sites.keys():
         raise InputError(f"{program.name} has no site {name!r}. {choices(name, sites)}")
     values = {
-        name: np.broadcast_to(x, (1, *sites[name].shape)) for name, x in (parameters or {}).items()
+        name: shaped_for(name, x, sites[name].shape)[None] for name, x in (parameters or {}).items()
     }
+    for name, value in values.items():
+        if (
+            (prior := sites[name].prior) is not None
+            and prior.support is constraints.unit_interval
+            and (abs(value - 0.5) > 0.5).any()
+        ):
+            raise InputError(f"{name} must lie between 0 and 1.")
     drawn, (truth, labels) = next(replay(_draw, program, design, values, seed=seed))
     data = replace(design, label=labels[0].astype(design.label.dtype), notes=()).in_order()
     truth = data.decide(replace(data, gold=truth[0]).vote_shares())

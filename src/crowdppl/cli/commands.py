@@ -84,11 +84,12 @@ def _read(options: Namespace) -> Any:
     )
     if for_labels and for_tags:
         raise cp.InputError(
-            f"--{min(for_labels)} is for single labels and --{min(for_tags)} for tags. Use one kind."
+            f"--{min(for_labels)} is for single labels and --{min(for_tags)} for tags, not both."
         )
     data: Any
     if for_tags or (not for_labels and holds_tags(options.file)):
-        data = cp.read_tags(options.file, **common, **for_tags | {"tags": options.tags or None})
+        for_tags["tags"] = options.tags or None
+        data = cp.read_tags(options.file, **common, **for_tags)
     else:
         data = cp.read(options.file, **common, **for_labels)
     _keep_compiled_code()

@@ -12,6 +12,8 @@ from crowdppl.errors import InputError
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if "expected one argument" in message:
+            message += " (write a value that starts with - as --option=-1,0)"
         raise InputError(f"{message}. See '{self.prog} --help'.")
 
 

@@ -169,6 +169,8 @@ class Annotations(Answers):
 
     def align(self, new: Self) -> Self:
         response = lookup(self.responses, new.responses, any_case=True)
+        # An abstention that the fit never saw tells it nothing.
+        new = new.take((new.label < new.n_classes) | (response[new.label] != MISSING))
         gold = np.where(new.gold == MISSING, MISSING, response[new.gold])
         used = np.union1d(new.label, new.gold[new.gold != MISSING])
         if len(unknown := used[response[used] == MISSING]):
@@ -181,6 +183,11 @@ class Annotations(Answers):
             group: {name: self._recode(name, new, group) for name in getattr(self, group)}
             for group in ("covariates", "item_covariates")
         }
+        by_worker = {
+            name: np.resize(x, len(axes.workers)) for name, x in self.worker_covariates.items()
+        }
+        for name, values in by_worker.items():
+            values[worker] = recoded["covariates"][name]
         aligned = replace(
             self,
             axes=axes,
@@ -190,6 +197,7 @@ class Annotations(Answers):
             weight=new.weight,
             gold=gold.astype(np.int32),
             covariates=recoded["covariates"],
+            worker_covariates=by_worker,
             item_covariates={k: v for k, v in recoded["item_covariates"].items() if v is not None},
             notes=new.notes,
         )

@@ -1,8 +1,10 @@
 """What single labels and tags have in common: workers' answers about items."""
 
 import json
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -10,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import MISSING, lookup
+from crowdppl.errors import DataWarning
 
 TIE_TOLERANCE = 1e-5
 COVARIATE_GROUPS = ("covariates", "worker_covariates", "item_covariates")
@@ -25,6 +28,7 @@ class Axes:
     abstentions: pd.Index = field(default_factory=lambda: pd.Index([]))
     ordered: bool = False  # whether the order of the classes was given, not merely sorted
     levels: Mapping[str, list[str]] = field(default_factory=dict)  # of covariates that are words
+    reader: Mapping[str, Any] = field(default_factory=dict)  # its options, for new answers
     partial: bool = False  # whether some answers skip tags
     ticks_only: bool = False  # whether the tags are merely those that someone ticked
 
@@ -129,6 +133,10 @@ class Answers(ABC):
     @abstractmethod
     def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
         """Another fit's probabilities for these items. What it lacks gets the vote."""
+
+    def without_guesses(self, probabilities: np.ndarray) -> np.ndarray:
+        """Leave open whatever these data say nothing of at all."""
+        return probabilities
 
     def worker_columns(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         """What this kind of data adds to `Fit.workers`, from (worker, class, response) chances."""
@@ -246,10 +254,7 @@ class Answers(ABC):
         arrays = {
             name: getattr(self, name) for name in (*self.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS)
         }
-        names = {
-            axis: {"dtype": str(index.dtype), "values": index.tolist()}
-            for axis, index in self.axes.indexes.items()
-        }
+        names = {axis: _plain_names(index) for axis, index in self.axes.indexes.items()}
         record = {
             "names": names,
             "facts": self.axes.facts,
@@ -261,14 +266,7 @@ class Answers(ABC):
     @classmethod
     def from_record(cls, arrays: Mapping[str, Any], text: str) -> Self:
         record = json.loads(text)
-        names = {
-            axis: pd.Index(
-                [tuple(name) if isinstance(name, list) else name for name in index["values"]],
-                dtype=index["dtype"],
-                tupleize_cols=False,
-            )
-            for axis, index in record["names"].items()
-        }
+        names = {axis: _index(**plain) for axis, plain in record["names"].items()}
         return cls(
             Axes(**names, **record["facts"]),
             **arrays,
@@ -278,7 +276,7 @@ class Answers(ABC):
 
     def in_order(self) -> Self:
         """Sort the answers, down to repeats that differ only in a covariate."""
-        said = self.label.reshape(self.n_answers, -1).T
+        said = np.atleast_2d(self.label.T)
         return self.take(np.lexsort((*self.covariates.values(), *said, self.worker, self.item)))
 
     def _align_workers(self, new: Self) -> tuple[np.ndarray, Axes]:
@@ -290,6 +288,21 @@ class Answers(ABC):
         return worker[new.worker].astype(np.int32), replace(
             self.axes, items=new.items, workers=workers
         )
+
+
+def _index(values: list[Any], dtype: str) -> pd.Index:
+    names = [tuple(name) if isinstance(name, list) else name for name in values]
+    return pd.Index(names, dtype=dtype, tupleize_cols=False)
+
+
+def _plain_names(index: pd.Index) -> dict[str, Any]:
+    """Names as JSON data, as text if their type would not come back."""
+    plain = {"dtype": str(index.dtype), "values": index.tolist()}
+    with suppress(TypeError, ValueError):
+        if _index(**json.loads(json.dumps(plain, default=str))).equals(index):
+            return plain
+    warnings.warn(f"Names such as {index[0]!r} are saved as text.", DataWarning, stacklevel=2)
+    return {"dtype": "str", "values": [str(name) for name in index]}
 
 
 def first_of_pair(item: np.ndarray, worker: np.ndarray) -> np.ndarray:

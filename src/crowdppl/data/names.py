@@ -1,5 +1,7 @@
 """The user's names for items, workers and classes, and their integer codes."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -10,6 +12,7 @@ import pandas as pd
 from crowdppl.errors import InputError, counted, examples
 
 MISSING = -1
+WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0$")
 
 
 def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -23,7 +26,7 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
         raise InputError(f"Each {values.name} must be a single value ({error}).") from error
     if isinstance(names, pd.CategoricalIndex):
         names = names.astype(names.categories.dtype)
-    named = np.flatnonzero(names != "")
+    named = np.flatnonzero((names.str.strip() if names.dtype == "str" else names) != "")
     order = named[_order(names[named].infer_objects())]
     rank = np.full(len(names), MISSING, np.int32)
     rank[order] = np.arange(len(order))
@@ -51,14 +54,13 @@ def as_numbers(names: pd.Index) -> np.ndarray | None:
 
 
 def spelling(name: object) -> str:
-    """The text of a name, as a file would hold it."""
-    whole = isinstance(name, float) and name.is_integer()
-    return str(int(name) if whole else name).strip()  # type: ignore[call-overload]
+    """The text of a name. 1.0 is how a table with gaps writes 1."""
+    return WHOLE_NUMBER.sub(r"\1", str(name).strip())
 
 
 def folded(name: object) -> str:
     """The text of a label, without the differences that do not make another class."""
-    return spelling(name).casefold()
+    return unicodedata.normalize("NFKC", spelling(name)).casefold()
 
 
 def lookup(names: pd.Index, values: Iterable[Any], *, any_case: bool = False) -> np.ndarray:
@@ -74,14 +76,14 @@ def lookup(names: pd.Index, values: Iterable[Any], *, any_case: bool = False) ->
 
 
 def merge_spellings(codes: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index, list[str]]:
-    """Make one class of labels that differ only in case or outer spaces; the commonest names it."""
+    """Make one class of labels that differ only in how they were typed; the commonest names it."""
     uses = np.bincount(codes[codes != MISSING], minlength=len(names))
     keys = names.map(folded)
     commonest = pd.Series(uses).groupby(keys.to_numpy()).transform("idxmax").to_numpy()
     notes = []
     for rare in np.flatnonzero(commonest != np.arange(len(names))):
         variant, usual = names[[rare, commonest[rare]]].tolist()
-        if len(keys[rare]) == 1 and spelling(variant) != spelling(usual):
+        if len(keys[rare]) == 1 and keys[rare].isascii() and spelling(variant) != spelling(usual):
             raise InputError(
                 f"The labels {examples([usual, variant])} may be one class or two. "
                 "List the classes with classes= (--classes)."

@@ -11,7 +11,7 @@ import pandas as pd
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers, Axes, first_of_pair
 from crowdppl.data.covariates import attach_covariates
-from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode
+from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode, spelling
 from crowdppl.data.tables import Source, read_columns
 from crowdppl.errors import DataWarning, InputError, choices, counted, examples
 
@@ -59,6 +59,7 @@ def read(
     extra = {f"covariate {name}": name for name in listed(covariates)}
     table = read_columns(source, wanted | {role: (name,) for role, name in extra.items()})
 
+    options = plain_options(**given, abstain=[spelling(name) for name in listed(abstain)])
     notes: list[str] = []
     item_code, items = encode(table["item"])
     worker_code, workers = encode(table["worker"])
@@ -79,7 +80,7 @@ def read(
         )
 
     data = Annotations(
-        Axes(items, workers, known, abstentions, ordered),
+        Axes(items, workers, known, abstentions, ordered, reader=options),
         item=item_code[rows],
         worker=worker_code[rows],
         label=label_code[rows],
@@ -98,6 +99,8 @@ def read_labels(
     source: Labels, item: Hashable | None = None, label: Hashable | None = None
 ) -> pd.Series:
     """Read one label an item, such as gold or truth. Empty labels are left out."""
+    if isinstance(source, pd.DataFrame) and source.shape[1] == 1:
+        source = source.iloc[:, 0]
     if isinstance(source, pd.Series | Mapping):
         labels = pd.Series(source)
     else:
@@ -107,6 +110,11 @@ def read_labels(
         }
         labels = read_columns(source, columns).set_index("item column")["label column"]
     return labels[labels.notna() & (labels != "")]
+
+
+def plain_options(**options: Any) -> dict[str, Any]:
+    """The options that were given and that a saved fit can hold."""
+    return {name: x for name, x in options.items() if isinstance(x, str | int | list) and x != []}
 
 
 def listed(values: Any) -> list[Any]:
@@ -144,9 +152,10 @@ def encode_labels(
     responses = known.append(abstentions) if len(abstentions) else known
     positions = lookup(responses, said, any_case=True)
     if (outside := positions == MISSING).any():
+        option, also = ("tags", "") if column.name == "tag" else ("classes", " or abstain=")
         raise InputError(
-            f"The label {examples(said[outside])} is not among the classes {examples(known, 10)}. "
-            "Add it to classes=, name it in abstain=, or mend the table."
+            f"The {column.name} {examples(said[outside])} is not among the {option} "
+            f"{examples(known, 10)}. Add it to {option}={also}, or mend the table."
         )
     return recode(codes, positions), known, abstentions, classes is not None
 
@@ -178,7 +187,8 @@ def match_gold_items(items: pd.Index, given: pd.Index, notes: list[str]) -> np.n
         )
     if len(absent := given[item == MISSING]):
         notes.append(
-            f"Dropped the gold of {counted(len(absent), 'item')} not in the table: {examples(absent, 3)}."
+            f"Dropped the gold of {counted(len(absent), 'item')} not in the table: "
+            f"{examples(absent, 3)}."
         )
     return item
 

@@ -136,6 +136,7 @@ def _locate(headings: Sequence[Any], wanted: Wanted, where: str) -> list[int]:
         found = _matches(headings, names)
         if not found:
             option = f" Pass the right one as {role}= (--{role})." if role.isalpha() else ""
+            option += " For tags, use cp.read_tags (--tags)." * (role == "label")
             raise InputError(
                 f"No column {names[0]!r} in {where}, which has {examples(headings, 20)}.{option}"
             )

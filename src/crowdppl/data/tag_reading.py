@@ -1,52 +1,30 @@
 """`cp.read_tags`: the four usual layouts of ticked boxes become `TagAnnotations`."""
 
-import ast
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers, Axes
-from crowdppl.data.names import MISSING, encode, folded, lookup, recode
+from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.data.reading import (
     HEADINGS,
     REPEATS,
     Labels,
     answered_rows,
-    encode_labels,
-    listed,
     match_gold_items,
+    plain_options,
     read,
     reported,
 )
 from crowdppl.data.tables import Source, find_heading, headings_of, read_columns
+from crowdppl.data.tag_layouts import TAG_HEADINGS, Cells, parse_cells
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices, counted, examples
 
 MAX_CELLS = 5 * 10**8  # answers x tags
-TAG_HEADINGS = ("tag", "tags", "labels")
-VALUE_HEADINGS = ("value", "applies", "present", "ticked", "answer", "response", "label", "vote")
-TAG_SEPARATORS = "|;,"
-WORDS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1),
-    **dict.fromkeys(("0", "0.0", "-1", "false", "no", "n"), 0),
-}
-
-
-class Cells(NamedTuple):
-    """What a table says, whatever its layout."""
-
-    row: np.ndarray  # (cell,) positions in the table
-    tag: np.ndarray  # (cell,)
-    value: np.ndarray  # (cell,) 0 or 1
-    tags: pd.Index
-    layout: str  # "values", "columns", "lists" or "ticks"
-
-    @property
-    def ticks_only(self) -> bool:
-        return self.layout in {"lists", "ticks"}
 
 
 def read_tags(
@@ -86,8 +64,9 @@ def read_tags(
         raise InputError(f"Unknown repeats={repeats!r}. {choices(repeats, REPEATS)}")
     given = {"item": item, "worker": worker}
     keys = {role: HEADINGS[role] if name is None else (name,) for role, name in given.items()}
-    table, notes = read_columns(source, keys, others=True), []
-    cells = _parse(table.iloc[:, 2:], tag, value, tags, separator, notes)
+    notes: list[str] = []
+    table = read_columns(source, keys, others=True)
+    cells = parse_cells(table.iloc[:, 2:], tag, value, tags, separator, notes)
     ticked = np.bincount(cells.row, minlength=len(table)) > 0
     pairs = _with_seen(table.iloc[:, :2], ticked, cells.layout, seen, keys)
 
@@ -101,6 +80,12 @@ def read_tags(
         )
     pair = item_code.astype(np.int64) * len(workers) + worker_code
     answer_pairs, label, asked = _arrange(cells, pair, rows, len(table), repeats, notes)
+    keyword = seen if isinstance(seen, str) and seen in {"all", "ticked"} else None
+    options = plain_options(
+        **given, tag=tag, value=value, separator=separator, seen=keyword, listed=cells.ticks_only
+    )
+    if len(unasked := cells.tags[~asked.any(axis=0)]):
+        notes.append(f"Nobody was asked about the tag {examples(unasked)}.")
     data = TagAnnotations(
         Axes(
             items,
@@ -108,8 +93,10 @@ def read_tags(
             cells.tags,
             partial=not asked.all(),
             ticks_only=cells.ticks_only and tags is None,
+            reader=options,
         ),
-        *(codes.astype(np.int32) for codes in np.divmod(answer_pairs, len(workers))),
+        item=(answer_pairs // len(workers)).astype(np.int32),
+        worker=(answer_pairs % len(workers)).astype(np.int32),
         label=label,
         weight=np.ones(len(label), np.float32),
         gold=np.full((len(items), len(cells.tags)), MISSING, np.int8),
@@ -134,7 +121,14 @@ def read_tag_sets(
     """Read each item's true tags as items by `tags`: 1, 0, or NaN where unknown."""
     keys = {"item": (*HEADINGS["item"], item or "item")}
     if isinstance(source, pd.Series | Mapping):
-        source = pd.DataFrame({"item": list(source.keys()), "tags": list(dict(source).values())})
+        given = {
+            name: x for name, x in source.items() if pd.api.types.is_list_like(x) or pd.notna(x)
+        }
+        if any(isinstance(x, Mapping) for x in given.values()):
+            source = pd.DataFrame.from_dict(given, orient="index").rename_axis("item").reset_index()
+            source = source.melt("item", var_name="tag")
+        else:
+            source = pd.DataFrame({"item": list(given), "tags": list(given.values())})
     elif (
         isinstance(source, pd.DataFrame)
         and find_heading(list(source.columns), keys["item"]) is None
@@ -142,7 +136,7 @@ def read_tag_sets(
         source = source.rename_axis("item")
     table = read_columns(source, keys, others=True)
     tag, value = (find_heading(list(table.columns), (name,)) for name in (tag, value))
-    cells = _parse(table.iloc[:, 1:], tag, value, tags, separator, [])
+    cells = parse_cells(table.iloc[:, 1:], tag, value, tags, separator, [])
     code, items = encode(table["item"])
     if (code[cells.row] == MISSING).any():
         raise InputError("A row of the known tags has no item. Fill it in or remove the row.")
@@ -156,10 +150,13 @@ def read_tag_sets(
 def holds_tags(source: Source) -> bool:
     """Whether a table's headings are those of tags, not of single labels."""
     headings = headings_of(source, {role: HEADINGS[role] for role in ("item", "worker")})
-    return (
-        find_heading(headings, HEADINGS["label"]) is None
-        and find_heading(headings, TAG_HEADINGS) is not None
-    )
+    label, tag = find_heading(headings, HEADINGS["label"]), find_heading(headings, TAG_HEADINGS)
+    if label is not None and tag is not None:
+        raise InputError(
+            f"The table has both {label!r} and {tag!r}. Read it with cp.read_tags (--tags) if it "
+            f"holds tags, or with cp.read (--label {label}) if it holds single labels."
+        )
+    return tag is not None
 
 
 def read_like(fitted: Any, source: Source | Answers) -> Any:
@@ -170,123 +167,24 @@ def read_like(fitted: Any, source: Source | Answers) -> Any:
                 f"This fit is of {fitted.task} data, and cannot read {source.task} data."
             )
         return source
+    options = dict(fitted.axes.reader)
+    columns = {
+        role: (options[role],)
+        for role in ("item", "worker", "label", "tag", "value")
+        if role in options
+    }
+    headings = headings_of(source, columns) if columns else []
+    for role, names in columns.items():
+        if find_heading(headings, names) is None:  # the usual heading may stand in
+            del options[role]
     if isinstance(fitted, Annotations):
-        return read(source, repeats=fitted.repeats, covariates=list(fitted.covariates))
-    return read_tags(source, repeats=fitted.repeats)
-
-
-def _parse(
-    table: pd.DataFrame,
-    tag: Hashable | None,
-    value: Hashable | None,
-    tags: Iterable[Any] | None,
-    separator: str | None,
-    notes: list[str],
-) -> Cells:
-    """Tell the layout from the columns beside the item and the worker, and read them."""
-    headings = list(table.columns)
-    tag_column = find_heading(headings, TAG_HEADINGS if tag is None else (tag,))
-    others = [name for name in headings if name != tag_column]
-    value_column = find_heading(others, VALUE_HEADINGS if value is None else (value,))
-    for role, name, found in (("tag", tag, tag_column), ("value", value, value_column)):
-        if name is not None and found is None:
-            raise InputError(f"No column {name!r} for {role}= among {examples(headings, 20)}.")
-    if tag_column is None:
-        return _parse_columns(table, tags, notes)
-    if value_column is not None:
-        code, names, *_ = encode_labels(table[tag_column].rename("tag"), tags, None, notes)
-        values = _ticks(table[value_column])
-        if (untagged := (code == MISSING) & (values == 1)).any():
-            raise InputError(f"Row {table.index[untagged][0]} has a tick but no tag. Fill it in.")
-        row = np.flatnonzero((code != MISSING) & (values != MISSING))
-        return Cells(row, code[row], values[row], names, "values")
-    for name in others:
-        if set(table[name].dropna().astype("str").unique()[:4]) - {""} == {"0", "1"}:
-            raise InputError(
-                f"Column {name!r} may say whether each tag applies. Pass value={name!r} (--value) "
-                "if so, and remove the column if not."
-            )
-    lists, is_listing = _split(table[tag_column], tags, separator, notes)
-    ticks = lists.reset_index(drop=True).explode().rename("tag")
-    code, names, *_ = encode_labels(ticks, tags, None, notes)
-    row, code = ticks.index.to_numpy()[code != MISSING], code[code != MISSING]
-    return Cells(row, code, np.ones(len(row), np.int8), names, "lists" if is_listing else "ticks")
-
-
-def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[str]) -> Cells:
-    names = table.columns if tags is None else pd.Index(listed(tags))
-    column = lookup(table.columns, names, any_case=True) if table.columns.is_unique else None
-    if column is None or (column == MISSING).all():
-        raise InputError(
-            f"Found neither a column 'tag' nor one column for each tag in {examples(table.columns, 20)}. "
-            "Name the tag column with tag= (--tag)."
-        )
-    hint = " If the column is no tag, list those that are with tags= (--tags)."
-    values = np.full((len(table), len(names)), MISSING, np.int8)
-    for at in np.flatnonzero(column != MISSING):
-        values[:, at] = _ticks(table.iloc[:, column[at]], hint)
-    if (values == MISSING).any() and not (values == 0).any():
-        notes.append("No cell says 0, so empty cells were read as not ticked.")
-        row, tag = np.nonzero(values == 1)
-        return Cells(row, tag, values[row, tag], names, "lists")
-    row, tag = np.nonzero(values != MISSING)
-    return Cells(row, tag, values[row, tag], names, "columns")
-
-
-def _ticks(column: pd.Series, hint: str = "") -> np.ndarray:
-    """1 for a tick, 0 for none, and `MISSING` for an empty cell."""
-    codes, words = encode(column)
-    values = np.array([WORDS.get(folded(word), MISSING) for word in words], int)
-    if (values == MISSING).any():
-        raise InputError(
-            f"Column {column.name!r} holds {examples(words[values == MISSING], 3)}, where it needs "
-            f"1 or 0, yes or no, true or false.{hint}"
-        )
-    if {"0", "-1"} <= set(map(folded, words)):
-        raise InputError(
-            f"Column {column.name!r} has both 0 and -1. Leave the cells that were not asked empty."
-        )
-    return recode(codes, values).astype(np.int8)
-
-
-def _split(
-    column: pd.Series, tags: Iterable[Any] | None, separator: str | None, notes: list[str]
-) -> tuple[pd.Series, bool]:
-    """Each cell's tags, and whether cells are lists of them."""
-    if column.dtype == object and column.map(pd.api.types.is_list_like).any():
-        return column, True
-    codes, cells = encode(column)
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    plural = folded(column.name) in TAG_HEADINGS[1:]
-    if texts and all(text[0] + text[-1] == "[]" for text in texts) and (plural or len(texts) > 1):
-        lists = [_bracketed(text) for text in texts]
-    else:
-        if separator is None and (separator := _separator(texts, tags, plural)):
-            notes.append(f"Read {separator!r} in column {column.name!r} as separating tags.")
-        if separator is None:
-            return column, plural
-        lists = [[part.strip() for part in str(cell).split(separator)] for cell in cells]
-    return pd.Series([*lists, []]).iloc[codes], True
-
-
-def _bracketed(text: str) -> list[Any]:
-    """A list as JSON or Python writes it."""
-    try:
-        return [str(part) for part in ast.literal_eval(text)]
-    except (ValueError, SyntaxError):
-        return [part.strip() for part in text[1:-1].split(",")]
-
-
-def _separator(texts: list[str], tags: Iterable[Any] | None, plural: bool) -> str | None:
-    """A tag may have a comma in its name, so a mark separates only on some evidence."""
-    declared = {folded(name) for name in listed(tags)}
-    whole = declared or {folded(text) for text in texts}
-    for mark in TAG_SEPARATORS:
-        marked = [text for text in texts if mark in text and folded(text) not in declared]
-        parts = {folded(part) for text in marked for part in text.split(mark)}
-        if parts & whole or (marked and plural):
-            return mark
-    return None
+        return read(source, repeats=fitted.repeats, covariates=list(fitted.covariates), **options)
+    return read_tags(
+        source,
+        repeats=fitted.repeats,
+        tags=fitted.tags if options.pop("listed", False) else None,
+        **options,
+    )
 
 
 def _with_seen(
@@ -297,16 +195,16 @@ def _with_seen(
     if seen is None:
         if layout == "ticks" and not (named & ~ticked).any():
             raise InputError(
-                "Rows of ticks cannot show that a worker saw an item and found that nothing applies, "
+                "Rows of ticks cannot show that a worker saw an item and that nothing applies, "
                 "which is a large share of real answers. Add a row with an empty tag for each such "
                 "answer, or pass seen= (--seen): a table of who saw which item, 'all' if everyone "
                 "saw every item, or 'ticked' if workers saw only the items that they ticked."
             )
         return pairs
-    if layout not in {"ticks", "lists"}:
-        raise InputError("This table already shows what was asked, so leave seen= out.")
     if isinstance(seen, str) and seen == "ticked":
         return pairs
+    if layout not in {"ticks", "lists"}:
+        raise InputError("This table already shows what was asked, so leave seen= out.")
     if isinstance(seen, str) and seen == "all":
         names = [encode(pairs[role])[1] for role in pairs]
         _check_size(len(names[0]) * len(names[1]), 1)
@@ -317,7 +215,8 @@ def _with_seen(
         position = lookup(names, further[role])
         if (position == MISSING).all():
             raise InputError(
-                f"seen has the {role}s {examples(further[role].unique(), 3)}, and the table has {examples(names, 3)}."
+                f"seen has the {role}s {examples(further[role].unique(), 3)}, "
+                f"and the table has {examples(names, 3)}."
             )
         spelled = np.where(
             position == MISSING, further[role].to_numpy(object), names.to_numpy(object)[position]
@@ -333,7 +232,7 @@ def _with_seen(
 def _check_size(n_answers: int, n_tags: int) -> None:
     if n_answers * n_tags > MAX_CELLS:
         raise InputError(
-            f"{n_answers:,} answers of {counted(n_tags, 'tag')} are past the limit of {MAX_CELLS:,} "
+            f"{n_answers:,} answers of {counted(n_tags, 'tag')} pass the limit of {MAX_CELLS:,} "
             "cells. Check the tag column, or fit the tags in groups."
         )
 
@@ -355,7 +254,7 @@ def _arrange(
         )
 
     if cells.layout == "ticks":  # a tick listed twice is still one tick
-        ticks, times = tally(cell).clip(max=1), np.ones((len(pairs), n_tags), np.int32)
+        ticks, times = tally(cell).clip(max=1), np.ones((len(pairs), n_tags), int)
         n_repeats = len(cell) - ticks.sum()
     elif cells.layout == "lists":
         given = rows[rows < n_given]
@@ -387,9 +286,9 @@ def _arrange(
             f"Found {counted(n_repeats, 'repeat')} by the same worker on the same item: {rule}."
         )
 
-    # The n-th answer of a pair holds each tag's n-th judgement, ticks first, whatever the row order.
+    # A pair's n-th answer holds each tag's n-th judgement, ticks first, whatever the row order.
     copies = times.max(axis=1)
-    _check_size(copies.sum(), n_tags)
+    _check_size(int(copies.sum()), n_tags)
     source = np.arange(len(pairs)).repeat(copies)
     copy = (np.arange(len(source)) - (copies.cumsum() - copies)[source])[:, None]
     asked = (copy < times[source]).astype(np.float32)

@@ -108,6 +108,10 @@ class TagAnnotations(Answers):
     def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
         return STATES.rename("applies"), STATES.rename("ticked")
 
+    def without_guesses(self, probabilities: np.ndarray) -> np.ndarray:
+        informed = self.cell_weight.any(axis=0) | (self.gold != MISSING).any(axis=0)
+        return np.where(informed, probabilities, 0.5)
+
     def worker_columns(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         """With rare tags, accuracy mostly counts boxes rightly left empty."""
         specificity, sensitivity = np.einsum("wzz->zw", outcomes) / (

@@ -77,7 +77,7 @@ def ascend(
     tol: float,
     progress: bool | None,
 ) -> Posterior:
-    """Climb from the problem's anchor and starting statistics, which have every site's full shape."""
+    """Climb from the problem's anchor, and from statistics of every site's full shape."""
     blank = {name: np.zeros(x.shape) for name, x in statistics.items()}
     factors = {name: prior.update(blank[name]) for name, prior in problem.priors.items()}
     first = State(np.array(False), blank, statistics, factors, problem.anchor)

@@ -1,5 +1,6 @@
 """Blocked Gibbs sampling: draw every item's state, then every site."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 from crowdppl.inference import conjugate
 from crowdppl.inference.conjugate import Problem, Statistics
 from crowdppl.inference.factors import draw_statistics
-from crowdppl.inference.loop import Sampler, chain_keys, sample_chains
+from crowdppl.inference.loop import chain_keys, sample_chains
 
 
 class State(NamedTuple):
@@ -20,24 +21,27 @@ class State(NamedTuple):
     log_likelihood: Array
 
 
-def step(state: State, problem: Problem) -> State:
-    key, item_key, site_key = jax.random.split(state.key, 3)
-    factors = conjugate.update_factors(
-        problem, _draw_one_hot(item_key, state.beliefs), state.statistics
-    )
-    statistics = draw_statistics(factors, site_key)
-    tables = problem.tables_at(statistics)
-    beliefs, likelihood = conjugate.update_beliefs(problem.crowd, tables, problem.model.readout)
-    return State(key, beliefs, statistics, likelihood)
+@dataclass(frozen=True)
+class Gibbs:
+    def step(self, state: State, problem: Problem) -> State:
+        key, item_key, site_key = jax.random.split(state.key, 3)
+        factors = conjugate.update_factors(
+            problem, _draw_one_hot(item_key, state.beliefs), state.statistics
+        )
+        statistics = draw_statistics(factors, site_key)
+        tables = problem.tables_at(statistics)
+        beliefs, likelihood = conjugate.update_beliefs(problem.crowd, tables, problem.model.readout)
+        return State(key, beliefs, statistics, likelihood)
 
-
-def record(state: State, problem: Problem) -> tuple[tuple[dict, dict], Array]:
-    priors = problem.model.priors
-    values = {name: prior.value(state.statistics[name]) for name, prior in priors.items()}
-    densities = {name: prior.log_density(state.statistics[name]) for name, prior in priors.items()}
-    log_joint = state.log_likelihood + conjugate.total_over_sites(problem, densities)
-    # The average of the beliefs is less noisy than that of the states drawn from them.
-    return (values, {"lp": log_joint}), state.beliefs
+    def record(self, state: State, problem: Problem) -> tuple[tuple[dict, dict], Array]:
+        priors = problem.model.priors
+        values = {name: prior.value(state.statistics[name]) for name, prior in priors.items()}
+        densities = {
+            name: prior.log_density(state.statistics[name]) for name, prior in priors.items()
+        }
+        log_joint = state.log_likelihood + conjugate.total_over_sites(problem, densities)
+        # The average of the beliefs is less noisy than that of the states drawn from them.
+        return (values, {"lp": log_joint}), state.beliefs
 
 
 def _draw_one_hot(key: Array, beliefs: Array) -> Array:
@@ -63,7 +67,7 @@ def sample(
     start = conjugate.start(problem, beliefs)
     states = [State(key, *start, np.zeros(())) for key in chain_keys(seed, chains)]
     (values, stats), mean = sample_chains(
-        Sampler(step, record),
+        Gibbs(),
         states,
         problem,
         warmup=warmup,

@@ -19,7 +19,7 @@ from crowdppl.errors import InputError, choices
 from crowdppl.inference.likelihood import Likelihood
 from crowdppl.inference.loop import Solution, chain_keys, progress_bar
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import Program, Values, axes_of, complete, sites_of
+from crowdppl.inference.programs import Program, Values, axes_of, complete, shaped_for, sites_of
 
 ANCHORED_STEPS = 30
 
@@ -105,7 +105,7 @@ def climb(
     }
     for name in run.values.keys() - sites.keys():
         raise InputError(f"init sets {name!r}, which is not a site. {choices(name, sites)}")
-    given = {name: np.broadcast_to(x, sites[name].shape) for name, x in run.values.items()}
+    given = {name: shaped_for(name, x, sites[name].shape) for name, x in run.values.items()}
     held = {
         name: given.get(name, np.zeros(site.shape, int))
         for name, site in sites.items()

@@ -139,7 +139,8 @@ class Responses(Likelihood):
         tables = self.worker_tables
         if tables is None:
             tables = sum_by(data.worker, jnp.exp(self.log_tables()), data.n_workers)
-            tables /= tables.sum(-1, keepdims=True)
+            answers = sum_by(data.worker, jnp.ones((data.n_answers, 1, 1)), data.n_workers)
+            tables = jnp.where(answers > 0, tables / answers.clip(1), 1 / data.n_responses)
         return jnp.einsum("s,sk,wsr->wkr", prevalence, self.readout, tables)
 
     def simulate(self, key: Array) -> tuple[Array, Array]:

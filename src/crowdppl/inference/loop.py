@@ -5,12 +5,13 @@ Both run compiled blocks of a fraction of a second, so that progress shows and C
 
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -40,9 +41,10 @@ class Solution(NamedTuple):
 
 
 def progress_bar(total: int, unit: str, progress: bool | None) -> tqdm:
-    """A bar on standard error. Left to itself, it appears only once the work proves long."""
-    delay = 0 if progress else QUIET_SECONDS
-    return tqdm(total=total, unit=f" {unit}", delay=delay, disable=progress is False, leave=False)
+    """A bar on standard error. Left to itself, it appears where someone watches long work."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    shown, delay = (watched, QUIET_SECONDS) if progress is None else (progress, 0)
+    return tqdm(total=total, unit=f" {unit}", delay=delay, disable=not shown, leave=False)
 
 
 def _blocks(total: int, unit: str, progress: bool | None) -> Generator[int]:
@@ -102,11 +104,14 @@ def _sweep_block(sweep: Callable, state: Any, context: Any, size: int, tol: floa
     return jax.lax.while_loop(unsettled, advance, (state, 0, jnp.inf, jnp.zeros(BLOCK_STEPS)))
 
 
-class Sampler(NamedTuple):
-    """A Markov kernel, and what to take from each draw."""
+class Sampler(Protocol):
+    """A Markov kernel. Equal samplers share compiled code."""
 
-    step: Callable[[Any, Any], Any]  # (state, context) -> state
-    record: Callable[[Any, Any], tuple[Any, Array]]  # -> (a pytree to keep, an array to average)
+    def step(self, state: Any, context: Any, /) -> Any: ...
+
+    def record(self, state: Any, context: Any, /) -> tuple[Any, Array]:
+        """A pytree to keep from each draw, and an array to average."""
+        ...
 
 
 def sample_chains(

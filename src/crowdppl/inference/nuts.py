@@ -14,7 +14,7 @@ from numpyro.infer import NUTS, DiscreteHMCGibbs
 
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.lbfgs import unconstrain
-from crowdppl.inference.loop import Sampler, chain_keys, sample_chains
+from crowdppl.inference.loop import chain_keys, sample_chains
 from crowdppl.inference.posterior import Posterior
 from crowdppl.inference.programs import (
     Program,
@@ -106,7 +106,7 @@ def sample(
         for key, start in zip(chain_keys(seed, len(starts)), starts, strict=True)
     ]
     (values, stats), probabilities = sample_chains(
-        Sampler(kernel.step, kernel.record),
+        kernel,
         states,
         data,
         warmup=warmup,

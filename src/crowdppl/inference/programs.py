@@ -48,6 +48,16 @@ def trace_at(program: Program, data: Any, values: Values | None, key: Any) -> di
     return handlers.trace(run).get_trace(data)
 
 
+def shaped_for(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A value that the user gave for a site, at the site's full shape."""
+    try:
+        return np.broadcast_to(value, shape)
+    except ValueError as error:
+        raise InputError(
+            f"{name} has shape {np.shape(value)}, but the data need {shape}."
+        ) from error
+
+
 def likelihood_in(trace: Mapping[str, dict]) -> tuple[Any, Array]:
     """The program's likelihood, and the value it observes."""
     for site in trace.values():

@@ -73,8 +73,9 @@ def check_size(shape: tuple[int, ...], advice: str = "Complete a part of it.") -
     cells = math.prod(shape)
     if cells > MAX_CELLS or max(min(size, cells // size) for size in shape) > MAX_GRAM:
         raise InputError(
-            f"A dense tensor of {' x '.join(f'{size:,}' for size in shape)} is too large: the limits "
-            f"are {MAX_CELLS:,} cells and {MAX_GRAM:,} on the short side of an unfolding. {advice}"
+            f"A dense tensor of {' x '.join(f'{size:,}' for size in shape)} is too large: the "
+            f"limits are {MAX_CELLS:,} cells and {MAX_GRAM:,} on the short side of an "
+            f"unfolding. {advice}"
         )
 
 
@@ -90,10 +91,10 @@ def silrtc(
 ) -> Completion:
     """Fill in a tensor where `mask` is false, so that each of its unfoldings is nearly low-rank.
 
-    Minimises the sum over modes of `alpha` times the nuclear norm of a matrix, plus `beta / 2` times
-    its squared distance from that unfolding. Both take one number or one a mode; `alpha` is even
-    by default. Observed entries never change. It stops when a step is `tol` times the first: the
-    published rule, on the error at observed entries, would stop after one sweep.
+    Minimises the sum over modes of `alpha` times the nuclear norm of a matrix, plus `beta / 2`
+    times its squared distance from that unfolding. Both take one number or one a mode; `alpha` is
+    even by default. Observed entries never change. It stops when a step is `tol` times the first:
+    the published rule, on the error at observed entries, would stop after one sweep.
     """
     shape = np.shape(tensor)
     if len(shape) < 2 or np.shape(mask) != shape or 0 in shape:

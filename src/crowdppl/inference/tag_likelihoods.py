@@ -177,7 +177,7 @@ class SetResponses(TagResponses):
         members: Array,  # (block, place) a tag; one past the last fills a short block
         sets: Array,  # (set, place) 0 or 1
         log_prevalence: Array,  # (block, set)
-        log_confusion: Array,  # (worker, block, set, response); a last response may be "another set"
+        log_confusion: Array,  # (worker, block, set, response); perhaps one more response: "other"
     ) -> None:
         self.members, self.sets = members, jnp.asarray(sets, float)
         # Sets that differ only in a short block's filler are one class, with one row of confusion.
@@ -309,8 +309,9 @@ def observe_tags(
     tables = {(2, 2), (data.n_workers, 2, 2), (data.n_workers, data.n_tags, 2, 2)}
     if rate.shape != (*share.shape, data.n_tags) or confusion.shape not in tables:
         raise InputError(
-            f"rate, confusion and share have shapes {rate.shape}, {confusion.shape} and {share.shape}. They need "
-            f"(clusters, {data.n_tags}), one of {sorted(tables)}, and (clusters,)."
+            f"rate, confusion and share have shapes {rate.shape}, {confusion.shape} and "
+            f"{share.shape}. They need (clusters, {data.n_tags}), one of {sorted(tables)}, and "
+            "(clusters,)."
         )
     if confusion.ndim < 4:
         confusion = jnp.broadcast_to(confusion, (data.n_workers, 2, 2))[:, None]

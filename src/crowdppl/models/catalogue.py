@@ -9,9 +9,10 @@ import pandas as pd
 from crowdppl import models
 from crowdppl.errors import InputError, choices
 from crowdppl.models.base import Model
+from crowdppl.models.custom import Custom
 from crowdppl.models.multi_label.per_tag import PerTag
 from crowdppl.models.priors import from_plain
-from crowdppl.models.program import Custom, Program
+from crowdppl.models.program import Program
 
 type ModelLike = str | Model | type[Model] | Callable[[Any], None]
 
@@ -52,7 +53,8 @@ def as_model(model: ModelLike | None, task: str) -> Model:
     if (model.task, task) == ("single-label", "multi-label"):
         return PerTag(model)
     raise InputError(
-        f"{model.name} is for {model.task} data, and these are {task}. For tags, use cp.read_tags, --tags or cp.simulate(tags=)."
+        f"{model.name} is for {model.task} data, and these are {task}. "
+        "For tags, use cp.read_tags, --tags or cp.simulate(tags=)."
     )
 
 

@@ -1,34 +1,28 @@
-"""Programs with Beta, Dirichlet and categorical priors, which the kernel engines can fit."""
+"""Conjugate programs of single labels, which the kernel engines can fit."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-from numpyro.distributions import Distribution
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
 from crowdppl.inference import belief_propagation, conjugate, coordinate_ascent, gibbs
 from crowdppl.inference.conjugate import Conjugate, Statistics, Tables
-from crowdppl.inference.factors import Categorical, Factor
+from crowdppl.inference.coordinate_ascent import Rule
+from crowdppl.inference.factors import Factor
 from crowdppl.inference.orientation import best_oriented
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import Values, sites_of
-from crowdppl.models.priors import as_factor, as_statistic, resolve
-from crowdppl.models.program import Program
-
-
-class NotConjugateError(InputError):
-    """A prior that the kernel engines cannot update."""
+from crowdppl.models.ascent import AscentProgram, read_priors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ConjugateProgram(Program):
+class ConjugateProgram(AscentProgram):
     """A program that also gives its log tables, and so gains EM, mean field and Gibbs.
 
     Build default priors from NumPy arrays, and put sites that differ by worker in an outermost
@@ -63,50 +57,10 @@ class ConjugateProgram(Program):
         fixed |= self.constants(data)
         return Conjugate(Partial(self.tables), readout, shared, by_worker, fixed, fixed_by_worker)
 
-    def best_method(self, data: Annotations) -> str:
-        try:
-            if self.arguments:
-                self.conjugate(data)
-        except NotConjugateError:
-            return "nuts"
-        return self.methods[0]
-
-    def fit_em(
-        self, data: Annotations, run: Run, *, max_iter: int = 1000, tol: float = 1e-3
+    def ascend(
+        self, rule: Rule, data: Annotations, run: Run, max_iter: int, tol: float
     ) -> Posterior:
         model = self.conjugate(data)
-        require_modes(model.priors)
-        posterior = self._ascend(model, coordinate_ascent.em, data, run, max_iter, tol)
-        return replace(posterior, factors={})
-
-    def fit_mean_field(
-        self,
-        data: Annotations,
-        run: Run,
-        *,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        first_order: bool = False,
-    ) -> Posterior:
-        """`first_order` uses log E p in place of E log p."""
-        model, rule = self.conjugate(data), coordinate_ascent.mean_field
-        if first_order:
-            if any(isinstance(prior, Categorical) for prior in model.priors.values()):
-                raise InputError("first_order needs Beta or Dirichlet priors. Leave it out.")
-            rule = coordinate_ascent.first_order
-        posterior = self._ascend(model, rule, data, run, max_iter, tol)
-        factors = conjugate.with_parameters(model, posterior.factors)
-        return replace(posterior, estimates={name: x.estimate() for name, x in factors.items()})
-
-    def _ascend(
-        self,
-        model: Conjugate,
-        rule: Callable,
-        data: Annotations,
-        run: Run,
-        max_iter: int,
-        tol: float,
-    ) -> Posterior:
         problem = conjugate.pose(model, data)
 
         def from_start(beliefs: np.ndarray) -> Posterior:
@@ -192,16 +146,6 @@ class ConjugateProgram(Program):
             beliefs[: data.n_items] @ model.readout, means, values, stats, n_iter=draws
         )
 
-    def starts(self, data: Annotations, run: Run, chains: int) -> list[Values]:
-        """Mean field's estimates, which cost less than a gradient-based search."""
-        if run.values or self.best_method(data) == "nuts":
-            return super().starts(data, run, chains)
-        pilot = self.fit_mean_field(data, run._replace(progress=False), max_iter=100)
-        return [pilot.estimates] * chains
-
-    def factors(self, posterior: Posterior, data: Annotations) -> dict[str, Factor]:
-        return conjugate.with_parameters(self.conjugate(data), posterior.factors)
-
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         if not posterior.factors:
             return super().outcomes(posterior, data)
@@ -214,48 +158,6 @@ class ConjugateProgram(Program):
             return super().predict(posterior, data, new)
         tables = Tables(*(posterior.extras[name] for name in Tables._fields))
         return np.exp(conjugate.log_predict(tables, self.readout(data), new))
-
-
-def read_priors(model: Program, data: Any) -> tuple[dict, dict, dict, dict]:
-    """Read the priors off a program and apply its arguments.
-
-    Returns the random sites that workers share, those by worker, and likewise the fixed ones.
-    """
-    shared: dict[str, Factor] = {}
-    by_worker: dict[str, Factor] = {}
-    fixed: dict[str, np.ndarray] = {}
-    fixed_by_worker: dict[str, np.ndarray] = {}
-    for name, site in sites_of(model.program, data).items():
-        if site.prior is None:
-            continue
-        per_worker = site.plates[:1] == ("worker",)
-        workers = data.workers if per_worker else None
-        prior = resolve(name, model.arguments.get(name), site.prior, workers)
-        is_random = isinstance(prior, Distribution)
-        factor = as_factor(prior if is_random else site.prior)
-        if factor is None:
-            raise NotConjugateError(
-                f"This method needs a Beta, Dirichlet or Categorical prior for {name}. "
-                "Use one, or method='nuts' or 'svi'."
-            )
-        array = factor.parameter if is_random else as_statistic(prior, factor)
-        # An axis of 1 stays for all workers, so their prior's constant is computed once.
-        batch = (1, *site.prior.batch_shape[1:]) if per_worker else site.prior.batch_shape
-        array = np.broadcast_to(array, np.broadcast_shapes(array.shape, (*batch, 1)))
-        if is_random:
-            (by_worker if per_worker else shared)[name] = replace(factor, parameter=array)
-        else:
-            (fixed_by_worker if per_worker else fixed)[name] = array
-    return shared, by_worker, fixed, fixed_by_worker
-
-
-def require_modes(priors: Mapping[str, Factor]) -> None:
-    for name, prior in priors.items():
-        if not isinstance(prior, Categorical) and prior.parameter.min() < 1:
-            raise InputError(
-                f"The prior for {name} has a concentration below 1, so there is no mode for "
-                "EM to find. Raise it, or use method='mean-field'."
-            )
 
 
 @partial(jax.jit, static_argnums=2)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import Distribution
 from numpyro.primitives import Messenger
 
 from crowdppl.data.names import MISSING, lookup
@@ -33,7 +33,9 @@ class WithPriors(Messenger):
         default = msg["fn"]
         by_worker = any(axis_of(frame) == "worker" for frame in msg["cond_indep_stack"])
         workers = self.data.workers if by_worker else None
-        prior = resolve(msg["name"], self.arguments[msg["name"]], default, workers)
+        prior = resolve(
+            msg["name"], self.arguments[msg["name"]], default, workers, self.data.axes.classes
+        )
         if isinstance(prior, Distribution):
             msg["fn"] = prior.expand(default.batch_shape)
         else:
@@ -42,13 +44,24 @@ class WithPriors(Messenger):
 
 
 def resolve(
-    site: str, given: Any, default: Distribution, workers: pd.Index | None
+    site: str, given: Any, default: Distribution, workers: pd.Index | None, classes: pd.Index
 ) -> Distribution | np.ndarray:
     """Check an argument against the site's default prior, and return a prior or a fixed value."""
     if given is None:
         return default
+    if isinstance(given, pd.DataFrame) or (
+        workers is None and isinstance(given, Mapping | pd.Series)
+    ):
+        given = _by_class(site, given, classes)
     if isinstance(given, Mapping | pd.Series):
-        given = _by_worker(site, dict(given), default, workers)
+        try:
+            given = _by_worker(site, dict(given), default, workers)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"Each worker's {site} needs the shape {default.shape()[1:]}."
+            ) from error
     if not isinstance(given, Distribution):
         return _checked_value(site, given, default)
     if given.event_shape != default.event_shape or not _fits(
@@ -58,12 +71,30 @@ def resolve(
             f"The prior for {site} has shape {given.shape()}, which does not broadcast to "
             f"{default.shape()}. Its default is a {type(_base(default)).__name__}."
         )
-    if given.support is constraints.real and default.support is not constraints.real:
+    outside = (
+        [] if default.event_shape else [x for x in (-0.5, 1.5) if not default.support(np.array(x))]
+    )
+    if any(np.any(given.support(np.array(x))) for x in outside if not default.support.is_discrete):
         raise InputError(
             f"A {type(given).__name__} prior would let {site} leave its range. "
             f"Its default is a {type(_base(default)).__name__}."
         )
     return given
+
+
+def _by_class(site: str, given: Any, classes: pd.Index) -> np.ndarray:
+    """Put values that are labelled by class in the order of the data."""
+    table = given if isinstance(given, pd.DataFrame) else pd.Series(given)
+    positions = [lookup(axis, classes, any_case=True) for axis in table.axes]
+    if any(
+        (at == MISSING).any() or len(at) != len(axis)
+        for at, axis in zip(positions, table.axes, strict=True)
+    ):
+        raise InputError(
+            f"{site} must be labelled by the classes {examples(classes, 10)}, "
+            f"not {examples(table.index)}."
+        )
+    return table.to_numpy()[np.ix_(*positions)]
 
 
 def _fits(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
@@ -90,11 +121,9 @@ def _checked_value(site: str, given: Any, default: Distribution) -> np.ndarray:
 
 
 def _by_worker(
-    site: str, given: dict, default: Distribution, workers: pd.Index | None
+    site: str, given: dict, default: Distribution, workers: pd.Index
 ) -> Distribution | np.ndarray:
     """Stack named workers' priors, with the default for the others."""
-    if workers is None:
-        raise InputError(f"{site} does not differ by worker, so it takes no mapping of names.")
     positions = lookup(workers.unique(), list(given))
     if (positions == MISSING).any():
         strangers = [name for name, at in zip(given, positions, strict=True) if at == MISSING]
@@ -163,6 +192,8 @@ def to_plain(value: Any) -> Any:
             "family": family.__name__,
             **{name: to_plain(getattr(value, name)) for name in names},
         }
+    if isinstance(value, pd.DataFrame):
+        return {"table": to_plain([value.to_numpy(), value.index, value.columns])}
     if isinstance(value, Mapping | pd.Series):
         return {"pairs": [[to_plain(key), to_plain(entry)] for key, entry in value.items()]}
     if isinstance(value, list | tuple):
@@ -178,6 +209,8 @@ def from_plain(value: Any) -> Any:
     """Undo `to_plain`."""
     if not isinstance(value, dict):
         return value
+    if "table" in value:
+        return pd.DataFrame(*value["table"])
     if "pairs" in value:
         return {key: from_plain(entry) for key, entry in value["pairs"]}
     family = getattr(dist, value["family"])

@@ -11,6 +11,7 @@ from jax import Array
 from numpyro.infer.autoguide import AutoNormal
 from scipy.special import logsumexp
 
+from crowdppl.errors import InputError
 from crowdppl.inference import lbfgs, nuts, svi
 from crowdppl.inference.factors import Dirichlet, Factor, draw_values
 from crowdppl.inference.loop import chain_keys
@@ -79,7 +80,7 @@ class Program(Model):
         thin: int = 1,
         **settings: Any,
     ) -> Posterior:
-        """`settings` go to `numpyro.infer.NUTS`."""
+        """`settings` go to `numpyro.infer.NUTS`. Starting values come from `init`."""
         return nuts.sample(
             self,
             data,
@@ -106,6 +107,10 @@ class Program(Model):
         draws: int = 1000,
     ) -> Posterior:
         """`guide` is a NumPyro guide or an `AutoGuide` class; `AutoNormal` by default."""
+        if not (guide is None or callable(guide)):
+            raise InputError(
+                f"guide takes a function or a class such as AutoNormal, not {guide!r}."
+            )
         optimiser = svi.Optimiser(self, guide or AutoNormal, optimizer, loss)
         start = self.starts(data, run, 1)[0]
         return svi.fit(optimiser, data, start, run, max_iter=max_iter, tol=tol, draws=draws)
@@ -158,10 +163,15 @@ class Program(Model):
         afresh each time and weighted by how well they explain its answers.
         """
         draws = self.new_item_draws(posterior, data, most=SUMMARY_DRAWS)
-        new, strangers = new.with_stand_ins(data)
-        unknowns = (np.bincount(new.item, strangers, new.n_items) > 0) | (
-            self.best_unit(data) != "item"
-        )
+        if new.worker_covariates and new.n_workers > data.n_workers:
+            # Unseen workers bring their own covariates, and borrow only a fitted worker's sites.
+            draws = _with_more_workers(draws, self.axes(data), data.n_workers, new.n_workers)
+            unknowns = np.bincount(new.item, new.worker >= data.n_workers, new.n_items) > 0
+            new, strangers = new.with_stand_ins(new)
+        else:
+            new, strangers = new.with_stand_ins(data)
+            unknowns = np.bincount(new.item, strangers, new.n_items) > 0
+        unknowns |= self.best_unit(data) != "item"
         repeat = SUMMARY_DRAWS // count_draws(draws) if unknowns.any() else 1
         blocks = replay(_weighed, self, new, draws, strangers, repeat=repeat)
         return _weighted_mean((unknowns * log_weights, values) for log_weights, values in blocks)
@@ -169,6 +179,13 @@ class Program(Model):
     def axes(self, data: Any) -> dict[str, tuple[str | None, ...]]:
         """The names of each site's axes, where they have any."""
         return axes_of(self, data)
+
+    def labelled(
+        self, draws: Mapping[str, np.ndarray], data: Any
+    ) -> dict[str, tuple[tuple, np.ndarray]]:
+        """Each site's axes beside its (chain, draw, ...) values, for ArviZ."""
+        axes = self.axes(data)
+        return {name: (axes[name], values) for name, values in draws.items()}
 
     def tag_correlation(self, posterior: Posterior, data: Any) -> np.ndarray:
         """The correlation between the true tags of a new item, as (tag, tag)."""
@@ -200,27 +217,13 @@ class Program(Model):
 
     def outcomes(self, posterior: Posterior, data: Any) -> np.ndarray:
         draws = self.flat_draws(posterior, data, most=SUMMARY_DRAWS)
-        total = np.sum([block.sum(0, float) for block in replay(_outcomes, self, data, draws)], 0)
-        return total / total.sum(axis=(1, 2), keepdims=True)
+        totals = [block.sum(0, float) for block in replay(_outcomes, self, data, draws)]
+        return np.sum(totals, axis=0) / count_draws(draws)
 
     def accuracy_draws(self, posterior: Posterior, data: Any, seed: int) -> np.ndarray:
         """Draws of each worker's accuracy, as (draw, worker)."""
         draws = self.flat_draws(posterior, data, seed, SUMMARY_DRAWS)
         return stack_blocks(replay(_accuracy, self, data, draws), count_draws(draws))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Custom(Program):
-    """A user's NumPyro function."""
-
-    function: Callable[[Any], None]
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return getattr(self.function, "__name__", "custom")
-
-    def program(self, data: Any) -> None:
-        self.function(data)
 
 
 def _item_log_prob(run: Callable, data: Any, key: Array, items: Array) -> Array:
@@ -251,6 +254,23 @@ def _weighed(run: Callable, data: Any, key: Array, strangers: Array) -> tuple[Ar
     data = replace(data, worker=jnp.where(strangers > 0, stand_in, data.worker))
     likelihood, value = likelihood_in(run(data))
     return likelihood.log_prob(value), likelihood.probabilities(value)
+
+
+def _with_more_workers(
+    draws: Mapping[str, np.ndarray], axes: Mapping[str, tuple], n_fitted: int, n_workers: int
+) -> dict[str, np.ndarray]:
+    """Lengthen every worker axis with fitted workers, picked anew for each draw."""
+    rows = np.resize(np.arange(count_draws(draws)), SUMMARY_DRAWS)
+    workers = np.random.default_rng(0).integers(n_fitted, size=(len(rows), n_workers))
+    workers[:, :n_fitted] = np.arange(n_fitted)
+
+    def lengthened(values: np.ndarray, names: tuple) -> np.ndarray:
+        if "worker" not in names:
+            return values[rows]
+        axis = 1 + names.index("worker")
+        return np.moveaxis(np.moveaxis(values, axis, 1)[rows[:, None], workers], 1, axis)
+
+    return {name: lengthened(values, axes[name]) for name, values in draws.items()}
 
 
 def _weighted_mean(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

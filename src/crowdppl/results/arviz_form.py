@@ -51,11 +51,10 @@ def to_arviz(fit: "Fit", unit: str | None) -> xr.DataTree:
     draws, log_likelihood, step = pointwise(fit, unit)
     coordinates = {axis: _plain(names) for axis, names in data.coordinates().items()}
     sampling = {"chain": np.arange(len(log_likelihood)), "draw": np.arange(log_likelihood.shape[1])}
-    axes = fit.program.axes(data)
     posterior = xr.Dataset(
         {
-            name: (("chain", "draw", *_dimensions(name, axes[name], x.shape[2:], coordinates)), x)
-            for name, x in draws.items()
+            name: (("chain", "draw", *_dimensions(name, axes, x.shape[2:], coordinates)), x)
+            for name, (axes, x) in fit.program.labelled(draws, data).items()
         },
         sampling,
     )

@@ -9,8 +9,9 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import sparse
 
 from crowdppl.data.agreement import agreement_by_worker
+from crowdppl.data.annotations import credit
 from crowdppl.errors import InputError, counted, examples
-from crowdppl.inference.orientation import DECISIVE, workers_against_chance
+from crowdppl.inference.orientation import DECISIVE, GOLD_MARGIN, workers_against_chance
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
@@ -200,7 +201,8 @@ def _against_the_vote(fit: "Fit") -> Iterator[Finding]:
         fit.data.single_probabilities(fit.posterior.probabilities),
     )
     changed = data.overruled(probabilities)
-    text = f"Labels differ from the majority vote on {changed.sum():,} of {data.n_items:,} {fit.data.decisions}."
+    share = f"{changed.sum():,} of {data.n_items:,} {fit.data.decisions}"
+    text = f"Labels differ from the majority vote on {share}."
     if not changed.any():
         yield Finding("vote", text)
         return
@@ -225,6 +227,16 @@ def against_gold(fit: "Fit") -> Iterator[Finding]:
     if fit.posterior.draws:  # five more runs of a sampler are for the user to ask for
         yield Finding("gold", "fit.gold_accuracy() cross-validates this fit on its gold labels.")
         return
+    truth = fit.data.gold[fit.data.has_gold]
+    blind = fit.predict(fit.data.hold_out(gold=True)).to_numpy()[fit.data.has_gold]
+    right = credit(blind, truth).sum()
+    if len(truth) - right > GOLD_MARGIN and right < len(truth) / blind.shape[1]:
+        yield Finding(
+            "gold",
+            f"From the answers alone, this fit gets {right:.0f} of {len(truth)} gold labels right.",
+            "Check the gold. If it is right, use the default model or dawid-skene, "
+            "which can learn that workers swap classes.",
+        )
     try:
         table = fit.gold_accuracy()
     except InputError as objection:

@@ -49,7 +49,9 @@ class Fit:
                 f"{model.name} by {method} gave probabilities that are not numbers. Check that the "
                 "priors keep every probability between 0 and 1, and that init lies within them."
             )
-        posterior = replace(posterior, probabilities=data.clamp(posterior.probabilities))
+        posterior = replace(
+            posterior, probabilities=data.clamp(data.without_guesses(posterior.probabilities))
+        )
         return cls(data, model, method, posterior, requested, run.seed, options)
 
     def refit(self, data: Any) -> Self:
@@ -171,7 +173,7 @@ class Fit:
         """
         aligned = self.data.align(read_like(self.data, new))
         probabilities = self.model.predict(self.posterior, self.data, aligned)
-        return aligned.name_probabilities(aligned.clamp(probabilities))
+        return aligned.name_probabilities(aligned.clamp(self.data.without_guesses(probabilities)))
 
     def to_arviz(self, unit: str | None = None) -> "xarray.DataTree":
         """The posterior for ArviZ.

@@ -17,6 +17,7 @@ from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, as_model, from_record, to_record
 from crowdppl.models.priors import to_plain
+from crowdppl.models.program import Program
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
@@ -132,6 +133,14 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
             f"{path} is not a fit saved by crowdppl, or it is cut off or damaged."
         ) from error
     requested, adapted = _models(record, model, data)
+    if model is not None and record["adapted"] is None and isinstance(adapted, Program):
+        saved, sites = set(posterior.estimates), set(adapted.axes(data))
+        # The fast engines keep no deterministic sites.
+        if not (saved <= sites if posterior.extras else saved == sites):
+            raise InputError(
+                f"{path} has the sites {sorted(saved)}, and {adapted.name} has "
+                f"{sorted(sites)}. Pass {record['model']}."
+            )
     return {
         "data": data,
         "model": adapted,

@@ -32,7 +32,7 @@ CORRELATION_CELLS = 10**6  # enough to measure it
 class Calibration(NamedTuple):
     """The final pass at full strength, fitted by `benchmarks/tags.py`."""
 
-    forgiveness: float = 0.3  # the share of an empty box's evidence that is dropped
+    forgiveness: float = 0.45  # the share of an empty box's evidence that is dropped
     lean: float = 0.4  # log odds towards presence: a subtle tag is missed by everyone
     tail: float = 1.5  # log odds past about this grow only logarithmically
     hedge: float = 0.7  # the weight of the skill-weighted vote
@@ -69,13 +69,13 @@ class CalibratedTags(ConjugateTagProgram):
                 )
         observe_tags(data, rate, sample_confusion(data, WORKER_PRIOR * crowd), share)
 
-    def priors(self, data: TagAnnotations) -> tuple[Factors, dict[str, np.ndarray]]:
+    def priors(self, data: TagAnnotations) -> Factors:
         """Only their shapes matter, since `pool` estimates them."""
         return {
             "cluster_share": Dirichlet(np.ones(CLUSTERS)),
             "tag_rate": Dirichlet(np.ones((CLUSTERS, data.n_tags, 2)), scalar=True),
             "confusion": Dirichlet(np.ones((data.n_workers, 2, 2))),
-        }, {}
+        }
 
     @staticmethod
     def pool(priors: Factors, counts: Statistics) -> Factors:
@@ -140,7 +140,8 @@ class CalibratedTags(ConjugateTagProgram):
             return ["This is the program's own posterior; only mean-field calibrates it."]
         rho = float(posterior.extras["error_correlation"])
         return [
-            f"Errors on one tag of one item correlate by {rho:.3f}, so probabilities are softened at {rho / (rho + MISFIT):.0%} of full strength."
+            f"Errors on one tag of one item correlate by {rho:.3f}, so probabilities are "
+            f"softened at {rho / (rho + MISFIT):.0%} of full strength."
         ]
 
 

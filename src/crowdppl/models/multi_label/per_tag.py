@@ -12,7 +12,8 @@ from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
-from crowdppl.models.program import Custom, Program
+from crowdppl.models.custom import Custom
+from crowdppl.models.program import Program
 
 BY_SITE = ("estimates", "draws", "factors", "extras")
 
@@ -21,8 +22,8 @@ BY_SITE = ("estimates", "draws", "factors", "extras")
 class PerTag(Program):
     """Fits `model` to each tag as a choice between absent and present.
 
-    Every tag's data have the same shapes, so they share one compiled engine. The sites of tag
-    number 3 are named as in "3: confusion".
+    Every tag's data have the same shapes, so they share one compiled engine. In `Fit.parameters`,
+    the sites of tag number 3 are named as in "3: confusion".
     """
 
     task = "multi-label"
@@ -137,6 +138,18 @@ class PerTag(Program):
 
     def axes(self, data: TagAnnotations) -> dict[str, tuple[str | None, ...]]:
         return _join([self._program(0).axes(data.one_tag(0))] * data.n_tags)
+
+    def labelled(
+        self, draws: Mapping[str, np.ndarray], data: TagAnnotations
+    ) -> dict[str, tuple[tuple, np.ndarray]]:
+        """One array a site, with an axis for the tags; unless its shape differs between them."""
+        by_tag, sites = [_of_tag(draws, tag) for tag in range(data.n_tags)], {}
+        for name, (axes, first) in self._program(0).labelled(by_tag[0], data.one_tag(0)).items():
+            if all(one[name].shape == first.shape for one in by_tag):
+                sites[name] = ("tag", *axes), np.stack([one[name] for one in by_tag], axis=2)
+            else:
+                sites |= _join([{name: (axes, one[name])} for one in by_tag])
+        return sites
 
     def best_unit(self, data: TagAnnotations) -> str:
         return self._program(0).best_unit(data.one_tag(0))

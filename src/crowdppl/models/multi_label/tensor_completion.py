@@ -12,7 +12,7 @@ from crowdppl.inference.silrtc import Completion, check_size, silrtc
 from crowdppl.models.base import Model
 
 MODES = ("item", "tag", "worker")
-SOURCE = "tensor completion for multi-label crowds (Journal of Software); Liu et al. (2013)"
+SOURCE = "Journal of Software, jos.org.cn/josen/article/abstract/5673; Liu et al. (2013)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -195,19 +195,22 @@ class Calibrated(Program):
         tables, accuracy = draws["kind_confusion"], accuracy_of(self.outcomes(posterior, data))
         kinds = len(posterior.extras["log_prevalence"]) // data.n_classes
         assumed = posterior.factors["kind_confusion"][:, :kinds].sum(axis=(1, 2, 3))
-        missing = np.maximum(1 / (data.support()["worker"] + ABILITY_PRIOR) - 1 / assumed, 0)
+        answers, rng = data.support()["worker"] + ABILITY_PRIOR, np.random.default_rng(seed)
+        missing = np.maximum(1 / answers - 1 / assumed, 0)
         spread = np.sqrt(missing / np.maximum(accuracy * (1 - accuracy), 0.1))  # in log odds
-        odds = np.exp(np.random.default_rng(seed).normal(0, spread, tables.shape[:3])).astype(
-            tables.dtype
+        # Log odds cannot move a flawless record, so it gets half an error that has not come yet.
+        unseen = np.maximum(0.5 - (1 - accuracy) * answers, 1e-3)
+        odds, slip = (
+            x.astype(tables.dtype)[..., None, None, None]
+            for x in (
+                np.exp(rng.normal(0, spread, tables.shape[:3])),
+                rng.beta(unseen, answers, tables.shape[:3]),
+            )
         )
-        tables = np.where(
-            np.eye(data.n_classes, data.n_responses) > 0,
-            tables * odds[..., None, None, None],
-            tables,
-        )
-        return _with_confusion(
-            draws | {"kind_confusion": tables / tables.sum(axis=-1, keepdims=True)}
-        )
+        right = np.eye(data.n_classes, data.n_responses) > 0
+        tables = pooling.normalise(np.where(right, tables * odds, tables))
+        tables += slip * (pooling.normalise((~right).astype(tables.dtype)) - tables)
+        return _with_confusion(draws | {"kind_confusion": tables})
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         if not posterior.factors:

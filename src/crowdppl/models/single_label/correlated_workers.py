@@ -125,7 +125,11 @@ class CorrelatedWorkers(Program):
 
     def _fitted_discount(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         fixed = resolve(
-            "loyalty", self.loyalty, dist.Beta(2.0, 2.0).expand([data.n_workers]), data.workers
+            "loyalty",
+            self.loyalty,
+            dist.Beta(2.0, 2.0).expand([data.n_workers]),
+            data.workers,
+            data.classes,
         )
         return self._discount(
             data, np.broadcast_to(posterior.estimates.get("loyalty", fixed), data.n_workers)

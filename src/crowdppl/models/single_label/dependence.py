@@ -13,6 +13,7 @@ from crowdppl.models.single_label.pooling import Loop, Pooled, Stage, plain_stag
 
 FEWEST_SHARED = 20  # items, for a pair of workers to be tested
 WEAKEST_LINK = 0.2  # share of errors in common
+SMALLEST_VARIANCE = 3e-3  # of being right; a crowd that never errs has no errors to correlate
 LINK_ROUNDS = 3
 BRIEF = Loop(max_iter=5, tol=0, progress=False)  # a long fit would drift back to a clique
 PAIR_BUDGET = 2e7  # the sum over items of their answers squared
@@ -173,7 +174,7 @@ def error_correlation(data: Annotations, beliefs: np.ndarray, groups: np.ndarray
         together += belief @ np.bincount(item, residual, data.n_items) ** 2
     n_own = np.sum(np.bincount(cell, data.weight) ** 2)
     n_pairs = np.sum(data.support()["item"] ** 2) - n_own + 100  # a few pairs prove nothing
-    return max(0.0, float((together - own) / n_pairs / (own / (n_own + 1e-9) + 1e-9)))
+    return max(0.0, float((together - own) / n_pairs / (own / (n_own + 1e-9) + SMALLEST_VARIANCE)))
 
 
 def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray) -> list[str]:

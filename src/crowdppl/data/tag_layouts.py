@@ -1,0 +1,187 @@
+"""Telling the four layouts of ticked boxes apart, and reading their cells."""
+
+import ast
+import re
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.names import MISSING, encode, folded, lookup, recode
+from crowdppl.data.reading import (
+    encode_labels,
+    listed,
+)
+from crowdppl.data.tables import find_heading
+from crowdppl.errors import InputError, examples
+
+TAG_HEADINGS = ("tag", "tags", "labels")
+VALUE_HEADINGS = ("value", "applies", "present", "ticked", "answer", "response", "label", "vote")
+TAG_SEPARATORS = "|;,"
+LIST_STARTS = {"[]", "['", '["', "{'", '{"'}
+QUOTED = re.compile(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, re.VERBOSE)
+WORDS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("0", "-1", "false", "no", "n"), 0),
+}
+
+
+class Cells(NamedTuple):
+    """What a table says, whatever its layout."""
+
+    row: np.ndarray  # (cell,) positions in the table
+    tag: np.ndarray  # (cell,)
+    value: np.ndarray  # (cell,) 0 or 1
+    tags: pd.Index
+    layout: str  # "values", "columns", "lists" or "ticks"
+
+    @property
+    def ticks_only(self) -> bool:
+        return self.layout in {"lists", "ticks"}
+
+
+def parse_cells(
+    table: pd.DataFrame,
+    tag: Hashable | None,
+    value: Hashable | None,
+    tags: Iterable[Any] | None,
+    separator: str | None,
+    notes: list[str],
+) -> Cells:
+    """Tell the layout from the columns beside the item and the worker, and read them."""
+    headings = list(table.columns)
+    tag_column = find_heading(headings, TAG_HEADINGS if tag is None else (tag,))
+    others = [name for name in headings if name != tag_column]
+    value_column = find_heading(others, VALUE_HEADINGS if value is None else (value,))
+    for role, name, found in (("tag", tag, tag_column), ("value", value, value_column)):
+        if name is not None and found is None:
+            raise InputError(f"No column {name!r} for {role}= among {examples(headings, 20)}.")
+    if tag_column is None:
+        return _parse_columns(table, tags, notes)
+    if value_column is not None:
+        code, names, *_ = encode_labels(table[tag_column].rename("tag"), tags, None, notes)
+        values = _ticks(table[value_column])
+        if (untagged := (code == MISSING) & (values == 1)).any():
+            raise InputError(f"Row {table.index[untagged][0]} has a tick but no tag. Fill it in.")
+        row = np.flatnonzero((code != MISSING) & (values != MISSING))
+        return Cells(row, code[row], values[row], names, "values")
+    for name in others:
+        if {0, 1} == _tick_values(table[name]):
+            raise InputError(
+                f"Column {name!r} may say whether each tag applies. Pass value={name!r} (--value) "
+                "if so, and remove the column if not."
+            )
+    lists, is_listing = _split(table[tag_column], tags, separator, notes)
+    ticks = lists.reset_index(drop=True).explode().rename("tag")
+    code, names, *_ = encode_labels(ticks, tags, None, notes)
+    row, code = ticks.index.to_numpy()[code != MISSING], code[code != MISSING]
+    return Cells(row, code, np.ones(len(row), np.int8), names, "lists" if is_listing else "ticks")
+
+
+def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[str]) -> Cells:
+    names = table.columns if tags is None else pd.Index(listed(tags))
+    column = lookup(table.columns, names, any_case=True) if table.columns.is_unique else None
+    if column is None or (column == MISSING).all():
+        raise InputError(
+            f"Found no column 'tag', nor one for each tag, in {examples(table.columns, 20)}. "
+            "Name the tag column with tag= (--tag)."
+        )
+    hint = " If the column is no tag, list those that are with tags= (--tags)."
+    lacking = names[column == MISSING]
+    unlisted = [
+        name for at, name in enumerate(table) if at not in column and 1 in _tick_values(table[name])
+    ]
+    if len(lacking) and unlisted:
+        raise InputError(
+            f"No column holds the tag {examples(lacking)}, and the column "
+            f"{examples(unlisted)} is no tag. Mend the spelling."
+        )
+    if unlisted:
+        notes.append(f"Left out the column {examples(unlisted)}, which is not among the tags.")
+    values = np.full((len(table), len(names)), MISSING, np.int8)
+    for at in np.flatnonzero(column != MISSING):
+        values[:, at] = _ticks(table.iloc[:, column[at]], hint)
+    if (values[:, column != MISSING] == MISSING).any() and not (values == 0).any():
+        notes.append("No cell says 0, so empty cells were read as not ticked.")
+        row, tag = np.nonzero(values == 1)
+        return Cells(row, tag, values[row, tag], names, "lists")
+    row, tag = np.nonzero(values != MISSING)
+    return Cells(row, tag, values[row, tag], names, "columns")
+
+
+def _tick_values(column: pd.Series) -> set[int]:
+    """Which of 0 and 1 a column spells; neither, if it holds anything else."""
+    words = {folded(word) for word in column.dropna().astype("str").unique()[:10]} - {""}
+    return {WORDS[word] for word in words} if words <= WORDS.keys() else set()
+
+
+def _ticks(column: pd.Series, hint: str = "") -> np.ndarray:
+    """1 for a tick, 0 for none, and `MISSING` for an empty cell."""
+    codes, words = encode(column)
+    values = np.array([WORDS.get(folded(word), MISSING) for word in words], int)
+    if (values == MISSING).any():
+        raise InputError(
+            f"Column {column.name!r} holds {examples(words[values == MISSING], 3)}, where it needs "
+            f"1 or 0, yes or no, true or false.{hint}"
+        )
+    if {"0", "-1"} <= set(map(folded, words)):
+        raise InputError(
+            f"Column {column.name!r} has both 0 and -1. Leave the cells that were not asked empty."
+        )
+    return recode(codes, values).astype(np.int8)
+
+
+def _split(
+    column: pd.Series, tags: Iterable[Any] | None, separator: str | None, notes: list[str]
+) -> tuple[pd.Series, bool]:
+    """Each cell's tags, and whether cells are lists of them."""
+    if separator == "":
+        raise InputError("separator must not be empty.")
+    if column.dtype == object and column.map(pd.api.types.is_list_like).any():
+        return column, True
+    codes, cells = encode(column)
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    plural = folded(column.name) in TAG_HEADINGS[1:]
+    bare = [
+        text
+        for text in texts
+        if not (plural and _is_bracketed(text)) and text[:2] not in LIST_STARTS
+    ]
+    if separator is None and (separator := _separator(bare, tags, plural)):
+        notes.append(f"Read {separator!r} in column {column.name!r} as separating tags.")
+    if separator is None and len(bare) == len(texts):
+        return column, plural
+    bracketed = set(texts) - set(bare)
+    lists = [
+        _bracketed(cell)
+        if cell in bracketed
+        else [part.strip() for part in str(cell).split(separator or "\0")]
+        for cell in cells
+    ]
+    return pd.Series([*lists, []]).iloc[codes], True
+
+
+def _is_bracketed(text: str) -> bool:
+    return text[0] + text[-1] in {"[]", "{}"}
+
+
+def _bracketed(text: str) -> list[str]:
+    """A list as JSON, Python or NumPy writes it."""
+    if quoted := QUOTED.findall(text):
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(part) for part in quoted]
+    return [part.strip() for part in text[1:-1].split(",")]
+
+
+def _separator(texts: list[str], tags: Iterable[Any] | None, plural: bool) -> str | None:
+    """A tag may have a comma in its name, so a mark separates only on some evidence."""
+    declared = {folded(name) for name in listed(tags)}
+    whole = declared or {folded(text) for text in texts}
+    for mark in TAG_SEPARATORS:
+        marked = [text for text in texts if mark in text and folded(text) not in declared]
+        parts = {folded(part) for text in marked for part in text.split(mark)}
+        if parts & whole or (marked and plural):
+            return mark
+    return None
