@@ -36,13 +36,12 @@ def large_table(items=200_000, workers=5_000, classes=5, answers_per_item=5, see
 
 
 def timed(function, repeats=1):
-    """The last result, and the shortest time in seconds."""
-    times = []
+    """The result and the seconds of the quickest run."""
+    runs = []
     for _ in range(repeats):
         start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+        runs.append((function(), time.perf_counter() - start))
+    return min(runs, key=lambda run: run[1])
 
 
 def cold(*command):

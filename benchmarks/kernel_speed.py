@@ -19,15 +19,20 @@ table = pd.read_csv(sys.argv[1], dtype=str).rename(columns={"item": "task"})
 DawidSkene().fit_predict_proba(table).to_csv(sys.argv[2])
 """
 PEER_SETS = """
-import sys, pandas as pd
+import sys, time, pandas as pd
 from crowdkit.aggregation import DawidSkene
+start = time.perf_counter()
 for path in sys.argv[1:]:
     DawidSkene().fit_predict_proba(pd.read_csv(path, dtype=str).rename(columns={"item": "task"}))
+print(time.perf_counter() - start)
 """
 OUR_SETS = """
-import sys, crowdppl as cp
+import sys, time
+from crowdppl import fit, read
+start = time.perf_counter()
 for path in sys.argv[2:]:
-    cp.fit(cp.read(path), sys.argv[1]).probabilities
+    fit(read(path), sys.argv[1]).probabilities
+print(time.perf_counter() - start)
 """
 
 
@@ -75,7 +80,10 @@ def jobs(folder):
             large_table(150, answers_per_item=3000).assign(item=lambda x: "wide" + x["item"]),
         ]
     )
-    for name, data in {"even": cp.read(table), "3 and 3,000 an item": cp.read(wide)}.items():
+    for name, data in {
+        "even": cp.read(table),
+        "3 and 3,000 an item": cp.read(wide, repeats="keep"),
+    }.items():
         yield (
             f"one sweep beside SciPy, {name}",
             *(seconds_a_sweep(em, data) for em in (scipy_em, our_em)),
@@ -91,10 +99,12 @@ def jobs(folder):
     paths = [folder / f"{name}.csv" for name in cp.datasets.names()]
     for path in paths:
         cp.datasets.load(path.stem)[0].to_frame().to_csv(path, index=False)
-    peer = timed(lambda: cold(sys.executable, "-c", PEER_SETS, *paths), repeats=2)[1]
+    peer_work, peer = timed(lambda: cold(sys.executable, "-c", PEER_SETS, *paths), repeats=3)
     for model in ("dawid-skene", "calibrated"):
         command = sys.executable, "-c", OUR_SETS, model, *paths
-        yield f"17 sets, cold, {model}", peer, timed(lambda c=command: cold(*c), repeats=2)[1]
+        work, ours = timed(lambda c=command: cold(*c), repeats=3)
+        yield f"17 sets, cold, {model}", peer, ours
+        yield "  the same without imports and exit", float(peer_work), float(work)
 
 
 if __name__ == "__main__":

@@ -155,7 +155,7 @@ def report(results, folder):
     ):
         curves = runs.pivot_table("average_precision", "fraction", "method")[shown]
         curves.plot(
-            ax=ax, style=[f"{marker}-" for marker in "os^v<>dx"], ms=4, legend=ax is axes[0, 0]
+            ax=ax, style=[f"{marker}-" for marker in "os^v<>dx"], ms=4, legend=ax is axes[1, 0]
         )
         ax.set(
             title=f"{kind} sets",

@@ -309,8 +309,9 @@ def test_replicates_resemble_the_data(name):
     assert cp.check(fitted(name), draws=50).loc["class share", "outside"].mean() < 0.3
 
 
-def test_silrtc_matches_an_svd_and_keeps_what_was_observed():
-    tensor, mask = ticks(60, 5, 7)
+@pytest.mark.parametrize("shape", [(60, 5, 7), (20, 5, 7), (6, 4, 50)])
+def test_silrtc_matches_an_svd_and_keeps_what_was_observed(shape):
+    tensor, mask = ticks(*shape)
     result = cp.silrtc(tensor, mask, max_iter=60, tol=0)
     np.testing.assert_allclose(result.tensor, numpy_silrtc(tensor, mask, 60), atol=1e-4)
     assert np.array_equal(result.tensor[mask], tensor[mask])

@@ -1,3 +1,17 @@
+"""The command as a process of its own."""
+
+import gc
+
 from crowdppl.cli import main
 
-raise SystemExit(main())
+
+def run() -> int:
+    # Searching JAX's many lasting objects for cycles, while loading and at exit, is slow.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(run())

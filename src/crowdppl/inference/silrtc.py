@@ -1,6 +1,7 @@
 """Simple low-rank tensor completion (SiLRTC; Liu, Musialski, Wonka and Ye 2013)."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,6 +14,8 @@ from crowdppl.inference.loop import Progress, iterate
 
 MAX_CELLS = 10**8  # a sweep holds about eight copies
 MAX_GRAM = 4000  # side of the largest matrix to decompose at every sweep
+
+matmul = partial(jnp.matmul, precision="highest")  # a GPU would otherwise round to ten bits
 
 
 class Completion(NamedTuple):
@@ -34,33 +37,60 @@ class Problem(NamedTuple):
     beta: Array  # (mode,)
 
 
-def shrink(tensor: Array, mode: int, threshold: Array) -> tuple[Array, Array]:
-    """Lower the singular values of one unfolding by `threshold`; also return them as they were.
+def shrinker(gram: Array, threshold: Array) -> tuple[Array, Array]:
+    """The matrix that lowers an unfolding's singular values by `threshold`, and those values.
 
     The Gram matrix of the short side takes the place of an SVD. Squaring blurs singular values
     below 3e-4 of the largest in float32, so the threshold should be above that.
     """
-    moved = jnp.moveaxis(tensor, mode, 0)
-    matrix = moved.reshape(len(moved), -1)
-    tall = matrix.shape[0] > matrix.shape[1]
-    gram = jnp.matmul(*((matrix.T, matrix) if tall else (matrix, matrix.T)), precision="highest")
     squares, vectors = jnp.linalg.eigh(gram, symmetrize_input=False)
     singular = jnp.sqrt(squares.clip(1e-30))
-    projector = jnp.matmul(
-        vectors * (1 - threshold / singular).clip(0), vectors.T, precision="highest"
-    )
-    shrunk = jnp.matmul(
-        *((matrix, projector) if tall else (projector, matrix)), precision="highest"
-    )
-    return jnp.moveaxis(shrunk.reshape(moved.shape), 0, mode), singular
+    return matmul(vectors * (1 - threshold / singular).clip(0), vectors.T), singular
+
+
+def blend_by_mode(tensor: Array, thresholds: Array, shares: Array) -> tuple[Array, list[Array]]:
+    """The weighted mean of the shrunk unfoldings, and each one's singular values."""
+    blend, spectra = jnp.zeros_like(tensor), []
+    for mode in range(tensor.ndim):
+        moved = jnp.moveaxis(tensor, mode, 0)
+        matrix = moved.reshape(len(moved), -1)
+        flip = jnp.transpose if matrix.shape[0] > matrix.shape[1] else jnp.asarray
+        operator, singular = shrinker(matmul(flip(matrix), flip(matrix).T), thresholds[mode])
+        shrunk = flip(matmul(operator, flip(matrix))).reshape(moved.shape)
+        blend += shares[mode] * jnp.moveaxis(shrunk, 0, mode)
+        spectra.append(singular)
+    return blend, spectra
+
+
+def blend_at_once(tensor: Array, thresholds: Array, shares: Array) -> tuple[Array, list[Array]]:
+    """The same where the first axis is longer than all the others together, as items often are.
+
+    The other modes' Gram matrices are then partial traces of the first's, and all the shrinkers
+    add up to one matrix, so the tensor is read twice and never transposed.
+    """
+    matrix = tensor.reshape(len(tensor), -1)
+    gram = matmul(matrix.T, matrix)
+    operator, singular = shrinker(gram, thresholds[0])
+    operator, spectra = shares[0] * operator, [singular]
+    for mode in range(1, tensor.ndim):
+        before, after = math.prod(tensor.shape[1:mode]), math.prod(tensor.shape[mode + 1 :])
+        blocks = gram.reshape((before, tensor.shape[mode], after) * 2)
+        own, singular = shrinker(jnp.einsum("aibajb->ij", blocks), thresholds[mode])
+        operator += shares[mode] * jnp.kron(jnp.kron(jnp.eye(before), own), jnp.eye(after))
+        spectra.append(singular)
+    return matmul(matrix, operator).reshape(tensor.shape), spectra
 
 
 def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
-    blend, objective = 0.0, 0.0
-    for mode, (alpha, beta) in enumerate(zip(problem.alpha, problem.beta, strict=True)):
-        threshold = alpha / jnp.maximum(beta, 1e-30)
-        shrunk, singular = shrink(state.tensor, mode, threshold)
-        blend += beta / problem.beta.sum() * shrunk
+    thresholds = problem.alpha / jnp.maximum(problem.beta, 1e-30)
+    is_long = len(state.tensor) ** 2 >= state.tensor.size
+    blend, spectra = (blend_at_once if is_long else blend_by_mode)(
+        state.tensor, thresholds, problem.beta / problem.beta.sum()
+    )
+    objective = 0.0
+    for singular, threshold, alpha, beta in zip(
+        spectra, thresholds, problem.alpha, problem.beta, strict=True
+    ):
         removed = jnp.minimum(singular, threshold)
         objective += alpha * (singular - removed).sum() + beta / 2 * (removed**2).sum()
     tensor = jnp.where(problem.mask, problem.observed, blend)
