@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from itertools import islice
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 
 class InputError(ValueError):
@@ -16,6 +16,12 @@ class DataWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """An engine stopped before its answer had settled."""
+
+
+def require_whole(name: str, value: Any, smallest: int, kind: type = int) -> None:
+    """Refuse a count that is not a whole number, or is too small."""
+    if not (isinstance(value, kind) and int(value) >= smallest):  # type: ignore[call-overload]
+        raise InputError(f"{name} must be a whole number from {smallest} up, not {value!r}.")
 
 
 def examples(values: Iterable[object], most: int = 5) -> str:

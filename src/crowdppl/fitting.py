@@ -11,7 +11,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
 from crowdppl.data.reading import read
 from crowdppl.data.tag_reading import holds_tags, read_tags
-from crowdppl.errors import ConvergenceWarning, DataWarning, InputError
+from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
 from crowdppl.inference.posterior import Run
 from crowdppl.models import MajorityVote
 from crowdppl.models.catalogue import ModelLike, as_model
@@ -55,9 +55,11 @@ def fit(
         warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
         chosen.checked_method(method or chosen.methods[0], options)
         chosen, method, options = MajorityVote(), None, {}
-    result = Fit.of(data, chosen, method, _starting(Run(seed, progress), init, data), **options)
-    if isinstance(init, Mapping) and result.method not in {"nuts", "svi", "lbfgs"}:
-        raise InputError(f"{result.method} starts from an earlier fit, not from values by site.")
+    run = _starting(Run(seed, progress), init, data)
+    method = chosen.checked_method(method or chosen.best_method(data), options)
+    if isinstance(init, Mapping) and method not in {"nuts", "svi", "lbfgs"}:
+        raise InputError(f"{method} starts from an earlier fit, not from values by site.")
+    result = Fit.of(data, chosen, method, run, **options)
     if options.get("tol") != 0 and not result.converged:
         finding = next(convergence(result))
         warnings.warn(f"{finding.text} {finding.remedy}", ConvergenceWarning, stacklevel=2)
@@ -66,9 +68,7 @@ def fit(
 
 def _check_numbers(options: Mapping[str, Any]) -> None:
     for name, smallest in SMALLEST.items():
-        value = options.get(name, smallest)
-        if not isinstance(value, Integral) or value < smallest:
-            raise InputError(f"{name} must be a whole number from {smallest} up, not {value!r}.")
+        require_whole(name, options.get(name, smallest), smallest, Integral)
     if not (isinstance(tol := options.get("tol", 0), int | float | np.floating) and tol >= 0):
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
 

@@ -132,11 +132,17 @@ def unpad[Value](
     }
 
 
+def with_typical_workers(log_confusion: np.ndarray, n_workers: int) -> np.ndarray:
+    """Lengthen the worker axis with the fitted workers' mean table."""
+    return kernels.pad(log_confusion, n_workers, np.log(np.exp(log_confusion).mean(axis=0) + 1e-30))
+
+
 def log_predict(tables: Tables, readout: np.ndarray, data: Annotations) -> np.ndarray:
     """Log class probabilities of new items. Workers past the fitted ones get their mean table."""
     crowd, known = kernels.lay_out(data, len(readout)), tables.log_confusion
-    typical = np.log(np.exp(known).mean(axis=0) + 1e-30) if data.n_workers > len(known) else 0
-    everyone = tables._replace(log_confusion=kernels.pad(known, len(crowd.is_worker), typical))
+    if data.n_workers > len(known):
+        known = with_typical_workers(known, data.n_workers)
+    everyone = tables._replace(log_confusion=kernels.pad(known, len(crowd.is_worker)))
     # Row k lists the states of class k, of which every class has as many.
     states = np.argsort(readout.argmax(axis=1), kind="stable").reshape(readout.shape[1], -1)
     return np.asarray(_log_posterior(crowd, everyone, readout, states), float)[: data.n_items]

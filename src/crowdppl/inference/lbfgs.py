@@ -118,13 +118,13 @@ def climb(
     if not free or (given.keys() == free.keys() and not max_iter):
         return {**given, **held}, None
 
-    data, beliefs = jax.device_put((data, run.beliefs))
     blank = {name: np.zeros(site.shape) for name, site in free.items()}
     shapes = unconstrain.eval_shape(program, blank, held, data)
     first = {name: np.zeros(shape.shape) for name, shape in shapes.items()}
     if given:
         first |= jax.device_get(unconstrain(program, given, held, data))
     scales = _scales(program, data, shapes)
+    data, beliefs = jax.device_put((data, run.beliefs))
     ends = np.cumsum([shape.size for shape in shapes.values()])[:-1]
 
     def flat(position: Values) -> np.ndarray:
@@ -156,7 +156,7 @@ def climb(
 
 def _scales(program: Program, data: Any, shapes: Values) -> dict[str, np.ndarray]:
     """Guess each parameter's posterior width from the answers behind it, as a preconditioner."""
-    support, axes = jax.device_get(data).support(), axes_of(program, data)
+    support, axes = data.support(), axes_of(program, data)
     scales = {}
     for name, shape in shapes.items():
         answers = np.full(shape.shape, support["all"], float)

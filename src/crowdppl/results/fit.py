@@ -39,9 +39,9 @@ class Fit:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Any, requested: Model, method: str | None, run: Run, **options: Any) -> Self:
+    def of(cls, data: Any, requested: Model, method: str, run: Run, **options: Any) -> Self:
         """Run an engine and wrap its result."""
-        method = requested.checked_method(method or requested.best_method(data), options)
+        requested.checked_method(method, options)
         model = requested.adapted(data, run)
         posterior = model.fit(data, method, run, **options)
         if not np.isfinite(posterior.probabilities).all():

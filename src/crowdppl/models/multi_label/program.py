@@ -13,10 +13,9 @@ from jax import Array
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference import expected_counts
-from crowdppl.inference.conjugate import MAX_TABLE_ENTRIES, Statistics
+from crowdppl.inference.conjugate import MAX_TABLE_ENTRIES, Statistics, with_typical_workers
 from crowdppl.inference.coordinate_ascent import Rule
 from crowdppl.inference.expected_counts import Factors, Problem, Sweep
-from crowdppl.inference.kernels import pad
 from crowdppl.inference.likelihood import SITE, safe_log
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.tag_likelihoods import TagResponses
@@ -96,8 +95,7 @@ class ConjugateTagProgram(AscentProgram):
         if not posterior.extras:
             return super().predict(posterior, data, new)
         logs = {name: posterior.extras[name] for name in posterior.estimates} | self.constants(data)
-        known = logs["confusion"]
-        logs["confusion"] = pad(known, new.n_workers, np.log(np.exp(known).mean(axis=0) + 1e-30))
+        logs["confusion"] = with_typical_workers(logs["confusion"], new.n_workers)
         return np.asarray(_probabilities(self.likelihood, new, logs), float)
 
 

@@ -8,7 +8,7 @@ from jax import Array
 from numpyro import plate, sample
 
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.errors import InputError
+from crowdppl.errors import require_whole
 from crowdppl.inference.conjugate import Statistics
 from crowdppl.inference.tag_likelihoods import MixtureResponses, observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
@@ -41,8 +41,7 @@ class TagMixture(ConjugateTagProgram):
     cluster_share: Prior = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.clusters, int) or self.clusters < 1:
-            raise InputError(f"clusters must be a whole number from 1 up, not {self.clusters!r}.")
+        require_whole("clusters", self.clusters, 1)
 
     def program(self, data: TagAnnotations) -> None:
         with plate("cluster", self.clusters, dim=-2), plate("tag", data.n_tags, dim=-1):

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.errors import InputError
+from crowdppl.errors import require_whole
 from crowdppl.inference.conjugate import Statistics, Tables
 from crowdppl.inference.likelihood import observe
 from crowdppl.inference.posterior import Posterior, Run
@@ -42,8 +42,7 @@ class EBCC(ConjugateProgram):
     subtype_confusion: Prior = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.subtypes, int) or self.subtypes < 1:
-            raise InputError(f"subtypes must be a whole number from 1 up, not {self.subtypes!r}.")
+        require_whole("subtypes", self.subtypes, 1)
 
     def program(self, data: Annotations) -> None:
         k, g = data.n_classes, self.subtypes
