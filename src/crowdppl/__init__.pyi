@@ -6,6 +6,10 @@ from .analysis.comparison import compare as compare
 from .analysis.simulation import simulate as simulate
 from .data import datasets as datasets
 from .data.annotations import Annotations as Annotations
+from .data.distributions import LabelDistributions as LabelDistributions
+from .data.example_reading import read_distributions as read_distributions
+from .data.example_reading import read_partial as read_partial
+from .data.partial import PartialLabels as PartialLabels
 from .data.reading import read as read
 from .data.tag_reading import read_tags as read_tags
 from .data.tags import TagAnnotations as TagAnnotations

@@ -9,8 +9,7 @@ import numpy as np
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
-from crowdppl.data.reading import read
-from crowdppl.data.tag_reading import holds_tags, read_tags
+from crowdppl.data.any_kind import READERS, task_of
 from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
 from crowdppl.inference.posterior import Run
 from crowdppl.models import MajorityVote
@@ -44,9 +43,7 @@ def fit(
             `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
             of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
     """
-    data = (
-        data if isinstance(data, Answers) else read_tags(data) if holds_tags(data) else read(data)
-    )
+    data = data if isinstance(data, Answers) else READERS[task_of(data)](data)
     if data.label is None:
         raise InputError("These data have no labels to fit. Use the data that cp.read returned.")
     _check_numbers({"seed": seed, **options})

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
-from crowdppl.data.annotations import credit
 from crowdppl.data.answers import Answers
+from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, choices
 from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
 from crowdppl.results.fit import Fit

@@ -5,8 +5,9 @@ import pandas as pd
 
 from crowdppl.analysis.tag_metrics import matched_tags, oracle_top_k, score_tags
 from crowdppl.data.agreement import counts_by_pair
-from crowdppl.data.annotations import Annotations, credit, top_classes
+from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING, as_numbers, lookup
+from crowdppl.data.one_class import credit, top_classes
 from crowdppl.data.reading import Labels, read_labels
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices, examples

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from crowdppl.cli.inputs import data_arguments, listed
 from crowdppl.errors import InputError
 
 
@@ -25,55 +26,22 @@ class Version(argparse.Action):
         parser.exit()
 
 
-def _listed(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
-
-
-def _data_arguments() -> Parser:
-    parser = Parser(add_help=False)
-    parser.add_argument("file", metavar="FILE", help="a CSV table with one row an answer")
-    reading = parser.add_argument_group("reading")
-    for role in ("item", "worker", "label"):
-        reading.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column")
-    reading.add_argument("--gold", metavar="FILE", help="known labels, with columns item and label")
-    reading.add_argument("--classes", type=_listed, metavar="A,B,C", help="the classes, in order")
-    reading.add_argument(
-        "--abstain", type=_listed, metavar="A,B", help="responses that are never a true class"
-    )
-    reading.add_argument(
-        "--repeats",
-        choices=["share", "keep", "last"],
-        default="share",
-        help="a worker's repeats on an item share a vote (default), each count, or the last does",
-    )
-    tags = parser.add_argument_group("tags (a table with a tag or tags column needs none of these)")
-    tags.add_argument(
-        "--tags",
-        type=_listed,
-        nargs="?",
-        const=[],
-        metavar="A,B,C",
-        help="the table holds tags; these, if listed",
-    )
-    tags.add_argument("--tag", metavar="COLUMN", help="the column that names or lists tags")
-    tags.add_argument("--value", metavar="COLUMN", help="the 0/1 column that says if a tag applies")
-    tags.add_argument("--separator", metavar="MARK", help="what separates the tags in a cell")
-    tags.add_argument("--seen", metavar="FILE", help="who saw which item; or 'all', or 'ticked'")
-    parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
-    parser.add_argument("--out", metavar="FILE", help="write CSV here, not to standard output")
-    return parser
-
-
 def build_parser() -> Parser:
     parser = Parser(prog="crowdppl", description="Turn noisy votes into labels with probabilities.")
     parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    fit = commands.add_parser("fit", parents=[_data_arguments()], help="infer each item's label")
+    fit = commands.add_parser("fit", parents=[data_arguments()], help="infer each item's label")
     fit.add_argument("--model", metavar="NAME", help="a name from 'crowdppl models'")
     fit.add_argument("--method", metavar="NAME", help="one of that model's methods")
     fit.add_argument("--workers", metavar="FILE", help="also write each worker's accuracy as CSV")
     fit.add_argument("--save", metavar="FILE", help="also save the fit, for cp.load")
+    fit.add_argument("--init", metavar="FILE", help="start from a fit that --save wrote")
+    fit.add_argument(
+        "--changes",
+        metavar="FILE",
+        help="also write the labels that differ from --init's, or else from the crowd's alone",
+    )
     fit.add_argument("--diagnose", action="store_true", help="also print findings and remedies")
     fit.add_argument(
         "--correlation", metavar="FILE", help="also write the tags' correlation as CSV"
@@ -89,17 +57,21 @@ def build_parser() -> Parser:
     engine.add_argument("--chains", type=int, metavar="N", help="number of chains")
 
     compare = commands.add_parser(
-        "compare", parents=[_data_arguments()], help="rank models by how they predict answers"
+        "compare", parents=[data_arguments()], help="rank models by how they predict answers"
     )
     compare.add_argument(
         "--models",
         "--model",
-        type=_listed,
+        type=listed,
         nargs="+",
         action="extend",
         metavar="NAME[:METHOD]",
         help="the models to compare (default: the default model and two others)",
     )
+    predict = commands.add_parser("predict", help="label new items with a saved fit")
+    predict.add_argument("saved", metavar="FIT", help="a file that 'fit --save' wrote")
+    predict.add_argument("file", metavar="FILE", help="new answers, or new items' features")
+    predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
     commands.add_parser("models", help="list the models and their methods")
     return parser
 

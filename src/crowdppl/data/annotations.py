@@ -6,24 +6,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import TIE_TOLERANCE, Answers
 from crowdppl.data.names import MISSING, as_numbers, lookup
+from crowdppl.data.one_class import OneClass, top_classes
 from crowdppl.errors import InputError, counted, examples
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Annotations(Answers):
+class Annotations(OneClass):
     """Who gave which label to which item. Build one with `cp.read`.
 
-    `label` holds positions in `responses`, and `gold` positions in `classes`.
+    `label` holds positions in `responses`.
     """
 
     task = "single-label"
     ONE_CLASS: ClassVar[str] = "Every answer is the same, and one class says nothing about workers."
-
-    @property
-    def classes(self) -> pd.Index:
-        return self.axes.classes.rename("class")
 
     @property
     def responses(self) -> pd.Index:
@@ -32,22 +28,8 @@ class Annotations(Answers):
         return (classes.append(abstentions) if len(abstentions) else classes).rename("response")
 
     @property
-    def n_classes(self) -> int:
-        return len(self.axes.classes)
-
-    @property
     def n_responses(self) -> int:
         return self.n_classes + len(self.axes.abstentions)
-
-    def __repr__(self) -> str:
-        n_gold = int(np.sum(self.gold != MISSING))
-        gold = f", {counted(n_gold, 'gold label')}" if n_gold else ""
-        head = f"Annotations: {self.size()}{gold}\n  classes: {examples(self.classes, 8)}"
-        return "\n  ".join([head, *self.notes])
-
-    def size(self) -> str:
-        sizes = (self.n_answers, self.n_items, self.n_workers, self.n_classes)
-        return ", ".join(map(counted, sizes, ("answer", "item", "worker", "class")))
 
     def to_frame(self) -> pd.DataFrame:
         """The answers in long form: `item`, `worker`, `label` and any covariates."""
@@ -68,14 +50,7 @@ class Annotations(Answers):
         return replace(self.take(self.label < self.n_classes), axes=axes)
 
     def coordinates(self) -> dict[str, pd.Index]:
-        return {
-            "item": self.items,
-            "worker": self.workers,
-            "class": self.classes,
-            "true_class": self.classes,
-            "response": self.classes,
-            "any_response": self.responses,
-        }
+        return super().coordinates() | {"any_response": self.responses}
 
     def vote_counts(self) -> np.ndarray:
         """Votes for each class, as (item, class)."""
@@ -106,40 +81,9 @@ class Annotations(Answers):
         counts[counts.sum(axis=1) == 0] = 1
         return self.clamp(counts)
 
-    def clamp(self, probabilities: np.ndarray) -> np.ndarray:
-        """Normalise rows, and put all of a gold item's probability on its gold label."""
-        known = np.flatnonzero(self.gold != MISSING)
-        clamped = np.array(probabilities, dtype=float)
-        clamped /= clamped.sum(axis=1, keepdims=True)  # float32 leaves rows a little off 1
-        clamped[known] = self.gold[known, None] == np.arange(self.n_classes)
-        return clamped
-
-    def name_probabilities(self, probabilities: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(probabilities, index=self.items, columns=self.classes)
-
-    def decide(self, probabilities: np.ndarray) -> pd.Series:
-        """Each item's likeliest class; of tied classes, the first."""
-        first = top_classes(probabilities).argmax(axis=1)
-        return pd.Series(self.classes[first], index=self.items, name="label")
-
-    def ties(self, probabilities: np.ndarray) -> pd.Series:
-        """Whether each item's likeliest class has an equal."""
-        return pd.Series(top_classes(probabilities).sum(axis=1) > 1, self.items, name="tie")
-
-    def result_table(self, probabilities: np.ndarray, labels: pd.Series) -> pd.DataFrame:
-        """`item`, `label`, `confidence` and one `p_<class>` column a class."""
-        table = labels.to_frame().assign(confidence=probabilities.max(axis=1))
-        return pd.concat(
-            [table, self.name_probabilities(probabilities).add_prefix("p_")], axis=1
-        ).reset_index()
-
     def describe(self, probabilities: np.ndarray) -> str:
-        parts = [
-            f"mean confidence {probabilities.max(axis=1).mean():.1%}",
-            f"{counted(self.overruled(probabilities).sum(), 'label')} against the vote",
-            counted(self.ties(probabilities).sum(), "tie"),
-        ]
-        return ", ".join(parts)
+        overruled = counted(self.overruled(probabilities).sum(), "label")
+        return f"{super().describe(probabilities)}, {overruled} against the vote"
 
     def overruled(self, probabilities: np.ndarray) -> np.ndarray:
         """Mark the items whose likeliest class is no winner of the vote."""
@@ -151,21 +95,9 @@ class Annotations(Answers):
     def single_labels(self) -> Self:
         return self
 
-    def single_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities
-
     def limited_to(self, fitted: Self) -> Self:
         known = lookup(fitted.responses, self.responses, any_case=True) != MISSING
         return self.take(known[self.label]).hold_out(gold=True)
-
-    def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
-        column = lookup(probabilities.columns, self.classes, any_case=True)
-        shares = self.vote_shares()
-        known_share = shares[:, column != MISSING].sum(axis=1, keepdims=True)
-        beliefs = np.where(
-            column == MISSING, shares, known_share * probabilities.to_numpy()[:, column]
-        )
-        return self.clamp(beliefs + 1e-9)
 
     def align(self, new: Self) -> Self:
         response = lookup(self.responses, new.responses, any_case=True)
@@ -200,6 +132,7 @@ class Annotations(Answers):
             worker_covariates=by_worker,
             item_covariates={k: v for k, v in recoded["item_covariates"].items() if v is not None},
             notes=new.notes,
+            **self._align_features(new),
         )
         return aligned.in_order()
 
@@ -214,14 +147,3 @@ class Annotations(Answers):
         if (codes == MISSING).any():
             raise InputError(f"The fit knows only {examples(self.levels[name])} as {name!r}.")
         return codes[values]
-
-
-def top_classes(probabilities: np.ndarray) -> np.ndarray:
-    """Mark each row's largest entries, allowing for rounding."""
-    return probabilities >= probabilities.max(axis=1, keepdims=True) - TIE_TOLERANCE
-
-
-def credit(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """1 where the likeliest class is the true one, and a share of 1 where it is tied."""
-    top = top_classes(probabilities)
-    return top[np.arange(len(truth)), truth] / top.sum(axis=1)

@@ -1,4 +1,4 @@
-"""What single labels and tags have in common: workers' answers about items."""
+"""What every kind of data has in common: answers about items, most often by workers."""
 
 import json
 import warnings
@@ -11,11 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.basis import Basis
 from crowdppl.data.names import MISSING, lookup
-from crowdppl.errors import DataWarning
+from crowdppl.errors import DataWarning, InputError, counted, examples
 
 TIE_TOLERANCE = 1e-5
 COVARIATE_GROUPS = ("covariates", "worker_covariates", "item_covariates")
+FEATURE_FIELDS = ("features", "basis", "design")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,10 @@ class Axes:
     reader: Mapping[str, Any] = field(default_factory=dict)  # its options, for new answers
     partial: bool = False  # whether some answers skip tags
     ticks_only: bool = False  # whether the tags are merely those that someone ticked
+    counts: bool = False  # whether distributions are counts of votes
+    features: pd.Index = field(default_factory=lambda: pd.Index([]))
+    feature_levels: Mapping[str, list[str]] = field(default_factory=dict)  # of categorical ones
+    basis: str = ""  # the recipe by which the design was made
 
     @property
     def indexes(self) -> dict[str, pd.Index]:
@@ -40,8 +46,10 @@ class Axes:
     def facts(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in self.indexes}
 
-    def same_names(self, other: "Axes") -> bool:
-        return all(names.equals(other.indexes[axis]) for axis, names in self.indexes.items())
+    def same_names(self, other: "Axes", aside: str = "") -> bool:
+        return all(
+            x.equals(other.indexes[axis]) for axis, x in self.indexes.items() if axis != aside
+        )
 
     def __hash__(self) -> int:
         return hash(tuple(map(len, self.indexes.values())))
@@ -64,7 +72,7 @@ class Answers(ABC):
 
     axes: Axes
     item: np.ndarray  # (answer,) positions in `items`
-    worker: np.ndarray  # (answer,) positions in `workers`
+    worker: np.ndarray  # (answer,) positions in `workers`, or -1 in data without any
     label: np.ndarray  # (answer, ...) what the worker said
     weight: np.ndarray  # (answer,) 1, a share of a repeated vote, or 0 if held out
     gold: np.ndarray  # (item, ...) the truth, or -1 where it is unknown
@@ -73,6 +81,9 @@ class Answers(ABC):
     item_covariates: Mapping[str, np.ndarray] = field(default_factory=dict)  # each (item,)
     repeats: str = "share"
     notes: tuple[str, ...] = ()  # what the reader dropped or merged
+    features: Any = None  # (item, feature) raw, with NaN for gaps
+    basis: Any = None  # the `Basis` that a model had fitted to them
+    design: Any = None  # (item, column) the features under that basis
 
     @abstractmethod
     def size(self) -> str:
@@ -110,13 +121,19 @@ class Answers(ABC):
     def result_table(self, probabilities: np.ndarray, labels: Any) -> pd.DataFrame:
         """What the command writes."""
 
-    @abstractmethod
     def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
         """The rows and the columns of a worker's table."""
+        raise self.lack_of_workers()
 
-    @abstractmethod
     def single_labels(self) -> Any:
         """The same answers as `Annotations`, for analyses that need no more."""
+        raise self.lack_of_workers()
+
+    def lack_of_workers(self) -> InputError:
+        return InputError(
+            f"These {self.task} data have no workers. Only a crowd's answers have this: those "
+            "from cp.read, cp.read_tags or cp.PartialLabels.from_tags."
+        )
 
     @abstractmethod
     def single_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
@@ -133,6 +150,10 @@ class Answers(ABC):
     @abstractmethod
     def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
         """Another fit's probabilities for these items. What it lacks gets the vote."""
+
+    def decisions_in(self, probabilities: np.ndarray) -> pd.DataFrame:
+        """One row for each thing that gets a label, with the probability of each label."""
+        return self.name_probabilities(probabilities)
 
     def without_guesses(self, probabilities: np.ndarray) -> np.ndarray:
         """Leave open whatever these data say nothing of at all."""
@@ -172,6 +193,21 @@ class Answers(ABC):
     def n_workers(self) -> int:
         return len(self.axes.workers)
 
+    def match_items(self, given: pd.Index, what: str, notes: list[str] | None) -> np.ndarray:
+        """Positions of another table's items among these. `notes` hears of those dropped."""
+        item = lookup(self.items, given)
+        if len(item) and (item == MISSING).all():
+            raise InputError(
+                f"No {what} item is in the table. The {what} items are {examples(given, 3)}; "
+                f"the table has {examples(self.items, 3)}."
+            )
+        if notes is not None and len(absent := given[item == MISSING]):
+            notes.append(
+                f"Dropped the {what} of {counted(len(absent), 'item')} not in the table: "
+                f"{examples(absent, 3)}."
+            )
+        return item
+
     def without_labels(self) -> Self:
         """The same design with the labels unknown, so that `Predictive` draws them."""
         return replace(self, label=None)  # type: ignore[arg-type]
@@ -195,12 +231,14 @@ class Answers(ABC):
 
         Running a program on it shows which axes of its sites are workers, items and answers.
         """
-        workers = np.arange(self.n_workers + 11) % self.n_workers
+        workers = np.resize(np.arange(self.n_workers), self.n_workers and self.n_workers + 11)
         items = np.arange(self.n_items + 13) % self.n_items
         larger = replace(
             self.take(np.arange(self.n_answers + 17) % self.n_answers),
             axes=replace(self.axes, items=self.items[items], workers=self.workers[workers]),
             gold=self.gold[items],
+            features=None if self.features is None else self.features[items],
+            design=None if self.design is None else self.design[items],
             worker_covariates={name: x[workers] for name, x in self.worker_covariates.items()},
             item_covariates={name: x[items] for name, x in self.item_covariates.items()},
         )
@@ -209,7 +247,7 @@ class Answers(ABC):
     def support(self) -> dict[str, np.ndarray]:
         """The weight of the answers behind each worker, item and answer, and behind them all."""
         return {
-            "worker": np.bincount(self.worker, self.weight, self.n_workers),
+            "worker": np.bincount(self.worker + 1, self.weight, self.n_workers + 1)[1:],
             "item": np.bincount(self.item, self.weight, self.n_items),
             "answer": np.asarray(self.weight),
             "all": np.sum(self.weight),
@@ -220,7 +258,7 @@ class Answers(ABC):
         arrays = (*self.ANSWER_ARRAYS, "gold")
         return (
             self.task == other.task
-            and self.axes.same_names(other.axes)
+            and self.axes.same_names(other.axes, aside="features")
             and all(np.array_equal(getattr(self, name), getattr(other, name)) for name in arrays)
         )
 
@@ -244,7 +282,7 @@ class Answers(ABC):
         """
         answers = np.arange(self.n_answers)
         data = replace(self, axes=replace(self.axes, workers=fitted.axes.workers))
-        if self.n_answers == fitted.n_workers:  # `observe` tells the two axes apart by length
+        if self.n_answers == fitted.n_workers > 0:  # `observe` tells the two axes apart by length
             answers = np.concatenate([answers, answers[-1:]])
             data = data.take(answers).hold_out(np.arange(len(answers)) == self.n_answers)
         return data, np.maximum(data.worker - fitted.n_workers + 1, 0)
@@ -254,6 +292,7 @@ class Answers(ABC):
         arrays = {
             name: getattr(self, name) for name in (*self.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS)
         }
+        arrays |= {"features": self.features, "basis": self.basis and self.basis._asdict()}
         names = {axis: _plain_names(index) for axis, index in self.axes.indexes.items()}
         record = {
             "names": names,
@@ -267,9 +306,13 @@ class Answers(ABC):
     def from_record(cls, arrays: Mapping[str, Any], text: str) -> Self:
         record = json.loads(text)
         names = {axis: _index(**plain) for axis, plain in record["names"].items()}
+        fields: dict[str, Any] = {"features": None, **arrays}
+        if "basis" in fields:
+            fields["basis"] = Basis(**fields["basis"])
+            fields["design"] = fields["basis"].apply(fields["features"])
         return cls(
-            Axes(**names, **record["facts"]),
-            **arrays,
+            axes=Axes(**names, **record["facts"]),
+            **fields,
             repeats=record["repeats"],
             notes=tuple(record["notes"]),
         )

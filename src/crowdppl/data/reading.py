@@ -10,15 +10,16 @@ import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers, Axes, first_of_pair
+from crowdppl.data.array_files import is_array_file, truth_in
 from crowdppl.data.covariates import attach_covariates
+from crowdppl.data.features import read_features
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode, spelling
-from crowdppl.data.tables import Source, read_columns
+from crowdppl.data.tables import HEADINGS, Source, read_columns
 from crowdppl.errors import DataWarning, InputError, choices, counted, examples
 
 type Labels = Source | pd.Series | Mapping[Any, Any]
 
 MAX_CLASSES = 2_000
-HEADINGS = {"item": ("item", "task"), "worker": ("worker",), "label": ("label",)}
 REPEATS = {
     "share": "they share that worker's one vote (repeats='keep' counts each in full)",
     "keep": "each counts in full",
@@ -34,6 +35,7 @@ def read(
     label: Hashable | None = None,
     gold: Labels | None = None,
     classes: Iterable[Any] | None = None,
+    features: Any = None,
     abstain: Any = None,
     repeats: str = "share",
     covariates: Sequence[str] = (),
@@ -45,6 +47,8 @@ def read(
         item, worker, label: The columns, if not `item` (or `task`), `worker` and `label`.
         gold: Known labels by item: a Series, a mapping, or a table with `item` and `label`.
         classes: The classes, in order. Any other label is an error.
+        features: Numbers and categories that describe the items: a DataFrame indexed by item,
+            or a file. Columns named after the classes are a classifier's probabilities.
         abstain: A response, or a list of them, that is never a true class.
         repeats: What several answers by one worker on one item count for: `"share"` one vote,
             `"keep"` a vote each, or only the `"last"`.
@@ -90,8 +94,10 @@ def read(
     )
     if extra:
         data = attach_covariates(data, table[list(extra)].iloc[rows].rename(columns=extra))
+    if features is not None:
+        data = data.with_features(read_features(features, notes, item), notes)
     if gold is not None:
-        data = _attach_gold(data, read_labels(gold, item, label), notes)
+        data = data.with_gold(read_labels(gold, item, label), notes)
     return reported(data, notes)
 
 
@@ -99,6 +105,8 @@ def read_labels(
     source: Labels, item: Hashable | None = None, label: Hashable | None = None
 ) -> pd.Series:
     """Read one label an item, such as gold or truth. Empty labels are left out."""
+    if is_array_file(source):
+        return truth_in(source)
     if isinstance(source, pd.DataFrame) and source.shape[1] == 1:
         source = source.iloc[:, 0]
     if isinstance(source, pd.Series | Mapping):
@@ -177,22 +185,6 @@ def answered_rows(
     return np.flatnonzero(answered)
 
 
-def match_gold_items(items: pd.Index, given: pd.Index, notes: list[str]) -> np.ndarray:
-    """Positions of gold's items among the table's."""
-    item = lookup(items, given)
-    if len(item) and (item == MISSING).all():
-        raise InputError(
-            f"No gold item is in the table. Gold has {examples(given, 3)}; "
-            f"the table has {examples(items, 3)}."
-        )
-    if len(absent := given[item == MISSING]):
-        notes.append(
-            f"Dropped the gold of {counted(len(absent), 'item')} not in the table: "
-            f"{examples(absent, 3)}."
-        )
-    return item
-
-
 def reported[Data: Answers](data: Data, notes: list[str]) -> Data:
     """Warn of what a reader dropped or merged, and keep the notes with the data."""
     if n_silent := data.n_items - len(data.answered_items()):
@@ -200,19 +192,3 @@ def reported[Data: Answers](data: Data, notes: list[str]) -> Data:
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=3)
     return replace(data, notes=tuple(notes))
-
-
-def _attach_gold(data: Annotations, labels: pd.Series, notes: list[str]) -> Annotations:
-    item = match_gold_items(data.items, labels.index, notes)
-    item, labels = item[item != MISSING], labels[item != MISSING]
-    label = lookup(data.classes, labels, any_case=True)
-    if (outside := label == MISSING).any():
-        raise InputError(
-            f"The gold label {examples(labels[outside].unique())} is not among the classes "
-            f"{examples(data.classes, 10)}. Mend it, or list every class with classes=."
-        )
-    gold = data.gold.copy()
-    gold[item] = label
-    if (torn := gold[item] != label).any():
-        raise InputError(f"Gold gives two labels to {examples(labels.index[torn])}. Keep one.")
-    return replace(data, gold=gold)

@@ -23,6 +23,7 @@ from crowdppl.files import PathLike
 type Source = PathLike | pd.DataFrame
 type Wanted = Mapping[str, Sequence[Any]]  # role -> the headings it may have, the likeliest first
 
+HEADINGS = {"item": ("item", "task"), "worker": ("worker",), "label": ("label",)}
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50

@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import Answers, Axes
+from crowdppl.data.answers import Axes
 from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.data.reading import (
-    HEADINGS,
     REPEATS,
     Labels,
     answered_rows,
-    match_gold_items,
     plain_options,
-    read,
     reported,
 )
-from crowdppl.data.tables import Source, find_heading, headings_of, read_columns
-from crowdppl.data.tag_layouts import TAG_HEADINGS, Cells, parse_cells
+from crowdppl.data.tables import HEADINGS, Source, find_heading, read_columns
+from crowdppl.data.tag_layouts import Cells, parse_cells
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices, counted, examples
 
@@ -105,7 +101,7 @@ def read_tags(
     )
     if gold is not None:
         known = read_tag_sets(gold, data.tags, item, tag, value, separator)
-        position = match_gold_items(items, known.index, notes)
+        position = data.match_items(known.index, "gold", notes)
         data.gold[position[position != MISSING]] = known[position != MISSING].fillna(MISSING)
     return reported(data, notes)
 
@@ -145,46 +141,6 @@ def read_tag_sets(
     if (torn := known[code[cells.row], cells.tag] != cells.value).any():
         raise InputError(f"The known tags disagree on {examples(items[code[cells.row[torn]]])}.")
     return pd.DataFrame(known, items, tags)
-
-
-def holds_tags(source: Source) -> bool:
-    """Whether a table's headings are those of tags, not of single labels."""
-    headings = headings_of(source, {role: HEADINGS[role] for role in ("item", "worker")})
-    label, tag = find_heading(headings, HEADINGS["label"]), find_heading(headings, TAG_HEADINGS)
-    if label is not None and tag is not None:
-        raise InputError(
-            f"The table has both {label!r} and {tag!r}. Read it with cp.read_tags (--tags) if it "
-            f"holds tags, or with cp.read (--label {label}) if it holds single labels."
-        )
-    return tag is not None
-
-
-def read_like(fitted: Any, source: Source | Answers) -> Any:
-    """Read new answers in the way that the fitted ones were read."""
-    if isinstance(source, Answers):
-        if source.task != fitted.task:
-            raise InputError(
-                f"This fit is of {fitted.task} data, and cannot read {source.task} data."
-            )
-        return source
-    options = dict(fitted.axes.reader)
-    columns = {
-        role: (options[role],)
-        for role in ("item", "worker", "label", "tag", "value")
-        if role in options
-    }
-    headings = headings_of(source, columns) if columns else []
-    for role, names in columns.items():
-        if find_heading(headings, names) is None:  # the usual heading may stand in
-            del options[role]
-    if isinstance(fitted, Annotations):
-        return read(source, repeats=fitted.repeats, covariates=list(fitted.covariates), **options)
-    return read_tags(
-        source,
-        repeats=fitted.repeats,
-        tags=fitted.tags if options.pop("listed", False) else None,
-        **options,
-    )
 
 
 def _with_seen(

@@ -108,6 +108,10 @@ class TagAnnotations(Answers):
     def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
         return STATES.rename("applies"), STATES.rename("ticked")
 
+    def decisions_in(self, probabilities: np.ndarray) -> pd.DataFrame:
+        cells = pd.MultiIndex.from_product([self.items, self.tags])
+        return pd.DataFrame(self.single_probabilities(probabilities), cells, STATES)
+
     def without_guesses(self, probabilities: np.ndarray) -> np.ndarray:
         informed = self.cell_weight.any(axis=0) | (self.gold != MISSING).any(axis=0)
         return np.where(informed, probabilities, 0.5)

@@ -16,8 +16,8 @@ from jax.nn import logsumexp
 from jax.typing import ArrayLike
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import COVARIATE_GROUPS
-from crowdppl.data.tags import TagAnnotations
+from crowdppl.data.answers import COVARIATE_GROUPS, FEATURE_FIELDS
+from crowdppl.data.any_kind import CONTAINERS
 from crowdppl.errors import InputError
 from crowdppl.inference.kernels import rows_of, sum_by
 
@@ -28,10 +28,10 @@ TINY = 1e-30
 # loses this attribute, without which no gradient-based engine of NumPyro works.
 dist.distribution = importlib.import_module("numpyro.distributions.distribution")
 
-for container in (Annotations, TagAnnotations):
+for container in CONTAINERS.values():
     jax.tree_util.register_dataclass(
         container,
-        data_fields=[*container.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS],
+        data_fields=[*container.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS, *FEATURE_FIELDS],
         meta_fields=["axes", "repeats", "notes"],
     )
 

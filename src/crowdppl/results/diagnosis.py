@@ -9,7 +9,7 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import sparse
 
 from crowdppl.data.agreement import agreement_by_worker
-from crowdppl.data.annotations import credit
+from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.inference.orientation import DECISIVE, GOLD_MARGIN, workers_against_chance
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.answers import Answers
-from crowdppl.data.tag_reading import read_like
+from crowdppl.data.any_kind import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
@@ -18,6 +18,7 @@ from crowdppl.models.base import Model, accuracy_of
 from crowdppl.models.catalogue import ModelLike
 from crowdppl.models.program import Program
 from crowdppl.results import validation
+from crowdppl.results.changes import changes
 from crowdppl.results.diagnosis import MAX_R_HAT, Diagnosis, diagnose, worst_r_hat
 
 if TYPE_CHECKING:
@@ -120,6 +121,8 @@ class Fit:
     @cached_property
     def outcomes(self) -> np.ndarray:
         """Each worker's chance of each true class and response, as (worker, class, response)."""
+        if not self.data.n_workers:
+            raise self.data.lack_of_workers()
         return self.model.outcomes(self.posterior, self.data)
 
     @property
@@ -129,9 +132,9 @@ class Fit:
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        data = self.data
+        data, outcomes = self.data, self.outcomes
         table = pd.DataFrame({"labels": np.bincount(data.worker, minlength=data.n_workers)})
-        table["accuracy"] = accuracy_of(self.outcomes) if self.outcomes.shape[1] > 1 else np.nan
+        table["accuracy"] = accuracy_of(outcomes) if outcomes.shape[1] > 1 else np.nan
         if self.has_draws:
             draws = self.program.accuracy_draws(self.posterior, data, self.seed)
             low, high = np.quantile(draws.astype(float), INTERVAL, axis=0)
@@ -167,13 +170,27 @@ class Fit:
         return validation.tuned_tags(self)
 
     def predict(self, new: Any) -> pd.DataFrame:
-        """Probabilities of new items from their answers alone: data, a DataFrame or a path.
+        """Probabilities of new items, from their answers or their features.
 
-        An unseen worker counts as a typical one; an unseen class is an error.
+        `new` is data, a DataFrame, a path or a feature matrix. An unseen worker counts as a
+        typical one; an unseen class is an error.
         """
+        aligned, probabilities = self.apply_to(new)
+        return aligned.name_probabilities(probabilities)
+
+    def apply_to(self, new: Any) -> tuple[Answers, np.ndarray]:
+        """The new items in this fit's terms, and their probabilities."""
         aligned = self.data.align(read_like(self.data, new))
         probabilities = self.model.predict(self.posterior, self.data, aligned)
-        return aligned.name_probabilities(aligned.clamp(self.data.without_guesses(probabilities)))
+        return aligned, aligned.clamp(self.data.without_guesses(probabilities))
+
+    def changes(self, since: "Fit | None" = None) -> pd.DataFrame:
+        """The labels that changed, `from` what `to` what, the most suspect first.
+
+        They are compared with those of the earlier fit `since`. Without one, a fit that used
+        features is compared with the crowd alone, and any other with the vote.
+        """
+        return changes(self, since)
 
     def to_arviz(self, unit: str | None = None) -> "xarray.DataTree":
         """The posterior for ArviZ.

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import h5netcdf
 import numpy as np
 
-from crowdppl.data.annotations import Annotations
-from crowdppl.data.tags import TagAnnotations
+from crowdppl.data.any_kind import CONTAINERS
 from crowdppl.errors import InputError
 from crowdppl.files import PathLike, replacing
 from crowdppl.inference.posterior import Posterior, Run
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "crowdppl_format"
-CONTAINERS = {container.task: container for container in (Annotations, TagAnnotations)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from crowdppl.data.annotations import Annotations, credit
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError
 from crowdppl.inference.gold import weigh_gold
 

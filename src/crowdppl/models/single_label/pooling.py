@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.agreement import agreement_by_worker
-from crowdppl.data.annotations import Annotations, top_classes
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.one_class import top_classes
 from crowdppl.inference import conjugate, kernels
 from crowdppl.inference.conjugate import Tables
 from crowdppl.inference.kernels import Crowd, pad

@@ -1,0 +1,148 @@
+"""From raw features to the columns that a model weighs: one preprocessing and one kernel map."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.errors import InputError, choices
+
+KERNELS = ("linear", "rbf")
+NUMBER, ABSENCE = -1, -2  # what a column reads off its feature, if not one category
+MAX_LEVELS = 100  # of a categorical feature; rarer ones share the all-zero code
+DISTANCE_SAMPLE = 500
+BLOCK_ENTRIES = 2**23
+# With unit normal weights, a function of the kernel features has this standard deviation.
+KERNEL_AMPLITUDE = 6.0
+
+
+class Recipe(NamedTuple):
+    """How a model wants its features."""
+
+    standardise: bool = True
+    kernel: str = "linear"
+    width: float = 1.0  # in typical distances between two items
+    landmarks: int = 300
+
+
+class Basis(NamedTuple):
+    """A map from raw features to a design matrix, fitted on the training items alone."""
+
+    source: np.ndarray  # (column,) which feature it comes from
+    level: np.ndarray  # (column,) a category's code, `NUMBER` or `ABSENCE`
+    centre: np.ndarray  # (column,) also stands in for a missing number
+    spread: np.ndarray  # (column,)
+    shift: np.ndarray  # (column,) puts the centre back, where features stay raw
+    landmarks: np.ndarray | None = None  # (landmark, column)
+    width: np.ndarray | None = None
+    projection: np.ndarray | None = None  # (landmark + 1, component); the last row centres
+
+    @classmethod
+    def fit(cls, features: np.ndarray, categorical: Iterable[int], recipe: Recipe) -> Self:
+        if recipe.kernel not in KERNELS:
+            raise InputError(f"Unknown kernel {recipe.kernel!r}. {choices(recipe.kernel, KERNELS)}")
+        source, level = _columns(features, set(categorical))
+        columns = _expand(features, source, level)
+        present = ~np.isnan(columns)
+        count = np.maximum(present.sum(axis=0), 1)
+        centre = columns.sum(axis=0, dtype=float, where=present) / count
+        squares = sum(
+            np.square(columns[rows] - centre).sum(axis=0, where=present[rows])
+            for rows in blocks(*columns.shape)
+        )
+        spread = np.sqrt(squares / count)
+        # A rare category would be blown up by its own spread, and a constant by rounding.
+        scaled = (level == NUMBER) & (spread > 1e-9 * abs(centre)) & recipe.standardise
+        shift = np.zeros_like(centre) if recipe.standardise else centre
+        basis = cls(source, level, centre, np.where(scaled, spread, 1), shift)
+        return basis if recipe.kernel == "linear" else basis._with_kernel(features, recipe)
+
+    def _with_kernel(self, features: np.ndarray, recipe: Recipe) -> Self:
+        """Nyström features, rotated to the principal axes of the landmarks."""
+        landmarks = self.apply(features[spread_rows(features, recipe.landmarks)])
+        width = np.array(recipe.width * typical_distance(landmarks))
+        similarity = gram(landmarks, landmarks, width).astype(float)
+        mean = similarity.mean(axis=0)
+        values, vectors = np.linalg.eigh(similarity - mean - mean[:, None] + mean.mean())
+        kept = values > max(1e-5 * values[-1], 1e-6)
+        size = KERNEL_AMPLITUDE * np.sqrt(len(landmarks) / max(values[kept].sum(), 1e-6))
+        projection = size * vectors[:, kept] / np.sqrt(values[kept])
+        projection = np.vstack([projection, -mean @ projection]).astype(np.float32)
+        return self._replace(landmarks=landmarks, width=width, projection=projection)
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        """The design matrix, as float32 (item, column)."""
+        size = len(self.source) if self.projection is None else self.projection.shape[1]
+        design = np.empty((len(features), size), np.float32)
+        for rows in blocks(len(features), max(size, len(self.source))):
+            block = (_expand(features[rows], self.source, self.level) - self.centre) / self.spread
+            block = np.where(np.isnan(block), 0, block) + self.shift
+            if self.projection is not None:
+                block = gram(block.astype(np.float32), self.landmarks, self.width)
+                block = block @ self.projection[:-1] + self.projection[-1]
+            design[rows] = block
+        return design
+
+
+def _columns(features: np.ndarray, categorical: set[int]) -> tuple[np.ndarray, np.ndarray]:
+    missing = np.isnan(features)
+    gaps = missing[~missing.all(axis=1)].sum(axis=0)
+    pairs = [(at, NUMBER) for at in range(features.shape[1]) if at not in categorical]
+    for at in sorted(categorical):
+        uses = np.bincount(features[~missing[:, at], at].astype(int))
+        common = np.argsort(-uses, kind="stable")[:MAX_LEVELS]
+        pairs += [(at, int(code)) for code in np.sort(common) if uses[code] > 1]
+    pairs += [(int(at), ABSENCE) for at in np.flatnonzero(gaps > 1)]
+    source, level = np.array(pairs or [(0, ABSENCE)], np.int32).T
+    return source, level
+
+
+def _expand(features: np.ndarray, source: np.ndarray, level: np.ndarray) -> np.ndarray:
+    if len(source) == features.shape[1] and (level == NUMBER).all():
+        return features
+    values = features[:, source]
+    return np.where(
+        level == NUMBER, values, np.where(level == ABSENCE, np.isnan(values), values == level)
+    )
+
+
+def blocks(n_rows: int, row_size: int) -> list[slice]:
+    """Runs of rows that are small enough to copy."""
+    step = max(BLOCK_ENTRIES // max(row_size, 1), 1)
+    return [slice(first, first + step) for first in range(0, n_rows, step)]
+
+
+def row_keys(features: np.ndarray, seed: int = 0) -> np.ndarray:
+    """A random number for each row, the same for equal rows and in any order of the rows."""
+    bits = (features + 0.0).astype(np.float32).view(np.uint32)  # adding 0 merges -0 with 0
+    odd = np.random.default_rng(seed).integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
+    sums = [bits[rows].astype(np.uint64) @ odd for rows in blocks(*bits.shape)]
+    return pd.util.hash_array(np.concatenate(sums))
+
+
+def spread_rows(features: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """Positions of up to `most` distinct rows, picked at random."""
+    return np.unique(row_keys(features, seed), return_index=True)[1][:most]
+
+
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    squares = a @ (-2 * b).T
+    squares += np.einsum("ij,ij->i", a, a)[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    return np.maximum(squares, 0, out=squares)
+
+
+def typical_distance(design: np.ndarray) -> float:
+    """The mean distance between two different rows."""
+    rows = design[spread_rows(design, DISTANCE_SAMPLE)].astype(float)
+    pairs = len(rows) * (len(rows) - 1)
+    return float(np.sqrt(squared_distances(rows, rows)).sum() / pairs) if pairs else 1.0
+
+
+def gram(a: np.ndarray, b: Any, width: Any) -> np.ndarray:
+    """The Gaussian kernel between rows, exp(-distance² / (2 width²))."""
+    exponent = squared_distances(a, b)
+    exponent *= -0.5 / float(width) ** 2
+    # Smaller values would be subnormal once multiplied, which is many times slower.
+    return np.exp(np.maximum(exponent, -30, out=exponent), out=exponent)

@@ -1,0 +1,188 @@
+"""Candidate sets: each item's true class is one of several."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Axes
+from crowdppl.data.examples import Examples, class_columns, in_rows_of
+from crowdppl.data.features import Features, as_table, encode_features, read_features, row_name
+from crowdppl.data.names import MISSING
+from crowdppl.data.reading import Labels, encode_labels, listed, read_labels, reported
+from crowdppl.data.tags import TagAnnotations
+from crowdppl.errors import InputError, counted, examples
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class PartialLabels(Examples):
+    """Items with features, and for each a set of classes that holds its true one.
+
+    Args:
+        features: A matrix, or a DataFrame whose index names the items.
+        candidates: A 0/1 matrix of items by classes, or each item's list of class names.
+        classes: The names of the matrix's columns, or all the classes in order.
+        gold: Known labels by item.
+
+    `from_complementary` and `from_tags` are other ways to build one.
+    """
+
+    task = "partial-label"
+
+    def __init__(
+        self,
+        features: Any,
+        candidates: Any = None,
+        *,
+        classes: Iterable[Any] | None = None,
+        gold: Any = None,
+        **fields: Any,
+    ) -> None:
+        if "axes" in fields:
+            self._fill({"features": features, "gold": gold, **fields})
+            return
+        for name in fields:
+            raise InputError(f"PartialLabels has no option {name!r}. It takes classes and gold.")
+        notes: list[str] = []
+        table = encode_features(as_table(features, "features"), notes).require_finite(gaps=False)
+        sets = as_sets(table, candidates, classes, notes)
+        if (empty := ~sets.any(axis=1).to_numpy()).any():
+            raise InputError(
+                f"The candidate set of {row_name(table.items, empty.argmax())} is empty "
+                f"({counted(empty.sum(), 'row')} in all). List every class that it may be."
+            )
+        self._fill(self._fields(table, sets.to_numpy(np.int8), sets.columns))
+        self._fill(vars(reported(self._checked_gold(gold, notes), notes)))
+
+    def _checked_gold(self, gold: Labels | None, notes: list[str]) -> Self:
+        data = self if gold is None else self.with_gold(read_labels(gold), notes)
+        outside = data.has_gold & ~self.candidates[np.arange(self.n_items), data.gold]
+        if outside.any():
+            raise InputError(
+                f"The gold label of {examples(self.items[outside])} is not among its candidates."
+            )
+        return data
+
+    @classmethod
+    def from_complementary(
+        cls, features: Any, excluded: Any, *, classes: Iterable[Any] | None = None
+    ) -> Self:
+        """From what each item is not: one class an item, lists of them, or a 0/1 matrix."""
+        table = encode_features(as_table(features, "features"), [])
+        sets = as_sets(table, excluded, classes, [])
+        return cls(features, ~sets.reset_index(drop=True))
+
+    @classmethod
+    def from_tags(cls, tags: TagAnnotations, features: Any = None) -> Self:
+        """The crowd form: each worker ticked every class that an item may be, and may miss it."""
+        if tags.axes.partial or (tags.asked % 1).any():
+            raise InputError(
+                "Each answer must judge every class once. Fill in the gaps, and settle repeats "
+                "with repeats='keep' or 'last'."
+            )
+        known = (tags.gold == 1).sum(axis=1)
+        if (known > 1).any():
+            raise InputError(f"Gold gives several classes to {examples(tags.items[known > 1])}.")
+        fields = {name: x for name, x in vars(tags).items() if name in cls.__dataclass_fields__}
+        gold = np.where(known == 1, tags.gold.argmax(axis=1), MISSING).astype(np.int32)
+        data = cls(**fields | {"gold": gold})
+        notes: list[str] = []
+        if features is None:
+            return data
+        data = data.with_features(read_features(features, notes), notes)
+        return replace(reported(data, notes), notes=(*tags.notes, *notes))
+
+    @property
+    def candidates(self) -> np.ndarray:
+        """Mark the classes that each item can be. A crowd's sets rule out none."""
+        if self.n_workers:
+            return np.ones((self.n_items, self.n_classes), bool)
+        return self.by_item(1 - self.label) == 0
+
+    @property
+    def known_candidates(self) -> np.ndarray:
+        """The candidates, or the gold label alone."""
+        gold = self.gold[:, None] == np.arange(self.n_classes)
+        return np.where(self.has_gold[:, None], gold, self.candidates)
+
+    def size(self) -> str:
+        return f"{super().size()}, {self.label.sum() / max(self.n_answers, 1):.2f} candidates a set"
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a set: `item`, `worker` if there are any, and a list of `candidates`."""
+        names = self.classes.to_numpy(object)
+        columns = {"item": self.items[self.item]}
+        if self.n_workers:
+            columns["worker"] = self.workers[self.worker]
+        return pd.DataFrame({**columns, "candidates": [[*names[row > 0]] for row in self.label]})
+
+    def clamp(self, probabilities: np.ndarray) -> np.ndarray:
+        """Also keep each item's probability inside its set."""
+        return super().clamp((np.asarray(probabilities, float) + 1e-300) * self.candidates)
+
+    def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
+        return self.single_labels().confusion_axes()
+
+    def single_labels(self) -> Annotations:
+        """Each set as one vote, shared among its classes."""
+        if not self.n_workers:
+            return super().single_labels()
+        answer, label = np.nonzero(self.label)
+        weight = self.weight[answer] / self.label.sum(axis=1)[answer]
+        return Annotations(
+            Axes(self.axes.items, self.axes.workers, self.axes.classes),
+            self.item[answer],
+            self.worker[answer],
+            label.astype(np.int32),
+            weight.astype(np.float32),
+            self.gold,
+        )
+
+
+def as_sets(
+    features: Features, given: Any, classes: Iterable[Any] | None, notes: list[str]
+) -> pd.DataFrame:
+    """Sets of classes as a bool table of items by classes."""
+    if given is None or isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError("candidates must be a 0/1 matrix, or a list of classes for each item.")
+    if not _is_matrix(given):
+        lists = in_rows_of(features, _as_series(given), "candidates").reset_index(drop=True)
+        members = lists.map(listed).explode().infer_objects().rename("candidate")
+        code, names, *_ = encode_labels(members, classes, None, notes)
+        sets = np.zeros((len(lists), len(names)), bool)
+        sets[members.index[code != MISSING], code[code != MISSING]] = True
+        return pd.DataFrame(sets, columns=names)
+    table = in_rows_of(features, as_table(given, "candidates"), "candidates")
+    table = class_columns(table, classes, "classes")
+    ticks = table.to_numpy()
+    absent = -1 if (ticks == -1).any() and not (ticks == 0).any() else 0
+    if (unclear := (ticks != 1) & (ticks != absent)).any():
+        row, column = np.argwhere(unclear)[0]
+        raise InputError(
+            f"The candidates of {row_name(features.items, row)} hold {str(ticks[row, column])!r}, "
+            "where a matrix needs 0 or 1. For class names or numbers, pass a list for each item."
+        )
+    return table == 1
+
+
+def _as_series(given: Any) -> pd.Series:
+    return pd.Series(given if isinstance(given, pd.Series | dict) else list(given))
+
+
+def _is_matrix(given: Any) -> bool:
+    """Lists of lists are a matrix only if they are equally long and all 0 or 1."""
+    if sparse.issparse(given) or hasattr(given, "columns"):
+        return True
+    if hasattr(given, "ndim"):
+        return given.ndim == 2 and given.dtype.kind in "fiub"
+    rows = list(given)
+    return (
+        all(isinstance(row, list | tuple | np.ndarray) for row in rows)
+        and len({len(row) for row in rows}) == 1
+        and len(rows[0]) > 1
+        and all(cell in (0, 1) for row in rows for cell in row)
+    )

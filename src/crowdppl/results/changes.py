@@ -1,0 +1,40 @@
+"""The labels on which a fit differs from an earlier one, or from the crowd alone."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.names import MISSING, lookup
+from crowdppl.data.one_class import top_classes
+from crowdppl.errors import InputError
+
+if TYPE_CHECKING:
+    from crowdppl.results.fit import Fit
+
+
+def changes(fit: "Fit", since: "Fit | None") -> pd.DataFrame:
+    data, after = fit.data, fit.data.decisions_in(fit.posterior.probabilities)
+    if since is None:
+        alone = fit.posterior.extras.get("crowd_alone")
+        before = data.decisions_in(data.vote_shares() if alone is None else data.clamp(alone))
+        before = before[np.repeat(data.support()["item"] > 0, len(before) // data.n_items)]
+    elif not isinstance(since, type(fit)) or since.data.task != data.task:
+        raise InputError(f"changes takes an earlier fit of {data.task} data.")
+    else:
+        before = since.data.decisions_in(since.posterior.probabilities)
+    row = lookup(before.index, after.index)
+    after, before = after[row != MISSING], before.iloc[row[row != MISSING]]
+    old, new = (top_classes(x.to_numpy()).argmax(axis=1) for x in (before, after))
+    old_now, rows = lookup(after.columns, before.columns, any_case=True)[old], np.arange(len(old))
+    table = pd.DataFrame(
+        {
+            "from": before.columns[old],
+            "to": after.columns[new],
+            "confidence_before": before.to_numpy()[rows, old],
+            "confidence": after.to_numpy()[rows, new],
+            "old_label_now": np.where(old_now == MISSING, 0, after.to_numpy()[rows, old_now]),
+        },
+        after.index,
+    )
+    return table[old_now != new].sort_values("old_label_now", kind="stable")
