@@ -1,6 +1,7 @@
 """What the benchmarks share: inputs, a clock, and crowd-kit behind one call."""
 
 import os
+import resource
 import subprocess
 import tempfile
 import time
@@ -90,3 +91,19 @@ def tag_crowd(items, tags, workers, answers_per_item, tags_per_item=1.5, seed=0)
     }
     sizes = {"items": items, "tags": tags, "workers": workers, "answers_per_item": answers_per_item}
     return cp.simulate(cp.models.TagMixture(8), **sizes, parameters=sites, seed=seed)[:2]
+
+
+def mean_and_error(values):
+    """Write a mean with its standard error."""
+    return f"{np.mean(values):.4f} ({np.std(values, ddof=1) / len(values) ** 0.5:.4f})"
+
+
+def ten_folds(size):
+    from sklearn.model_selection import KFold
+
+    return list(KFold(10, shuffle=True, random_state=0).split(np.arange(size)))
+
+
+def peak_gigabytes():
+    """The most memory that this process has held, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

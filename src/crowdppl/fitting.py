@@ -9,11 +9,11 @@ import numpy as np
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
-from crowdppl.data.any_kind import READERS, task_of
+from crowdppl.data.any_kind import READERS, as_task, task_of
 from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
 from crowdppl.inference.posterior import Run
 from crowdppl.models import MajorityVote
-from crowdppl.models.catalogue import ModelLike, as_model
+from crowdppl.models.catalogue import ModelLike, any_model, as_model
 from crowdppl.results.diagnosis import convergence
 from crowdppl.results.fit import Fit
 
@@ -33,7 +33,7 @@ def fit(
     """Infer the true labels.
 
     Args:
-        data: From `cp.read` or `cp.read_tags`; a path or a DataFrame is read with its defaults.
+        data: From `cp.read` or its siblings; a path or a DataFrame is read with its defaults.
         model: A name from `cp.zoo()`, an object from `cp.models` or a NumPyro function.
         method: One of the model's methods; left out, its best.
         seed: Fixes every random choice.
@@ -44,10 +44,13 @@ def fit(
             of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
     """
     data = data if isinstance(data, Answers) else READERS[task_of(data)](data)
+    if model is not None:
+        model = any_model(model)
+        data = as_task(data, model.task)
     if data.label is None:
         raise InputError("These data have no labels to fit. Use the data that cp.read returned.")
     _check_numbers({"seed": seed, **options})
-    chosen = as_model(model, data.task)
+    chosen = as_model(model, data)
     if isinstance(data, Annotations) and data.n_classes == 1:
         warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
         chosen.checked_method(method or chosen.methods[0], options)

@@ -1,7 +1,8 @@
 """`cp.check`: do crowds drawn from the model look like the real one?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,22 @@ from jax import Array
 from crowdppl.data.agreement import shared_items
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
+from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.partial import PartialLabels
 from crowdppl.errors import InputError
 from crowdppl.inference.programs import count_draws, likelihood_in, replay
-from crowdppl.models.catalogue import ModelLike, as_program
+from crowdppl.models.catalogue import ModelLike, as_model, generative
 from crowdppl.results.fit import Fit
 
 AGREEMENT_BANDS = ("up to 1/2", "up to 2/3", "up to 5/6", "under 1", "unanimous")
 AGREEMENT_EDGES = np.array([1 / 2, 2 / 3, 5 / 6, 1 - 2e-5]) + 1e-5
 BUSIEST_WORKERS = 100
 FEWEST_SHARED = 10  # items, for a pair of workers to be checked
+COMMONEST_CLASSES = 20
+LARGEST_SET = 10
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+type Statistics = tuple[pd.MultiIndex, Callable[[np.ndarray], np.ndarray]]
 
 
 def check(
@@ -35,19 +43,18 @@ def check(
 
     `observed` stands beside the replicates' `expected` value and 90% range (`low`, `high`). In a
     model that fits, at most about a tenth of the rows are `outside` it. For tags, each tag
-    of each item counts as an item.
+    of each item counts as an item. Candidate sets are checked on `set size`, `class share` and
+    `class pair`; distributions on each label's `mean degree` and `spread`, and the `top degree`.
     """
     if isinstance(subject, Fit):
         program, data = subject.program, subject.data
         values = program.new_item_draws(subject.posterior, data, most=draws)
     elif isinstance(data, Answers):
-        program, values = as_program(subject, data.task), {}
+        program, values = generative(as_model(subject, data)), {}
+        data = program.prepared(data)
     else:
         raise InputError("Check a fit with cp.check(fit), or a prior with cp.check(model, data).")
-    rows, statistics = _statistics(data.single_labels())
-
-    def measure(labels: np.ndarray) -> np.ndarray:
-        return statistics(replace(data, label=labels).single_labels().label)
+    rows, measure = _statistics(data)
 
     repeat = -(-draws // count_draws(values))
     blocks = replay(_replicate, program, data, values, repeat=repeat, seed=seed)
@@ -64,8 +71,46 @@ def _replicate(run: Callable, data: Any, key: Array) -> Array:
     return likelihood_in(run(data))[0].simulate(key)[1]
 
 
-def _statistics(data: Annotations) -> tuple[pd.MultiIndex, Callable[[np.ndarray], np.ndarray]]:
+@singledispatch
+def _statistics(data: Any) -> Statistics:
     """The names of the checked quantities, and a function that computes them from labels."""
+    rows, measure = _of_votes(data.single_labels())
+    return rows, lambda labels: measure(replace(data, label=labels).single_labels().label)
+
+
+@_statistics.register
+def _of_sets(data: PartialLabels) -> Statistics:
+    common = np.sort(np.argsort(-data.label.sum(axis=0), kind="stable")[:COMMONEST_CLASSES])
+    first, second = np.triu_indices(len(common), 1)
+    sizes, names = range(min(data.n_classes, LARGEST_SET) + 1), data.classes[common]
+
+    def measure(labels: np.ndarray) -> np.ndarray:
+        by_size = np.bincount(labels.sum(axis=1).clip(max=sizes[-1]), minlength=len(sizes))
+        together = labels[:, common].T.astype(float) @ labels[:, common]
+        return np.concatenate([by_size, labels.sum(axis=0), together[first, second]]) / len(labels)
+
+    pairs = map("{} & {}".format, names[first], names[second])
+    return _rows({"set size": sizes, "class share": data.classes, "class pair": pairs}), measure
+
+
+@_statistics.register
+def _of_distributions(data: LabelDistributions) -> Statistics:
+    def measure(labels: np.ndarray) -> np.ndarray:
+        degrees = labels / np.maximum(labels.sum(axis=1, keepdims=True), 1e-30)
+        return np.concatenate(
+            [degrees.mean(0), degrees.std(0), np.quantile(degrees.max(1), QUANTILES)]
+        )
+
+    tops = (f"{level:.0%} quantile" for level in QUANTILES)
+    return _rows({"mean degree": data.classes, "spread": data.classes, "top degree": tops}), measure
+
+
+def _rows(subjects: Mapping[str, Iterable[Any]]) -> pd.MultiIndex:
+    rows = [(name, str(subject)) for name, group in subjects.items() for subject in group]
+    return pd.MultiIndex.from_tuples(rows, names=["check", "subject"])
+
+
+def _of_votes(data: Annotations) -> Statistics:
     support = data.support()
     busiest = np.sort(np.argsort(-support["worker"], kind="stable")[:BUSIEST_WORKERS])
     several = data.overlap() > 1
@@ -90,9 +135,9 @@ def _statistics(data: Annotations) -> tuple[pd.MultiIndex, Callable[[np.ndarray]
         )
 
     names = data.workers[busiest]
-    rows = [
-        *(("item agreement", band) for band in AGREEMENT_BANDS),
-        *(("pair agreement", f"{names[a]} & {names[b]}") for a, b in zip(*pairs, strict=True)),
-        *(("class share", f"{worker}: {said}") for worker in names for said in data.responses),
-    ]
-    return pd.MultiIndex.from_tuples(rows, names=["check", "subject"]), measure
+    subjects = {
+        "item agreement": AGREEMENT_BANDS,
+        "pair agreement": (f"{names[a]} & {names[b]}" for a, b in zip(*pairs, strict=True)),
+        "class share": (f"{worker}: {said}" for worker in names for said in data.responses),
+    }
+    return _rows(subjects), measure

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from crowdppl.data.answers import Answers
+from crowdppl.data.basis import row_groups
 from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, choices
 from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
@@ -39,7 +40,9 @@ def compare(
 
     All fits are scored alike: by Pareto-smoothed leave-one-out on items, or failing that on
     answers, or failing that by refitting on 5 folds of the answers. `unit` (`"item"` or
-    `"answer"`) or `folds` forces the choice.
+    `"answer"`) or `folds` forces the choice. For data without workers, if any model is not
+    generative, all are refitted on 5 folds of the items and scored on the rest: by the log
+    probability of each candidate set, or by minus the KL divergence of each distribution.
 
     Predicting answers well is not the same as finding the truth, so also read `labels_differ`
     (from the best fit's) and, where there is gold, the out-of-fold `gold_accuracy`.
@@ -50,11 +53,18 @@ def compare(
     if folds is not None and (not isinstance(folds, int) or folds < 2 or unit == "item"):
         raise InputError("folds holds out answers, not items, and needs a whole number from 2 up.")
     generative = {name: fit for name, fit in fits.items() if fit.model.is_generative}
-    if not generative:
+    if not data.n_workers and len(generative) < len(fits):
+        unit, folds = "item", folds or 5
+        estimator, scores = (
+            f"{folds}-fold",
+            {name: _new_items(x, folds) for name, x in fits.items()},
+        )
+    elif not generative:
         raise InputError(
             f"None of these can be ranked. {next(iter(fits.values())).model.why_no_program()}"
         )
-    unit, estimator, scores = _score_alike(generative, unit, folds)
+    else:
+        unit, estimator, scores = _score_alike(generative, unit, folds)
 
     # An item's answers are not independent, so errors are computed over items.
     item = data.answered_items() if unit == "item" else data.votes()[2]
@@ -160,6 +170,18 @@ def _k_fold(fit: Fit, folds: int) -> Score:
         ]
         elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
     return Score(elpd, np.full(len(item), np.nan))
+
+
+def _new_items(fit: Fit, folds: int) -> Score:
+    """Refit without each fold of the items, and predict them from their features alone."""
+    data, elpd = fit.data, np.empty(fit.data.n_items)
+    fold = row_groups(data.features) % folds
+    if not fold.any():
+        raise InputError("Comparing by folds needs items with different features.")
+    for held in np.unique(fold):
+        refit, test = fit.refit(data.subset(fold != held)), data.subset(fold == held)
+        elpd[fold == held] = test.log_score(refit.apply_to(test.unanswered(test.feature_rows))[1])
+    return Score(elpd, np.full(len(elpd), np.nan))
 
 
 def _stack(elpd: np.ndarray) -> np.ndarray:

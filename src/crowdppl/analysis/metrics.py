@@ -3,9 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from crowdppl.analysis.distribution_metrics import (
+    ambiguity,
+    entropy,
+    kurtosis,
+    laloss,
+    score_distributions,
+)
 from crowdppl.analysis.tag_metrics import matched_tags, oracle_top_k, score_tags
 from crowdppl.data.agreement import counts_by_pair
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.names import MISSING, as_numbers, lookup
 from crowdppl.data.one_class import credit, top_classes
 from crowdppl.data.reading import Labels, read_labels
@@ -13,7 +21,18 @@ from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices, examples
 from crowdppl.results.fit import Fit
 
-__all__ = ["krippendorff_alpha", "oracle_top_k", "reliability", "score", "score_tags"]
+__all__ = [
+    "ambiguity",
+    "entropy",
+    "krippendorff_alpha",
+    "kurtosis",
+    "laloss",
+    "oracle_top_k",
+    "reliability",
+    "score",
+    "score_distributions",
+    "score_tags",
+]
 
 BINS = 10
 SMALLEST_PROBABILITY = 1e-6
@@ -24,8 +43,10 @@ def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
 
     `result` is a fit, whose gold items are left out, or probabilities as items by classes. Tied
     classes share the credit. The calibration error is that of the top label, over ten equal bins.
-    A fit of tags goes to `score_tags`.
+    A fit of tags goes to `score_tags`, and one of distributions to `score_distributions`.
     """
+    if any(isinstance(x, LabelDistributions) for x in (getattr(result, "data", None), truth)):
+        return score_distributions(result, truth)
     if isinstance(result, Fit) and isinstance(result.data, TagAnnotations):
         return score_tags(result, truth)
     probabilities, true = _matched(result, truth)

@@ -11,10 +11,15 @@ from numpyro.distributions import constraints
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers, Axes
+from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.features import read_features
+from crowdppl.data.partial import PartialLabels
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.errors import InputError, choices
+from crowdppl.errors import InputError, choices, require_whole
 from crowdppl.inference.programs import kept_values, likelihood_in, replay, shaped_for, sites_of
-from crowdppl.models.catalogue import ModelLike, as_program
+from crowdppl.models.base import Model
+from crowdppl.models.catalogue import ModelLike, any_model, as_model, generative
+from crowdppl.models.feature_model import FeatureModel
 
 
 class Simulation(NamedTuple):
@@ -32,6 +37,8 @@ def simulate(
     classes: int | Iterable[Any] = 3,
     tags: int | Iterable[Any] | None = None,
     answers_per_item: int = 5,
+    features: int = 5,
+    votes: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
 ) -> Simulation:
@@ -42,16 +49,17 @@ def simulate(
         like: Data whose items, workers, covariates and who-answered-what are reused. Without
             it, each of `items` gets `answers_per_item` of the `workers`, picked at random.
         classes, tags: Their number, or their names. `tags` makes the answers tag sets.
+        features: How many standard normal ones the items get, if the model reads any.
+        votes: For a model of distributions, how many an item gets; left out, it has degrees.
         parameters: Values by site, in place of draws; `fit.parameters` simulates from a fit.
     """
-    design = like or _random_design(items, workers, tags or classes, answers_per_item, seed)
-    if like is None and tags is not None:
-        shape = design.n_answers, len(design.axes.classes)
-        arrays = design.item, design.worker, np.zeros(shape, np.int8), design.weight
-        gold = np.full((items, shape[1]), -1, np.int8)
-        design = TagAnnotations(design.axes, *arrays, gold, asked=np.ones(shape, np.float32))
-    design = design.hold_out(gold=True)
-    program = as_program(model, design.task)
+    chosen = any_model(model)
+    design: Any = like
+    if like is None:
+        design = _random_design(items, workers, tags or classes, answers_per_item, seed)
+        design = _of_kind(design, chosen, tags is not None, features, votes, seed)
+    program = generative(as_model(chosen, design))
+    design = program.prepared(design.hold_out(gold=True))
     sites = sites_of(program, design)
     for name in (parameters or {}).keys() - sites.keys():
         raise InputError(f"{program.name} has no site {name!r}. {choices(name, sites)}")
@@ -67,13 +75,39 @@ def simulate(
             raise InputError(f"{name} must lie between 0 and 1.")
     drawn, (truth, labels) = next(replay(_draw, program, design, values, seed=seed))
     data = replace(design, label=labels[0].astype(design.label.dtype), notes=()).in_order()
-    truth = data.decide(replace(data, gold=truth[0]).vote_shares())
+    if truth.dtype.kind == "f":  # a distribution
+        truth = data.name_probabilities(truth[0].astype(float))
+    else:
+        truth = data.decide(replace(data, gold=truth[0]).vote_shares())
     return Simulation(data, truth, {name: x[0] for name, x in drawn.items()})
 
 
 def _draw(run: Callable, data: Any, key: Array) -> tuple[dict, tuple[Array, Array]]:
     trace = run(data)
     return kept_values(trace), likelihood_in(trace)[0].simulate(key)
+
+
+def _of_kind(
+    crowd: Annotations, model: Model, tags: bool, features: int, votes: int | None, seed: int
+) -> Answers:
+    """Blank data of the kind that the model is for, with the crowd's names and sizes."""
+    if tags:
+        shape = crowd.n_answers, crowd.n_classes
+        arrays = crowd.item, crowd.worker, np.zeros(shape, np.int8), crowd.weight
+        gold = np.full((crowd.n_items, shape[1]), -1, np.int8)
+        return TagAnnotations(crowd.axes, *arrays, gold, asked=np.ones(shape, np.float32))
+    if not isinstance(model, FeatureModel):
+        return crowd
+    require_whole("features", features, 1)
+    table = np.random.default_rng([seed, 1]).normal(size=(crowd.n_items, features))
+    blank = pd.DataFrame(1, crowd.items, crowd.classes)
+    if model.task == "partial-label":
+        return PartialLabels(table, blank)
+    if model.task == "distribution":
+        require_whole("votes", 1 if votes is None else votes, 1)
+        blank.iloc[:, 0], blank.iloc[:, 1:] = votes or 1, 0
+        return LabelDistributions(table, blank, counts=votes is not None)
+    return crowd.with_features(read_features(table, []), [])
 
 
 def _random_design(

@@ -10,6 +10,8 @@ from crowdppl.data.names import MISSING, as_numbers, lookup
 from crowdppl.data.one_class import OneClass, top_classes
 from crowdppl.errors import InputError, counted, examples
 
+FEWEST_CHECKED = 20
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotations(OneClass):
@@ -30,6 +32,12 @@ class Annotations(OneClass):
     @property
     def n_responses(self) -> int:
         return self.n_classes + len(self.axes.abstentions)
+
+    @property
+    def reveals_accuracy(self) -> bool:
+        """Whether enough items have two workers, or one and gold, to tell how good they are."""
+        checked = self.overlap() + self.has_gold > 1
+        return bool(checked.sum() >= min(FEWEST_CHECKED, self.is_answered.sum() / 2))
 
     def to_frame(self) -> pd.DataFrame:
         """The answers in long form: `item`, `worker`, `label` and any covariates."""

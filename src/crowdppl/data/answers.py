@@ -169,6 +169,11 @@ class Answers(ABC):
         return (self.gold != MISSING).reshape(self.n_items, -1).any(axis=1)
 
     @property
+    def is_answered(self) -> np.ndarray:
+        """Mark the items with any answer."""
+        return np.bincount(self.item, self.weight, self.n_items) > 0
+
+    @property
     def items(self) -> pd.Index:
         return self.axes.items.rename("item")
 
@@ -269,7 +274,7 @@ class Answers(ABC):
 
     def answered_items(self) -> np.ndarray:
         """Positions of the items that have answers."""
-        return np.flatnonzero(self.support()["item"])
+        return np.flatnonzero(self.is_answered)
 
     def overlap(self) -> np.ndarray:
         """How many different workers answered each item."""

@@ -12,6 +12,7 @@ KERNELS = ("linear", "rbf")
 NUMBER, ABSENCE = -1, -2  # what a column reads off its feature, if not one category
 MAX_LEVELS = 100  # of a categorical feature; rarer ones share the all-zero code
 DISTANCE_SAMPLE = 500
+COARSE = 1000  # distinct rows
 BLOCK_ENTRIES = 2**23
 # With unit normal weights, a function of the kernel features has this standard deviation.
 KERNEL_AMPLITUDE = 6.0
@@ -20,7 +21,7 @@ KERNEL_AMPLITUDE = 6.0
 class Recipe(NamedTuple):
     """How a model wants its features."""
 
-    standardise: bool = True
+    standardise: bool = True  # or else only centre
     kernel: str = "linear"
     width: float = 1.0  # in typical distances between two items
     landmarks: int = 300
@@ -33,7 +34,6 @@ class Basis(NamedTuple):
     level: np.ndarray  # (column,) a category's code, `NUMBER` or `ABSENCE`
     centre: np.ndarray  # (column,) also stands in for a missing number
     spread: np.ndarray  # (column,)
-    shift: np.ndarray  # (column,) puts the centre back, where features stay raw
     landmarks: np.ndarray | None = None  # (landmark, column)
     width: np.ndarray | None = None
     projection: np.ndarray | None = None  # (landmark + 1, component); the last row centres
@@ -52,22 +52,22 @@ class Basis(NamedTuple):
             for rows in blocks(*columns.shape)
         )
         spread = np.sqrt(squares / count)
-        # A rare category would be blown up by its own spread, and a constant by rounding.
-        scaled = (level == NUMBER) & (spread > 1e-9 * abs(centre)) & recipe.standardise
-        shift = np.zeros_like(centre) if recipe.standardise else centre
-        basis = cls(source, level, centre, np.where(scaled, spread, 1), shift)
+        # A rare 0/1 column would be blown up by its own spread, and a constant by rounding.
+        binary = np.isclose(spread**2, centre * (1 - centre), rtol=1e-6, atol=0)
+        scaled = ~binary & (spread > 1e-9 * abs(centre)) & recipe.standardise
+        basis = cls(source, level, centre, np.where(scaled, spread, 1))
         return basis if recipe.kernel == "linear" else basis._with_kernel(features, recipe)
 
     def _with_kernel(self, features: np.ndarray, recipe: Recipe) -> Self:
         """Nyström features, rotated to the principal axes of the landmarks."""
         landmarks = self.apply(features[spread_rows(features, recipe.landmarks)])
         width = np.array(recipe.width * typical_distance(landmarks))
-        similarity = gram(landmarks, landmarks, width).astype(float)
-        mean = similarity.mean(axis=0)
-        values, vectors = np.linalg.eigh(similarity - mean - mean[:, None] + mean.mean())
-        kept = values > max(1e-5 * values[-1], 1e-6)
-        size = KERNEL_AMPLITUDE * np.sqrt(len(landmarks) / max(values[kept].sum(), 1e-6))
-        projection = size * vectors[:, kept] / np.sqrt(values[kept])
+        similarity = gram(landmarks, landmarks, width)
+        mean, projection = similarity.mean(axis=0), nystrom(similarity)
+        _, sizes, axes = np.linalg.svd((similarity - mean) @ projection)
+        kept = sizes >= 3e-3 * sizes[0]
+        scale = KERNEL_AMPLITUDE * np.sqrt(len(landmarks) / max(np.square(sizes).sum(), 1e-6))
+        projection = scale * projection @ axes[kept].T
         projection = np.vstack([projection, -mean @ projection]).astype(np.float32)
         return self._replace(landmarks=landmarks, width=width, projection=projection)
 
@@ -77,7 +77,7 @@ class Basis(NamedTuple):
         design = np.empty((len(features), size), np.float32)
         for rows in blocks(len(features), max(size, len(self.source))):
             block = (_expand(features[rows], self.source, self.level) - self.centre) / self.spread
-            block = np.where(np.isnan(block), 0, block) + self.shift
+            block = np.where(np.isnan(block), 0, block)
             if self.projection is not None:
                 block = gram(block.astype(np.float32), self.landmarks, self.width)
                 block = block @ self.projection[:-1] + self.projection[-1]
@@ -121,6 +121,20 @@ def row_keys(features: np.ndarray, seed: int = 0) -> np.ndarray:
     return pd.util.hash_array(np.concatenate(sums))
 
 
+def row_groups(features: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Number the rows at random, with one number for duplicates, which must be held out together.
+
+    Where a few distinct rows recur often, the features are merely coarse, and each stands alone.
+    """
+    keys = row_keys(features, seed)
+    distinct, group = np.unique(keys, return_inverse=True)
+    return (
+        group
+        if len(distinct) > min(len(keys) / 5, COARSE)
+        else keys.argsort(kind="stable").argsort()
+    )
+
+
 def spread_rows(features: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
     """Positions of up to `most` distinct rows, picked at random."""
     return np.unique(row_keys(features, seed), return_index=True)[1][:most]
@@ -136,8 +150,9 @@ def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def typical_distance(design: np.ndarray) -> float:
     """The mean distance between two different rows."""
     rows = design[spread_rows(design, DISTANCE_SAMPLE)].astype(float)
+    rows -= rows[0]  # so that a single row has no distance at all
     pairs = len(rows) * (len(rows) - 1)
-    return float(np.sqrt(squared_distances(rows, rows)).sum() / pairs) if pairs else 1.0
+    return float(np.sqrt(squared_distances(rows, rows)).sum() / max(pairs, 1)) or 1.0
 
 
 def gram(a: np.ndarray, b: Any, width: Any) -> np.ndarray:
@@ -146,3 +161,12 @@ def gram(a: np.ndarray, b: Any, width: Any) -> np.ndarray:
     exponent *= -0.5 / float(width) ** 2
     # Smaller values would be subnormal once multiplied, which is many times slower.
     return np.exp(np.maximum(exponent, -30, out=exponent), out=exponent)
+
+
+def nystrom(similarity: np.ndarray) -> np.ndarray:
+    """From a kernel among landmarks, the map from a point's kernel values to its features."""
+    from scipy import linalg
+
+    jitter = 1e-4 * similarity.diagonal().mean() + 1e-12  # above float32's rounding
+    root = linalg.cholesky(similarity + jitter * np.eye(len(similarity)), check_finite=False)
+    return linalg.lapack.dtrtri(root, overwrite_c=True)[0].astype(np.float32)

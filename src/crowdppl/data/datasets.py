@@ -1,13 +1,12 @@
-"""Public crowd data sets, downloaded once and checked by hash. See docs/datasets.md for credit."""
+"""Public data sets, downloaded once and checked by hash. See docs/datasets.md for credit."""
 
 import csv
 import os
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
-
-from crowdppl.data.annotations import Annotations
+from crowdppl.data.example_reading import read_distributions
 from crowdppl.data.reading import read, read_labels
 from crowdppl.errors import InputError, choices
 
@@ -19,18 +18,32 @@ def _registry() -> dict[str, dict[str, str]]:
     return {row["file"]: row for row in csv.DictReader(text.splitlines())}
 
 
-def names() -> list[str]:
-    """The names that `load` takes."""
-    return list(dict.fromkeys(file.split("/")[0] for file in _registry()))
+def _tasks() -> dict[str, str]:
+    return {
+        file.split("/")[0].removesuffix(".mat"): "single-label" if "/" in file else "distribution"
+        for file in _registry()
+    }
 
 
-def load(name: str) -> tuple[Annotations, pd.Series]:
+def names(task: str = "single-label") -> list[str]:
+    """The names that `load` takes, for `"single-label"` or `"distribution"` data."""
+    if task not in (known := dict.fromkeys(_tasks().values())):
+        raise InputError(f"There are no data sets of {task!r}. {choices(task, known)}")
+    return [name for name, kind in _tasks().items() if kind == task]
+
+
+def load(name: str) -> tuple[Any, Any]:
     """Return a public set's answers, and the true labels of the items that have one.
 
+    For label distributions, the truth is the distributions, as items by labels.
     Files are cached in the folder `CROWDPPL_DATA`, or else in the user's cache folder.
     """
-    if name not in names():
-        raise InputError(f"Unknown data set {name!r}. {choices(name, names())}")
+    name = next((known for known in _tasks() if known.lower() == str(name).lower()), name)
+    if name not in _tasks():
+        raise InputError(f"Unknown data set {name!r}. {choices(name, _tasks())}")
+    if _tasks()[name] == "distribution":
+        distributions = read_distributions(_fetch(f"{name}.mat"))
+        return distributions, distributions.distributions
     data = read(_fetch(f"{name}/label.csv"))
     truth = read_labels(_fetch(f"{name}/truth.csv")).rename("label").rename_axis("item")
     return data, truth.reindex(data.items).dropna()

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import rel_entr
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
@@ -13,6 +14,7 @@ from crowdppl.data.features import as_reals, as_table, encode_features, read_fea
 from crowdppl.data.reading import reported
 from crowdppl.errors import InputError, counted
 
+KL_FLOOR = np.finfo(float).eps
 SUM_TOLERANCE = 1e-4
 MOST_ROUNDING = 0.02  # of a row's sum, where degrees were saved with two or three decimals
 
@@ -82,6 +84,11 @@ class LabelDistributions(Examples):
         return self.axes.counts
 
     @property
+    def votes_cast(self) -> np.ndarray:
+        """Each answer's number of votes."""
+        return self.covariates["votes"] if self.label is None else self.label.sum(axis=1)
+
+    @property
     def distributions(self) -> pd.DataFrame:
         """Items by labels, with rows that sum to 1."""
         return self.name_probabilities(self.vote_shares())
@@ -94,6 +101,16 @@ class LabelDistributions(Examples):
         """One row for each label of each item: `item`, `label` and its `count` or `degree`."""
         table = pd.DataFrame(self.label, self.items[self.item], self.classes.rename("label"))
         return table.stack().rename("count" if self.is_counts else "degree").reset_index()
+
+    def log_score(self, probabilities: np.ndarray) -> np.ndarray:
+        """Minus the KL divergence."""
+        return -rel_entr(self.vote_shares(), np.maximum(probabilities, KL_FLOOR)).sum(axis=1)
+
+    def match(self, probabilities: np.ndarray) -> float:
+        return float(self.log_score(probabilities).mean())
+
+    def without_labels(self) -> Self:
+        return replace(super().without_labels(), covariates={"votes": self.votes_cast})
 
     def describe(self, probabilities: np.ndarray) -> str:
         overlap = np.minimum(probabilities, self.vote_shares()).sum(axis=1).mean()

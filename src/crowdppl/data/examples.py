@@ -58,6 +58,14 @@ class Examples(OneClass):
         votes[votes.sum(axis=1) == 0] = 1
         return self.clamp(votes)
 
+    def log_score(self, probabilities: np.ndarray) -> np.ndarray:
+        """How well probabilities predict what was said of each item, in nats. 0 is the best."""
+        raise NotImplementedError
+
+    def match(self, probabilities: np.ndarray) -> float:
+        """The field's own score of predictions, without true labels. Higher is better."""
+        raise NotImplementedError
+
     def subset(self, rows: np.ndarray) -> Self:
         """The chosen items, by position or mask, such as a training fold."""
         rows = np.arange(self.n_items)[rows]

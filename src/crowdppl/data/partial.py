@@ -13,6 +13,7 @@ from crowdppl.data.answers import Axes
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
 from crowdppl.data.features import Features, as_table, encode_features, read_features, row_name
 from crowdppl.data.names import MISSING
+from crowdppl.data.one_class import top_classes
 from crowdppl.data.reading import Labels, encode_labels, listed, read_labels, reported
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, counted, examples
@@ -124,6 +125,15 @@ class PartialLabels(Examples):
         """Also keep each item's probability inside its set."""
         return super().clamp((np.asarray(probabilities, float) + 1e-300) * self.candidates)
 
+    def log_score(self, probabilities: np.ndarray) -> np.ndarray:
+        """The log probability of the set."""
+        return np.log(np.maximum((probabilities * self.known_candidates).sum(axis=1), 1e-6))
+
+    def match(self, probabilities: np.ndarray) -> float:
+        """How often the likeliest class is a candidate."""
+        top = top_classes(probabilities)
+        return float(np.mean((top & self.known_candidates).sum(axis=1) / top.sum(axis=1)))
+
     def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
         return self.single_labels().confusion_axes()
 
@@ -149,7 +159,7 @@ def as_sets(
     """Sets of classes as a bool table of items by classes."""
     if given is None or isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError("candidates must be a 0/1 matrix, or a list of classes for each item.")
-    if not _is_matrix(given):
+    if not is_matrix(given):
         lists = in_rows_of(features, _as_series(given), "candidates").reset_index(drop=True)
         members = lists.map(listed).explode().infer_objects().rename("candidate")
         code, names, *_ = encode_labels(members, classes, None, notes)
@@ -173,7 +183,7 @@ def _as_series(given: Any) -> pd.Series:
     return pd.Series(given if isinstance(given, pd.Series | dict) else list(given))
 
 
-def _is_matrix(given: Any) -> bool:
+def is_matrix(given: Any) -> bool:
     """Lists of lists are a matrix only if they are equally long and all 0 or 1."""
     if sparse.issparse(given) or hasattr(given, "columns"):
         return True

@@ -4,7 +4,7 @@ The mode is that of the density in unconstrained space, so it is never on a boun
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import constrain_fn, unconstrain_fn
+from threadpoolctl import ThreadpoolController
 
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.likelihood import Likelihood
@@ -22,6 +23,13 @@ from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import Program, Values, axes_of, complete, shaped_for, sites_of
 
 ANCHORED_STEPS = 30
+M_STEPS = 15
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the libraries takes longer than a small fit."""
+    return ThreadpoolController()
 
 
 def minimise(
@@ -31,10 +39,10 @@ def minimise(
     max_iter: int,
     tol: float,
     progress: bool | None = False,
+    bounds: Any = None,
 ) -> Solution:
     """Run SciPy's L-BFGS until a step gains less than the fraction `tol` of the loss."""
     from scipy import optimize
-    from threadpoolctl import threadpool_limits
 
     trace = []
 
@@ -44,9 +52,18 @@ def minimise(
 
     options = {"maxiter": max_iter, "maxfun": 20 * max_iter, "ftol": tol, "gtol": 1e-9 * (tol > 0)}
     # SciPy's BLAS threads would spin against XLA's.
-    with threadpool_limits(1, "blas"), progress_bar(max_iter, "steps", progress) as bar:
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        progress_bar(max_iter, "steps", progress) as bar,
+    ):
         result = optimize.minimize(
-            loss_and_gradient, start, jac=True, method="L-BFGS-B", callback=note, options=options
+            loss_and_gradient,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            callback=note,
+            options=options,
         )
     converged = result.status != 1 and bool(np.isfinite(result.fun))
     return Solution(result.x, np.array(trace or [-result.fun]), converged)
@@ -56,8 +73,8 @@ def minimise(
 @partial(jax.grad, argnums=1, has_aux=True)
 def _loss_terms(
     program: Program, position: Values, held: Values, data: Any, beliefs: Array, anchor: Array
-) -> tuple[Array, Array]:
-    """The loss's gradient, and its terms: a float32 sum would be too coarse for a line search.
+) -> tuple[Array, tuple[Array, Array]]:
+    """The loss's gradient, its terms (a float32 sum is too coarse) and the truth's posterior.
 
     At `anchor` 1 the truth is held to `beliefs` instead of summed out, as in EM's M-step.
     """
@@ -75,10 +92,11 @@ def _loss_terms(
         if site["type"] == "sample":
             term = site["fn"].log_prob(site["value"])
             if isinstance(site["fn"], Likelihood):
+                posterior = site["fn"].probabilities(site["value"])
                 term += anchor * (site["fn"].anchored_log_prob(site["value"], beliefs) - term)
             terms.append(term if site["scale"] is None else site["scale"] * term)
     losses = -jnp.concatenate([jnp.ravel(term) for term in terms])
-    return losses.sum(), losses
+    return losses.sum(), (losses, posterior)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -94,7 +112,7 @@ def unconstrain(program: Program, values: Values, held: Values, data: Any) -> Va
 
 
 def climb(
-    program: Program, data: Any, run: Run, *, max_iter: int = 0, tol: float = 0
+    program: Program, data: Any, run: Run, *, max_iter: int = 0, tol: float = 0, by_em: bool = False
 ) -> tuple[dict[str, np.ndarray], Solution | None]:
     """Fit the sites to `run.beliefs`, so that classes mean what workers say; then find the mode.
 
@@ -134,24 +152,55 @@ def climb(
         parts = zip(shapes.items(), np.split(vector * scale, ends), strict=True)
         return {name: part.reshape(shape.shape) for (name, shape), part in parts}
 
-    def loss(vector: np.ndarray, anchor: float) -> tuple[float, np.ndarray]:
-        gradient, terms = _loss_terms(program, unflat(vector), held, data, beliefs, anchor)
-        return np.asarray(terms).sum(dtype=float), flat(gradient) * scale
+    def evaluate(vector: np.ndarray, anchor: float, beliefs: Array) -> tuple[float, Any, Array]:
+        gradient, (terms, posterior) = _loss_terms(
+            program, unflat(vector), held, data, beliefs, anchor
+        )
+        return np.asarray(terms).sum(dtype=float), flat(gradient) * scale, posterior
 
     scale = flat(scales)
     vector, solution = flat(first) / scale, None
     if given.keys() != free.keys():
         vector = minimise(
-            partial(loss, anchor=1.0), vector, max_iter=ANCHORED_STEPS, tol=1e-4
+            lambda x: evaluate(x, 1.0, beliefs)[:2], vector, max_iter=ANCHORED_STEPS, tol=1e-4
         ).state
         vector = flat(unflat(vector) | {name: first[name] for name in given}) / scale
     if max_iter:
-        solution = minimise(
-            partial(loss, anchor=0.0), vector, max_iter=max_iter, tol=tol, progress=run.progress
-        )
+        limits: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "progress": run.progress}
+        if by_em:
+            solution = _alternate(evaluate, vector, beliefs, **limits)
+        else:
+            solution = minimise(lambda x: evaluate(x, 0.0, beliefs)[:2], vector, **limits)
         vector = solution.state
     values = jax.device_get(_constrain(program, unflat(vector), held, data))
     return {**values, **held}, solution
+
+
+def _alternate(
+    evaluate: Callable,
+    vector: np.ndarray,
+    beliefs: Array,
+    *,
+    max_iter: int,
+    tol: float,
+    progress: Any,
+) -> Solution:
+    """EM whose M-step is a few steps of L-BFGS. The objective never falls."""
+    before, _, beliefs = evaluate(vector, 0.0, beliefs)
+    trace: list[float] = []
+    converged = False
+
+    def expected_loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        return evaluate(vector, 1.0, beliefs)[:2]
+
+    with progress_bar(max_iter, "sweeps", progress) as bar:
+        while len(trace) < max_iter and not converged:
+            vector = minimise(expected_loss, vector, max_iter=M_STEPS, tol=1e-7).state
+            loss, _, beliefs = evaluate(vector, 0.0, beliefs)
+            trace.append(-loss)
+            converged, before = bool(tol and before - loss < tol * abs(loss)), loss
+            bar.update()
+    return Solution(vector, np.array(trace), converged)
 
 
 def _scales(program: Program, data: Any, shapes: Values) -> dict[str, np.ndarray]:
@@ -169,9 +218,11 @@ def _scales(program: Program, data: Any, shapes: Values) -> dict[str, np.ndarray
     return scales
 
 
-def find_mode(program: Program, data: Any, run: Run, *, max_iter: int, tol: float) -> Posterior:
+def find_mode(
+    program: Program, data: Any, run: Run, *, max_iter: int, tol: float, by_em: bool = False
+) -> Posterior:
     """The posterior mode, with the truth summed out."""
-    values, solution = climb(program, data, run, max_iter=max_iter, tol=tol)
+    values, solution = climb(program, data, run, max_iter=max_iter, tol=tol, by_em=by_em)
     sites, probabilities = complete(program, data, {name: x[None] for name, x in values.items()})
     return Posterior(
         probabilities,

@@ -181,15 +181,13 @@ def observe(
     is added: each worker's chance, by true class, of answering and of each abstention.
     """
     if not isinstance(data, Annotations):
-        raise InputError("observe takes the data from cp.read. For tags, use cp.observe_tags.")
-    prevalence = jnp.asarray(prevalence)
+        raise InputError(
+            "observe takes the data from cp.read. Its siblings for other data are "
+            "cp.observe_tags, cp.observe_candidates and cp.observe_distributions."
+        )
     readout = jnp.eye(data.n_classes) if readout is None else jnp.asarray(readout)
     n_states = len(readout)
-    if prevalence.shape not in {(n_states,), (data.n_items, n_states)}:
-        raise InputError(
-            f"prevalence has shape {prevalence.shape}; "
-            f"it needs ({n_states},) or ({data.n_items}, {n_states})."
-        )
+    prevalence = checked_prevalence(data, prevalence, n_states)
     if callable(confusion):
         tables, log_rows, n_columns = None, confusion, data.n_classes
     else:
@@ -199,6 +197,18 @@ def observe(
         tables, log_rows = _with_abstentions(data, tables, log_rows, readout)
     responses = Responses(data, safe_log(prevalence), log_rows, readout, tables)
     numpyro.sample(SITE, responses, obs=data.label)
+
+
+def checked_prevalence(
+    data: Any, prevalence: ArrayLike, n_states: int, name: str = "prevalence"
+) -> Array:
+    prevalence = jnp.asarray(prevalence)
+    if prevalence.shape not in {(n_states,), (data.n_items, n_states)}:
+        raise InputError(
+            f"{name} has shape {prevalence.shape}; "
+            f"it needs ({n_states},) or ({data.n_items}, {n_states})."
+        )
+    return prevalence
 
 
 def _look_up(

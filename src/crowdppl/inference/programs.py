@@ -63,7 +63,7 @@ def likelihood_in(trace: Mapping[str, dict]) -> tuple[Any, Array]:
     for site in trace.values():
         if isinstance(site.get("fn"), Likelihood):
             return site["fn"], site["value"]
-    raise InputError("A model must call cp.observe or cp.observe_tags once, outside every plate.")
+    raise InputError("A model must call cp.observe or a sibling once, outside every plate.")
 
 
 def is_kept(site: dict) -> bool:

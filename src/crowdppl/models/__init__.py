@@ -38,3 +38,32 @@ from crowdppl.models.multi_label.mlnb import MLNB as MLNB
 from crowdppl.models.multi_label.tag_mixture import TagMixture as TagMixture
 from crowdppl.models.multi_label.tag_factor import TagFactor as TagFactor
 from crowdppl.models.multi_label.calibrated_tags import CalibratedTags as CalibratedTags
+from crowdppl.models.partial_label.latent_truth import LatentTruth as LatentTruth
+from crowdppl.models.partial_label.latent_truth import PLEM as PLEM
+from crowdppl.models.partial_label.pl_svm import PLSVM as PLSVM
+from crowdppl.models.partial_label.m3pl import M3PL as M3PL
+from crowdppl.models.partial_label.pl_knn import PLKNN as PLKNN
+from crowdppl.models.partial_label.clpl import CLPL as CLPL
+from crowdppl.models.partial_label.cord import CORD as CORD
+from crowdppl.models.partial_label.pl_leaf import PLLEAF as PLLEAF
+from crowdppl.models.partial_label.pl_ecoc import PLECOC as PLECOC
+from crowdppl.models.partial_label.paloc import PALOC as PALOC
+from crowdppl.models.partial_label.ipal import IPAL as IPAL
+from crowdppl.models.partial_label.pl_stack import PLStack as PLStack
+from crowdppl.models.distribution.ldl_kqa import LDLKQA as LDLKQA
+from crowdppl.models.distribution.sa_bfgs import SABFGS as SABFGS
+from crowdppl.models.distribution.sa_iis import SAIIS as SAIIS
+from crowdppl.models.distribution.aa_knn import AAKNN as AAKNN
+from crowdppl.models.distribution.pt_bayes import PTBayes as PTBayes
+from crowdppl.models.distribution.cpnn import CPNN as CPNN
+from crowdppl.models.distribution.ldllc import LDLLC as LDLLC
+from crowdppl.models.distribution.dirichlet_regression import (
+    DirichletRegression as DirichletRegression,
+)
+from crowdppl.models.distribution.ldl_stack import LDLStack as LDLStack
+from crowdppl.models.with_features.raykar import Raykar as Raykar
+from crowdppl.models.with_features.avnc import AVNC as AVNC
+from crowdppl.models.with_features.fa_method import FAMethod as FAMethod
+from crowdppl.models.with_features.calibrated_features import (
+    CalibratedFeatures as CalibratedFeatures,
+)

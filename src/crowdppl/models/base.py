@@ -62,6 +62,19 @@ class Model:
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
         return f"{type(self).__name__}({arguments})"
 
+    @property
+    def crowd_model(self) -> "Model":
+        """The model of the answers, which is another only where this one builds on it."""
+        return self
+
+    def objection(self, data: Any) -> str | None:
+        """Why the model cannot fit these data, if it cannot."""
+        return None
+
+    def prepared(self, data: Any) -> Any:
+        """The data with the design matrix that the model reads, if it reads one."""
+        return data
+
     def adapted(self, data: Any, run: Run) -> "Model":
         """The model with any arguments that it estimates from the data filled in."""
         return self
@@ -100,6 +113,10 @@ class Model:
         """What the model decided for itself, for `Fit.diagnose`."""
         return []
 
+    def decisions(self, posterior: Posterior, data: Any) -> list[str]:
+        """The findings that matter enough to stand in a fit's summary."""
+        return []
+
     def outcomes(self, posterior: Posterior, data: Any) -> np.ndarray:
         """Each worker's chance of each true class and response, as (worker, class, response).
 
@@ -126,7 +143,7 @@ class Model:
     def why_no_program(self) -> str:
         return (
             f"{self.name} is not a generative model, so it has neither draws nor a likelihood. "
-            "The default model, dawid-skene and tag-mixture have both."
+            "These have both: dawid-skene, tag-mixture, latent-truth, dirichlet-regression."
         )
 
 

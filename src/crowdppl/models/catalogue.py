@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -21,7 +22,19 @@ CATALOGUE: dict[str, type[Model]] = {
     for model in vars(models).values()
     if isinstance(model, type) and issubclass(model, Model) and model.citation
 }
-DEFAULTS = {"single-label": "calibrated", "multi-label": "calibrated-tags"}
+# The first that has no objection to the data serves them.
+DEFAULTS = {
+    "single-label": ("calibrated-features", "calibrated"),
+    "multi-label": ("calibrated-tags",),
+    "partial-label": ("pl-stack", "latent-truth"),
+    "distribution": ("ldl-stack",),
+}
+READ_BY = {
+    "single-label": "cp.read",
+    "multi-label": "cp.read_tags (--tags)",
+    "partial-label": "cp.read_partial (--candidates)",
+    "distribution": "cp.read_distributions (--distribution)",
+}
 
 
 def zoo() -> pd.DataFrame:
@@ -31,10 +44,8 @@ def zoo() -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("name")
 
 
-def as_model(model: ModelLike | None, task: str) -> Model:
+def any_model(model: ModelLike) -> Model:
     """Make a model of a catalogue name, a class or a NumPyro function."""
-    if model is None:
-        model = DEFAULTS[task]
     if isinstance(model, str):
         name = model.strip().lower().replace("_", "-")
         if name not in CATALOGUE:
@@ -48,13 +59,22 @@ def as_model(model: ModelLike | None, task: str) -> Model:
                 f"A model is a name from cp.zoo(), a model or a function, not {model!r}."
             )
         return Custom(model)  # type: ignore[arg-type]
-    if model.task == task or isinstance(model, Custom):
-        return model
-    if (model.task, task) == ("single-label", "multi-label"):
-        return PerTag(model)
+    return model
+
+
+def as_model(model: ModelLike | None, data: Any) -> Model:
+    """The model in the form that fits these data; without one, their default."""
+    if model is None:
+        defaults = [CATALOGUE[name]() for name in DEFAULTS[data.task]]
+        return next((x for x in defaults if not x.objection(data)), defaults[-1])
+    chosen = any_model(model)
+    if chosen.task == data.task or isinstance(chosen, Custom):
+        return chosen
+    if (chosen.task, data.task) == ("single-label", "multi-label"):
+        return PerTag(chosen)
     raise InputError(
-        f"{model.name} is for {model.task} data, and these are {task}. "
-        "For tags, use cp.read_tags, --tags or cp.simulate(tags=)."
+        f"{chosen.name} is for {chosen.task} data, and these are {data.task}. "
+        f"Read them with {READ_BY[chosen.task]}."
     )
 
 
@@ -63,21 +83,25 @@ def to_record(model: Model) -> dict[str, Any] | None:
     if isinstance(model, PerTag):
         parts = [to_record(part) for part in (model.model, *model.fitted)]
         return None if None in parts else {"per_tag": parts}
-    if CATALOGUE.get(model.name) is not type(model) or model.settings is None:
+    inner = {name: to_record(x) for name, x in model.arguments.items() if isinstance(x, Model)}
+    settings = replace(model, **dict.fromkeys(inner)).settings if inner else model.settings
+    if CATALOGUE.get(model.name) is not type(model) or settings is None or None in inner.values():
         return None
-    return {"name": model.name, "arguments": json.loads(model.settings)}
+    return {"name": model.name, "arguments": json.loads(settings), "models": inner}
 
 
 def from_record(record: Mapping[str, Any]) -> Model:
     if "per_tag" in record:
         model, *fitted = map(from_record, record["per_tag"])
         return PerTag(model, tuple(fitted))
-    return CATALOGUE[record["name"]](**{k: from_plain(x) for k, x in record["arguments"].items()})
+    arguments = {name: from_plain(x) for name, x in record["arguments"].items()}
+    arguments |= {name: from_record(x) for name, x in record.get("models", {}).items()}
+    return CATALOGUE[record["name"]](**arguments)
 
 
-def as_program(model: ModelLike | None, task: str) -> Program:
-    """Like `as_model`, for uses that need a generative model."""
-    chosen = as_model(model, task)
-    if not (isinstance(chosen, Program) and chosen.is_generative):
-        raise InputError(chosen.why_no_program())
-    return chosen
+def generative(model: Model) -> Program:
+    """The model's program, for uses that need one."""
+    program = model.crowd_model
+    if not (isinstance(program, Program) and program.is_generative):
+        raise InputError(model.why_no_program())
+    return program

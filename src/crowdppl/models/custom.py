@@ -43,6 +43,9 @@ class Custom(Program):
                 f"{self.name} samples a site twice, or calls cp.observe twice."
             ) from error
 
+    def prepared(self, data: Any) -> Any:
+        return data if data.features is None or data.basis else data.with_design()
+
     def best_method(self, data: Any) -> str:
         return "svi" if self._has_params(data) else "nuts"
 
@@ -55,6 +58,8 @@ class Custom(Program):
                 "Only method='svi' learns a numpyro.param. Use it, or a prior instead."
             )
         posterior = super().fit(data, method, run, **options)
+        if not data.n_workers:
+            return posterior
         one = {name: x[:1, :1] for name, x in posterior.draws.items()}
         outcomes = self.outcomes(replace(posterior, draws=one), data)
         if outcomes.min() < -1e-4 or abs(outcomes.sum(axis=(1, 2)) - 1).max() > 1e-2:

@@ -67,6 +67,7 @@ def to_arviz(fit: "Fit", unit: str | None) -> xr.DataTree:
     units = np.arange(log_likelihood.shape[2])
     if unit == "item":
         units = coordinates["item"][data.answered_items()]
+    said = "tag" if "tag" in coordinates else "class"
     return xr.DataTree.from_dict(
         {
             "posterior": posterior,
@@ -74,7 +75,7 @@ def to_arviz(fit: "Fit", unit: str | None) -> xr.DataTree:
                 {SITE: (("chain", "draw", unit), log_likelihood)}, {**sampling, unit: units}
             ),
             "sample_stats": xr.Dataset(stats, sampling),
-            "observed_data": xr.Dataset({SITE: (("answer", "tag")[: data.label.ndim], data.label)}),
+            "observed_data": xr.Dataset({SITE: (("answer", said)[: data.label.ndim], data.label)}),
             "constant_data": xr.Dataset(
                 {
                     "answer_item": ("answer", data.item),

@@ -18,7 +18,7 @@ def changes(fit: "Fit", since: "Fit | None") -> pd.DataFrame:
     if since is None:
         alone = fit.posterior.extras.get("crowd_alone")
         before = data.decisions_in(data.vote_shares() if alone is None else data.clamp(alone))
-        before = before[np.repeat(data.support()["item"] > 0, len(before) // data.n_items)]
+        before = before[np.repeat(data.is_answered, len(before) // data.n_items)]
     elif not isinstance(since, type(fit)) or since.data.task != data.task:
         raise InputError(f"changes takes an earlier fit of {data.task} data.")
     else:

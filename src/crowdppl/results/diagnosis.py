@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import sparse
 
 from crowdppl.data.agreement import agreement_by_worker
+from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.inference.orientation import DECISIVE, GOLD_MARGIN, workers_against_chance
@@ -55,14 +57,8 @@ class Diagnosis:
 
 
 def diagnose(fit: "Fit") -> Diagnosis:
-    checks = (
-        convergence,
-        _identification,
-        _separate_parts,
-        _orientation,
-        _against_the_vote,
-        against_gold,
-    )
+    of_crowds = (_identification, _separate_parts, _orientation, _against_the_vote, against_gold)
+    checks = (convergence, *(of_crowds if fit.data.n_workers else [_inseparable_classes]))
     findings = [finding for check in checks for finding in check(fit)]
     findings += [Finding("model", text) for text in fit.model.findings(fit.posterior, fit.data)]
     return Diagnosis((*findings, *(Finding("data", note) for note in fit.data.notes)))
@@ -120,6 +116,23 @@ def convergence(fit: "Fit") -> Iterator[Finding]:
             "divergences",
             f"NUTS had {counted(divergences, 'divergence')}, so its draws may be biased.",
             "Raise target_accept_prob towards 0.99, or tighten the priors.",
+        )
+
+
+def _inseparable_classes(fit: "Fit") -> Iterator[Finding]:
+    data = fit.data
+    said = data.label > 0
+    if len(unused := data.classes[~said.any(axis=0)]):
+        yield Finding("classes", f"No item has the class {examples(unused)}.")
+    columns = pd.Series(map(np.ndarray.tobytes, data.label.T.copy()), data.classes)[
+        said.any(axis=0)
+    ]
+    if data.task == "partial-label" and len(twins := columns.index[columns.duplicated(keep=False)]):
+        yield Finding(
+            "identification",
+            f"The classes {examples(twins)} only ever appear with a twin, so no model can tell "
+            "which of the two is true.",
+            None if data.has_gold.any() else "Merge them, or add gold labels.",
         )
 
 
@@ -222,7 +235,9 @@ def _against_the_vote(fit: "Fit") -> Iterator[Finding]:
 
 
 def against_gold(fit: "Fit") -> Iterator[Finding]:
-    if not fit.data.has_gold.any() or fit.outcomes.shape[1] == 1 or fit.data.gold.ndim > 1:
+    if not (fit.data.has_gold.any() and isinstance(fit.data, Annotations)):
+        return
+    if fit.outcomes.shape[1] == 1:
         return
     if fit.posterior.draws:  # five more runs of a sampler are for the user to ask for
         yield Finding("gold", "fit.gold_accuracy() cross-validates this fit on its gold labels.")

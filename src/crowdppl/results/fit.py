@@ -15,11 +15,12 @@ from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model, accuracy_of
-from crowdppl.models.catalogue import ModelLike
+from crowdppl.models.catalogue import ModelLike, generative
 from crowdppl.models.program import Program
 from crowdppl.results import validation
 from crowdppl.results.changes import changes
 from crowdppl.results.diagnosis import MAX_R_HAT, Diagnosis, diagnose, worst_r_hat
+from crowdppl.results.intervals import intervals
 
 if TYPE_CHECKING:
     import xarray
@@ -31,7 +32,7 @@ INTERVAL = (0.05, 0.95)
 class Fit:
     """What `cp.fit` returns."""
 
-    data: Answers
+    data: Any  # one of the four containers
     model: Model  # with whatever it estimates from the data filled in
     method: str
     posterior: Posterior
@@ -43,6 +44,9 @@ class Fit:
     def of(cls, data: Any, requested: Model, method: str, run: Run, **options: Any) -> Self:
         """Run an engine and wrap its result."""
         requested.checked_method(method, options)
+        if objection := requested.objection(data):
+            raise InputError(objection)
+        data = requested.prepared(data)
         model = requested.adapted(data, run)
         posterior = model.fit(data, method, run, **options)
         if not np.isfinite(posterior.probabilities).all():
@@ -114,9 +118,7 @@ class Fit:
     @property
     def program(self) -> Program:
         """The model, where it is generative."""
-        if not (isinstance(self.model, Program) and self.model.is_generative):
-            raise InputError(self.model.why_no_program())
-        return self.model
+        return generative(self.model)
 
     @cached_property
     def outcomes(self) -> np.ndarray:
@@ -184,6 +186,14 @@ class Fit:
         probabilities = self.model.predict(self.posterior, self.data, aligned)
         return aligned, aligned.clamp(self.data.without_guesses(probabilities))
 
+    def intervals(self, new: Any = None, coverage: float = 0.9) -> pd.DataFrame:
+        """Predictive intervals for each degree of the fitted or the `new` items' distributions.
+
+        `result["low"]` and `result["high"]` are shaped like `probabilities`.
+        """
+        items = self.data if new is None else self.data.align(read_like(self.data, new))
+        return intervals(self, items, coverage)
+
     def changes(self, since: "Fit | None" = None) -> pd.DataFrame:
         """The labels that changed, `from` what `to` what, the most suspect first.
 
@@ -241,7 +251,8 @@ class Fit:
         if self.n_iter:
             work = counted(self.n_iter, "draw" if self.posterior.sample_stats else "iteration")
             lines.append(f"{'converged' if self.converged else 'NOT converged'} after {work}")
-        return [*lines, self.data.describe(self.posterior.probabilities)]
+        lines.append(self.data.describe(self.posterior.probabilities))
+        return [*lines, *self.model.decisions(self.posterior, self.data)]
 
     def __repr__(self) -> str:
         return "Fit: " + "\n  ".join([*self.summary(), *self.data.notes])

@@ -155,5 +155,5 @@ def _models(record: Mapping[str, Any], given: ModelLike | None, data: Any) -> tu
     if given is None:
         absent = Unavailable({name: record[name] for name in ("model", "requested", "adapted")})
         return absent, absent
-    model = as_model(given, data.task)
+    model = as_model(given, data)
     return model, model.adapted(data, Run(record["seed"]))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
     """The gold labels and their weights."""
     if not isinstance(fit.data, Annotations):
-        raise InputError("This is for single labels. For tags, see tuned_labels and cp.compare.")
+        raise InputError("This is for single labels. For other data, see cp.compare.")
     weights, objection = weigh_gold(fit.data)
     if objection:
         raise InputError(

@@ -1,0 +1,89 @@
+"""The default model of candidate sets."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crowdppl.data.partial import PartialLabels
+from crowdppl.inference import kernel_ridge
+from crowdppl.inference.likelihood import TINY
+from crowdppl.inference.loop import progress_bar
+from crowdppl.inference.neighbours import as_shares
+from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.inference.stacking import Stack, by_evidence, describe_stack, fit_stack
+from crowdppl.models.partial_label.method import PartialMethod, even_shares
+
+ROUNDS_A_CHOICE = 3  # of the penalties and the stack
+LEAST_SUPPORT = 0.01
+TEMPERING = 2.0
+TRIAL_ITEMS = 800
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PLStack(PartialMethod):
+    """Kernel ridge regressions teach each item its confidences, from all the other items' alone.
+
+    A linear, two Gaussian and a Laplace kernel each choose their width and penalty by leave-one-out
+    error, and are stacked to make the candidate sets likeliest. Each round, an item's confidences
+    become the squares of its left-out predictions, within its set. Left alone, frequent classes
+    would swallow their usual companions, so class masses are pulled the share `balance` of the
+    way (in logs) back to the even split of the sets. Scores are log probabilities.
+    """
+
+    name = "pl-stack"
+    citation = "crowdppl"
+    methods = ("ridge",)
+
+    balance: float = 0.5
+    landmarks: int = 2000
+
+    def fit_ridge(self, data: PartialLabels, run: Run, *, max_iter: int = 9) -> Posterior:
+        """`max_iter` rounds always run."""
+        shares = confidence = even_shares(data)
+        sets = shares > 0
+        weight = np.where(sets.all(axis=1), 1e-3, 1)  # a full set says nothing
+        judge = by_evidence(np.where(sets, 0, np.log(TINY)))
+        with progress_bar(max_iter + 1, "rounds", run.progress) as bar:
+            smoothers = list(
+                kernel_ridge.smoothers(
+                    data, shares, weight, landmarks=self.landmarks, trial=TRIAL_ITEMS
+                )
+            )
+            for done in range(max_iter + 1):
+                choosing = done % ROUNDS_A_CHOICE == 0 or done == max_iter
+                if choosing:
+                    chosen = [(x, int(x.errors(confidence).argmin())) for x in smoothers]
+                members = np.array([x.left_out(confidence, level) for x, level in chosen])
+                if choosing:
+                    stack, _ = fit_stack(members, judge, offsets=False)
+                if done < max_iter:
+                    mean = np.average(members, axis=0, weights=stack.strengths + 1e-9)
+                    confidence = self._balanced(sets * np.maximum(mean, LEAST_SUPPORT) ** 2, shares)
+                bar.update()
+        # Self-teaching breeds false confidence, the more so the less the features know.
+        missed = 1 - data.match(np.exp(stack.log_probabilities(members)))
+        stack = stack._replace(strengths=stack.strengths / (1 + TEMPERING * missed))
+        functions = [smoother.function(confidence, level) for smoother, level in chosen]
+        fitted = kernel_ridge.to_arrays(functions) | stack._asdict()
+        result = self.result(fitted, data, scores=stack.log_probabilities(members))
+        return replace(
+            result, probabilities=self._balanced(data.clamp(result.probabilities), shares)
+        )
+
+    def _balanced(self, support: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        confidence = as_shares(support)
+        pull = (shares.sum(axis=0) + 1) / (confidence.sum(axis=0) + 1)
+        return as_shares(confidence * pull**self.balance)
+
+    def scores(self, fitted: Arrays, data: PartialLabels, design: np.ndarray) -> np.ndarray:
+        members = np.array([f(data, design) for f in kernel_ridge.from_arrays(fitted)])
+        return Stack(fitted["strengths"], fitted["offsets"]).log_probabilities(members)
+
+    def findings(self, posterior: Posterior, data: PartialLabels) -> list[str]:
+        fitted, hits = posterior.estimates, data.match(np.exp(np.asarray(posterior.scores)))
+        kernels = [str(f.described) for f in kernel_ridge.from_arrays(fitted)]
+        return [
+            describe_stack(kernels, fitted["strengths"]),
+            f"Left out, {hits:.0%} of the items are predicted to be one of their candidates; "
+            f"always naming the commonest would give {data.candidates.mean(axis=0).max():.0%}.",
+        ]

@@ -1,0 +1,1 @@
+"""Models of single labels that also read the items' features."""

@@ -1,0 +1,105 @@
+"""What AVNC and the FA-method share: hard labels, and any scikit-learn classifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.basis import row_groups
+from crowdppl.data.one_class import top_classes
+from crowdppl.errors import InputError
+from crowdppl.inference.posterior import Arrays, Posterior
+from crowdppl.models.with_features.corrector import Corrector
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Relabeller(Corrector):
+    """Flags suspect labels and replaces them, even where that does harm.
+
+    An item without answers, fitted or new, is labelled by the classifier trained on the result.
+    A new item with answers keeps the aggregator's probabilities.
+    """
+
+    classifier: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_classifier("classifier", self.classifier)
+
+    def default_classifier(self, n_items: int) -> Any:
+        raise NotImplementedError
+
+    def relabel(self, task: "Task", alone: Posterior, data: Annotations) -> np.ndarray:
+        """New probabilities for the task's items."""
+        raise NotImplementedError
+
+    def _task(self, data: Annotations, probabilities: np.ndarray, seed: int) -> "Task":
+        rows = np.flatnonzero(data.has_features & (data.is_answered | data.has_gold))
+        classifier = (
+            self.default_classifier(len(rows)) if self.classifier is None else self.classifier
+        )
+        return Task(classifier, data, rows, probabilities[rows], seed)
+
+    def correct(self, alone: Posterior, data: Annotations, seed: int) -> tuple[np.ndarray, Arrays]:
+        task, probabilities = (
+            self._task(data, alone.probabilities, seed),
+            alone.probabilities.copy(),
+        )
+        if len(task.rows) > 1:
+            probabilities[task.rows] = self.relabel(task, alone, data)
+        own = {"corrected": data.clamp(probabilities), "seed": np.array(seed)}
+        return self.combine(own, data, data, probabilities), own
+
+    def combine(self, own: Arrays, data: Annotations, new: Annotations, crowd: np.ndarray) -> Any:
+        crowd, open_rows = np.array(crowd), new.has_features & ~new.is_answered & ~new.has_gold
+        if open_rows.any():
+            task = self._task(data, own["corrected"], int(own["seed"]))
+            crowd[open_rows] = task.predict(np.ones(len(task.rows), bool), new.design[open_rows])
+        return crowd
+
+
+def require_classifier(name: str, given: Any) -> None:
+    if not (given is None or (hasattr(given, "fit") and not isinstance(given, type))):
+        raise InputError(f"{name} takes a scikit-learn classifier, such as SVC(), not {given!r}.")
+
+
+class Task:
+    """The items that have both features and a label, ready for a classifier."""
+
+    def __init__(
+        self, classifier: Any, data: Annotations, rows: np.ndarray, beliefs: np.ndarray, seed: int
+    ) -> None:
+        self.classifier, self.rows, self.beliefs = classifier, rows, beliefs
+        self.design, self.is_gold = data.design[rows], data.has_gold[rows]
+        self.rng, self.group = np.random.default_rng(seed), row_groups(data.design)[rows]
+        self.labels = (top_classes(beliefs) * (1 + self.rng.random(beliefs.shape))).argmax(axis=1)
+
+    def folds(self, count: int) -> list[np.ndarray]:
+        """Masks of a new random split, in which duplicates stay together."""
+        fold = (self.rng.permutation(self.group.max() + 1) % count)[self.group]
+        return [fold == held for held in np.unique(fold)]
+
+    def unlike(self, chosen: np.ndarray) -> np.ndarray:
+        """Mark the items that are neither chosen nor duplicates of any that are."""
+        return ~np.isin(self.group, self.group[chosen])
+
+    def predict(
+        self, train: np.ndarray, points: np.ndarray, classifier: Any = None, design: Any = None
+    ) -> np.ndarray:
+        """Class probabilities of `points`, from a fresh classifier trained on the masked items."""
+        from sklearn.base import clone
+
+        k, labels = self.beliefs.shape[1], self.labels[train]
+        if len(present := np.unique(labels)) < 2:
+            return np.tile(
+                np.eye(k)[present].sum(axis=0) + (len(present) == 0) / k, (len(points), 1)
+            )
+        learner = clone(self.classifier if classifier is None else classifier, safe=False)
+        for name, value in getattr(learner, "get_params", dict)().items():
+            if name.endswith("random_state") and value is None:
+                learner.set_params(**{name: int(self.rng.integers(2**31))})
+        learner.fit(self.design[train] if design is None else design, labels)
+        if not hasattr(learner, "predict_proba"):
+            return np.eye(k)[np.asarray(learner.predict(points), int)]
+        return learner.predict_proba(points) @ np.eye(k)[present]
