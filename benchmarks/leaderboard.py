@@ -13,6 +13,7 @@ from common import crowd_kit, public_sets, timed
 import crowdppl as cp
 
 PEERS = ["DawidSkene", "OneCoinDawidSkene", "MACE", "GLAD"]
+WITH_FEATURES = ["raykar", "avnc", "fa-method", "calibrated-features"]
 BINARY = {"two-coin", "kos"}
 # NUTS, this model's default, would take an hour over all the sets.
 METHODS = {"hierarchical-dawid-skene": "svi"}
@@ -41,7 +42,8 @@ if __name__ == "__main__":
     sets = public_sets()
     vote = scores("majority-vote", sets)["accuracy"]
     print(f"{'':30}sets accuracy  brier    ece log loss  worst   first    warm")
-    for name in sys.argv[1:] or [*cp.zoo().index, *PEERS]:
+    zoo = cp.zoo().query("task == 'single-label'").drop(WITH_FEATURES)
+    for name in sys.argv[1:] or [*zoo.index, *PEERS]:
         table = scores(name, sets)
         mean, worst = table.mean(), 100 * (table["accuracy"] - vote).min()
         warm = f"{table['warm'].sum():7.1f}" if "warm" in table else ""

@@ -42,6 +42,14 @@ def gibbs_fit(data):
 
 
 @pytest.fixture
+def shared():
+    """The folder of all real data."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the real data sets")
+    return SHARED
+
+
+@pytest.fixture
 def real(monkeypatch):
     """The folder of real crowd sets."""
     if not (SHARED / "crowd").is_dir():

@@ -98,3 +98,15 @@ def dawid_skene_joint(rows, prevalence=None):
         return log_polya(rows, counts) + np.log(prevalence)[truth].sum()
 
     return log_joint
+
+
+def blobs(items=150, classes=4, gap=1.5, seed=0):
+    """Features around a corner of a tetrahedron for each class, and the classes."""
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(items) % classes
+    centres = gap * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+    return centres[truth] + rng.normal(size=(items, 3)), truth
+
+
+def standardised(features):
+    return (features - features.mean(axis=0)) / features.std(axis=0)

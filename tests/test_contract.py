@@ -9,32 +9,43 @@ from helpers import accuracy, simulated, table
 
 import crowdppl as cp
 from crowdppl.models import catalogue
+from crowdppl.models.feature_model import FeatureModel
+from crowdppl.models.with_features.corrector import Corrector
 
 CATALOGUE = {name: x for name, x in catalogue.CATALOGUE.items() if x.task == "single-label"}
 FRAME, TRUTH = simulated([0.9, 0.85, 0.8, 0.7, 0.6], items=120, per_item=4)
-GOLD = pd.Series({"i0000": "no" if TRUTH.iloc[0] == "yes" else "yes", **TRUTH[1:4]})
-DATA = cp.read(FRAME, gold=GOLD)
+GOLD = pd.Series({"i0000": "no" if TRUTH.iloc[0] == "yes" else "yes", **TRUTH[1:16]})
+NOISE = np.random.default_rng(0).normal(size=(len(TRUTH), 2))
+FEATURES = pd.DataFrame(NOISE + 3 * (TRUTH == "yes").to_numpy()[:, None], TRUTH.index)
 SHORT = {"nuts": {"draws": 150, "warmup": 150, "chains": 2}, "svi": {"max_iter": 1000}}
 
 every_model = pytest.mark.parametrize("name", list(CATALOGUE))
 
 
-def quick_fit(data, name, method=None):
+def quick_fit(name, method=None, frame=FRAME, gold=GOLD, features=FEATURES, **options):
+    needed = issubclass(CATALOGUE[name], FeatureModel)
+    data = cp.read(frame, gold=gold, features=features if needed else None, **options)
     return cp.fit(data, name, method=method, **SHORT.get(method or CATALOGUE[name].methods[0], {}))
+
+
+def own_methods(model):
+    """A corrector's other methods are its aggregator's, which has its own row."""
+    return model.methods[:1] if issubclass(model, Corrector) else model.methods
 
 
 @functools.cache
 def fitted(name, method=None):
-    return quick_fit(DATA, name, method)
+    return quick_fit(name, method)
 
 
 @pytest.mark.parametrize(
-    ("name", "method"), [(name, method) for name, x in CATALOGUE.items() for method in x.methods]
+    ("name", "method"),
+    [(name, method) for name, x in CATALOGUE.items() for method in own_methods(x)],
 )
 def test_every_method_finds_the_truth_and_keeps_gold(name, method):
     fit = fitted(name, None if method == CATALOGUE[name].methods[0] else method)
     assert (fit.method, fit.model.name) == (method, name)
-    assert accuracy(fit, TRUTH[4:]) > 0.8
+    assert accuracy(fit, TRUTH[16:]) > 0.8
     np.testing.assert_allclose(fit.probabilities.sum(axis=1), 1, atol=1e-9)
     assert all(fit.probabilities.loc[item, label] == 1 for item, label in GOLD.items())
     assert fit.workers.loc["w00", "accuracy"] > fit.workers.loc["w04", "accuracy"]
@@ -42,13 +53,15 @@ def test_every_method_finds_the_truth_and_keeps_gold(name, method):
 
 @every_model
 def test_row_order_changes_nothing(name):
-    shuffled = cp.read(FRAME.sample(frac=1, random_state=0), gold=GOLD[::-1])
-    assert quick_fit(shuffled, name).probabilities.equals(fitted(name).probabilities)
+    shuffled = quick_fit(
+        name, None, FRAME.sample(frac=1, random_state=0), GOLD[::-1], FEATURES[::-1]
+    )
+    assert shuffled.probabilities.equals(fitted(name).probabilities)
 
 
 @every_model
 def test_the_order_of_the_classes_changes_nothing(name):
-    fit = quick_fit(cp.read(FRAME, gold=GOLD, classes=["yes", "no"]), name)
+    fit = quick_fit(name, classes=["yes", "no"])
     tolerance = 0.12 if fit.posterior.draws else 2e-3
     np.testing.assert_allclose(
         fit.probabilities[["no", "yes"]], fitted(name).probabilities, atol=tolerance
@@ -81,7 +94,8 @@ def test_tiny_data_with_abstentions_and_an_unanswered_item(name):
         ("c", 2, "?"),
         ("d", 0, None),
     ]
-    fit = quick_fit(cp.read(table(rows), abstain="?"), name)
+    gold = {"a": "x", "b": "y"} if name == "fa-method" else None
+    fit = quick_fit(name, None, table(rows), gold, FEATURES[:4].set_axis([*"abcd"]), abstain="?")
     assert fit.probabilities.shape == (4, 2)
     assert fit.labels["a"] == "x"
     assert fit.workers["accuracy"].between(0, 1).all()

@@ -13,7 +13,7 @@ NUMBER, ABSENCE = -1, -2  # what a column reads off its feature, if not one cate
 MAX_LEVELS = 100  # of a categorical feature; rarer ones share the all-zero code
 DISTANCE_SAMPLE = 500
 COARSE = 1000  # distinct rows
-BLOCK_ENTRIES = 2**23
+BLOCK_ENTRIES, CACHED_ENTRIES = 2**23, 2**16
 # With unit normal weights, a function of the kernel features has this standard deviation.
 KERNEL_AMPLITUDE = 6.0
 
@@ -42,19 +42,19 @@ class Basis(NamedTuple):
     def fit(cls, features: np.ndarray, categorical: Iterable[int], recipe: Recipe) -> Self:
         if recipe.kernel not in KERNELS:
             raise InputError(f"Unknown kernel {recipe.kernel!r}. {choices(recipe.kernel, KERNELS)}")
-        source, level = _columns(features, set(categorical))
+        missing = np.isnan(features)
+        source, level = _columns(features, missing, set(categorical))
         columns = _expand(features, source, level)
-        present = ~np.isnan(columns)
-        count = np.maximum(present.sum(axis=0), 1)
+        present = ~np.isnan(columns) if missing.any() else np.True_
+        count = np.maximum(np.sum(present, axis=0), 1) if present.ndim else len(columns)
         centre = columns.sum(axis=0, dtype=float, where=present) / count
-        squares = sum(
-            np.square(columns[rows] - centre).sum(axis=0, where=present[rows])
-            for rows in blocks(*columns.shape)
-        )
-        spread = np.sqrt(squares / count)
+        spread = np.zeros_like(centre)
+        for rows in blocks(*columns.shape, CACHED_ENTRIES) if recipe.standardise else ():
+            spread += np.nansum(np.square(columns[rows] - centre), axis=0)
+        spread = np.sqrt(spread / count)
         # A rare 0/1 column would be blown up by its own spread, and a constant by rounding.
         binary = np.isclose(spread**2, centre * (1 - centre), rtol=1e-6, atol=0)
-        scaled = ~binary & (spread > 1e-9 * abs(centre)) & recipe.standardise
+        scaled = ~binary & (spread > 1e-9 * abs(centre))
         basis = cls(source, level, centre, np.where(scaled, spread, 1))
         return basis if recipe.kernel == "linear" else basis._with_kernel(features, recipe)
 
@@ -75,9 +75,10 @@ class Basis(NamedTuple):
         """The design matrix, as float32 (item, column)."""
         size = len(self.source) if self.projection is None else self.projection.shape[1]
         design = np.empty((len(features), size), np.float32)
-        for rows in blocks(len(features), max(size, len(self.source))):
-            block = (_expand(features[rows], self.source, self.level) - self.centre) / self.spread
-            block = np.where(np.isnan(block), 0, block)
+        for rows in blocks(len(features), max(size, len(self.source)), CACHED_ENTRIES):
+            block = _expand(features[rows], self.source, self.level) - self.centre
+            block *= 1 / self.spread
+            block[np.isnan(block)] = 0
             if self.projection is not None:
                 block = gram(block.astype(np.float32), self.landmarks, self.width)
                 block = block @ self.projection[:-1] + self.projection[-1]
@@ -85,8 +86,11 @@ class Basis(NamedTuple):
         return design
 
 
-def _columns(features: np.ndarray, categorical: set[int]) -> tuple[np.ndarray, np.ndarray]:
-    missing = np.isnan(features)
+def _columns(
+    features: np.ndarray, missing: np.ndarray, categorical: set[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    if not (categorical or missing.any()):
+        return np.arange(features.shape[1]), np.full(features.shape[1], NUMBER)
     gaps = missing[~missing.all(axis=1)].sum(axis=0)
     pairs = [(at, NUMBER) for at in range(features.shape[1]) if at not in categorical]
     for at in sorted(categorical):
@@ -107,9 +111,9 @@ def _expand(features: np.ndarray, source: np.ndarray, level: np.ndarray) -> np.n
     )
 
 
-def blocks(n_rows: int, row_size: int) -> list[slice]:
+def blocks(n_rows: int, row_size: int, entries: int = BLOCK_ENTRIES) -> list[slice]:
     """Runs of rows that are small enough to copy."""
-    step = max(BLOCK_ENTRIES // max(row_size, 1), 1)
+    step = max(entries // max(row_size, 1), 1)
     return [slice(first, first + step) for first in range(0, n_rows, step)]
 
 

@@ -8,6 +8,9 @@ import numpy as np
 
 type Arrays = Mapping[str, np.ndarray]
 
+# In place of probabilities that are only predictions, and cost more than the fit itself.
+DEFERRED = np.empty((0, 0))
+
 
 class Run(NamedTuple):
     """The settings that all engines share."""

@@ -13,7 +13,7 @@ from crowdppl.data.any_kind import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
-from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.posterior import DEFERRED, Posterior, Run
 from crowdppl.models.base import Model, accuracy_of
 from crowdppl.models.catalogue import ModelLike, generative
 from crowdppl.models.program import Program
@@ -35,7 +35,7 @@ class Fit:
     data: Any  # one of the four containers
     model: Model  # with whatever it estimates from the data filled in
     method: str
-    posterior: Posterior
+    found: Posterior  # as the engine left it
     requested: Model  # as the user gave it, so that a refit estimates those parts afresh
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -54,10 +54,18 @@ class Fit:
                 f"{model.name} by {method} gave probabilities that are not numbers. Check that the "
                 "priors keep every probability between 0 and 1, and that init lies within them."
             )
-        posterior = replace(
-            posterior, probabilities=data.clamp(data.without_guesses(posterior.probabilities))
-        )
+        if posterior.probabilities is not DEFERRED:
+            clamped = data.clamp(data.without_guesses(posterior.probabilities))
+            posterior = replace(posterior, probabilities=clamped)
         return cls(data, model, method, posterior, requested, run.seed, options)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The result as plain arrays."""
+        if self.found.probabilities is not DEFERRED:
+            return self.found
+        predicted = self.model.predict(self.found, self.data, self.data)
+        return replace(self.found, probabilities=self.data.clamp(predicted))
 
     def refit(self, data: Any) -> Self:
         """Fit the same model in the same way to other data, such as a fold."""
@@ -102,14 +110,14 @@ class Fit:
     @property
     def n_iter(self) -> int:
         """Sweeps or steps taken; for a sampler, draws a chain."""
-        return self.posterior.n_iter
+        return self.found.n_iter
 
     @cached_property
     def converged(self) -> bool:
         """Whether an optimiser met its tolerance, or chains agree to an R-hat of 1.01."""
-        if self.posterior.sample_stats:
+        if self.found.sample_stats:
             return bool(worst_r_hat(self)[1] <= MAX_R_HAT)
-        return self.posterior.converged
+        return self.found.converged
 
     @property
     def has_draws(self) -> bool:
@@ -183,7 +191,7 @@ class Fit:
     def apply_to(self, new: Any) -> tuple[Answers, np.ndarray]:
         """The new items in this fit's terms, and their probabilities."""
         aligned = self.data.align(read_like(self.data, new))
-        probabilities = self.model.predict(self.posterior, self.data, aligned)
+        probabilities = self.model.predict(self.found, self.data, aligned)
         return aligned, aligned.clamp(self.data.without_guesses(probabilities))
 
     def intervals(self, new: Any = None, coverage: float = 0.9) -> pd.DataFrame:

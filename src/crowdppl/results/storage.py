@@ -143,7 +143,7 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
         "data": data,
         "model": adapted,
         "requested": requested,
-        "posterior": posterior,
+        "found": posterior,
         **{name: record[name] for name in ("method", "seed", "options")},
     }
 

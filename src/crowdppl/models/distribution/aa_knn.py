@@ -7,7 +7,7 @@ import numpy as np
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.inference import neighbours
 from crowdppl.inference.neighbours import nearest
-from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.inference.posterior import DEFERRED, Arrays, Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 
 
@@ -23,7 +23,7 @@ class AAKNN(DistributionMethod):
     neighbours: int = 5
 
     def fit_direct(self, data: LabelDistributions, run: Run) -> Posterior:
-        return self.result({}, data)
+        return Posterior(DEFERRED)
 
     def scores(self, fitted: Arrays, data: LabelDistributions, design: np.ndarray) -> np.ndarray:
         return data.vote_shares()[nearest(data.design, self.neighbours, design)[0]].mean(axis=1)

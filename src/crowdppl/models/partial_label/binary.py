@@ -27,7 +27,8 @@ def fit_machines(
 ) -> Machines:
     """One SVM for each column of `sides`: 1 or -1 for an item, or 0 to leave it out.
 
-    `balanced` gives both sides the same total cost. A machine that lacks a side abstains, with the value 0 everywhere.
+    `balanced` gives both sides the same total cost. A machine that lacks a side abstains,
+    with the value 0 everywhere.
     """
     from sklearn.svm import SVC
 

@@ -34,10 +34,10 @@ class FAMethod(Relabeller):
         super().__post_init__()
         require_classifier("combiner", self.combiner)
 
-    def default_classifier(self, n_items: int, cost: float = 0.1) -> Any:
+    def default_classifier(self, n_items: int, ridge: float = 10.0) -> Any:
         from sklearn.linear_model import LogisticRegression
 
-        return LogisticRegression(C=cost, max_iter=1000)
+        return LogisticRegression(alpha=ridge, max_iter=1000)
 
     def objection(self, data: Annotations) -> str | None:
         lacking = data.classes.delete(data.gold[data.has_gold & data.has_features])
