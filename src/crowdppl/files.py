@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Paths as users give them, and writing a file whole or not at all."""
 
 import os
 import shutil
@@ -10,6 +10,27 @@ from pathlib import Path
 from crowdppl.errors import InputError
 
 type PathLike = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".feather", ".zip", ".bz2", ".xz", ".zst")
+
+
+def file_and_sheet(path: PathLike) -> tuple[Path, str | None]:
+    """Split `book.xlsx#Sheet`, unless a file has that whole name."""
+    whole = Path(path).expanduser()
+    for at in (at for at, mark in enumerate(whole.name) if mark == "#" and at):
+        if not os.path.lexists(whole) and (book := whole.with_name(whole.name[:at])).is_file():
+            return book, whole.name[at + 1 :]
+    return whole, None
+
+
+def check_format(path: PathLike) -> None:
+    """Refuse a name that promises a format which is not written."""
+    if str(path).lower().endswith(UNWRITTEN):
+        raise InputError(
+            f"Cannot write {path}. Name a .csv, .tsv, .xlsx, .parquet, .jsonl or .json file, "
+            "with .gz to compress it."
+        )
 
 
 @contextmanager
@@ -24,6 +45,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".crowdppl-") as folder:
             scratch = Path(folder, target.name)
             yield scratch
+            with scratch.open("rb+") as written:  # or a power cut could leave the new name empty
+                os.fsync(written.fileno())
             if target.exists():
                 shutil.copymode(target, scratch)
             scratch.replace(target)

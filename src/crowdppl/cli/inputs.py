@@ -1,36 +1,54 @@
 """The options that say how to read a file, and the reading itself."""
 
+import csv
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from crowdppl.errors import InputError
+from crowdppl.files import STANDARD_STREAM, check_format, file_and_sheet
 
 # By task: the options that show it, and the others that its reader takes.
 TELLING = {
-    "single-label": ("label", "abstain"),
+    "single-label": ("label", "abstain", "wide", "count", "probabilities"),
     "multi-label": ("tags", "tag", "value", "seen"),
     "partial-label": ("candidates",),
     "distribution": ("distribution",),
 }
+OF_CROWDS = ("item", "worker", "gold", "repeats", "question", "map", "unknown")
 TAKEN = {
-    "single-label": ("item", "worker", "gold", "repeats", "classes", "features"),
-    "multi-label": ("item", "worker", "gold", "repeats", "separator"),
+    "single-label": (*OF_CROWDS, "classes", "features"),
+    "multi-label": (*OF_CROWDS, "separator"),
     "partial-label": ("item", "worker", "gold", "classes", "features", "separator"),
     "distribution": ("item", "features"),
 }
+READER_NAMES = {"distribution": "labels", "probabilities": "label", "map": "mapping"}
+STANDARD_INPUT = "/dev/stdin"  # which the shell may have tied to a file
 INPUT_FILES = ("file", "gold", "seen", "features", "saved")
 
 
 def listed(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
+    """Names between commas. One that has a comma goes in quotation marks."""
+    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True))]
+
+
+def mapped(text: str) -> tuple[str, str | None]:
+    old, sign, new = text.rpartition("=")
+    if not (sign and old.strip()):
+        raise ArgumentTypeError(f"write FROM=TO, or FROM= to drop that label, not {text!r}")
+    return old.strip(), new.strip() or None
 
 
 def data_arguments() -> Any:
     parser = ArgumentParser(add_help=False)
-    parser.add_argument("file", metavar="FILE", help="a CSV table with one row an answer")
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="the answers: CSV, TSV, Excel, Parquet, JSON Lines or an export; - is standard input",
+    )
+    parser.add_argument("more_files", nargs="*", metavar="FILE", help="more files, read as one")
     reading = parser.add_argument_group("reading")
     for role in ("item", "worker", "label"):
         reading.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column")
@@ -44,6 +62,34 @@ def data_arguments() -> Any:
         "--repeats",
         choices=["share", "keep", "last"],
         help="a worker's repeats on an item share a vote (default), each count, or the last does",
+    )
+    reading.add_argument("--question", metavar="NAME", help="which question, of several")
+    reading.add_argument(
+        "--wide",
+        type=listed,
+        nargs="?",
+        const=True,
+        metavar="A,B,C",
+        help="the table has a column a worker; these, if listed",
+    )
+    reading.add_argument("--count", metavar="COLUMN", help="how many rows each row stands for")
+    reading.add_argument(
+        "--probabilities",
+        type=listed,
+        metavar="A,B,C",
+        help="columns of probabilities, one a class",
+    )
+    reading.add_argument(
+        "--map",
+        type=mapped,
+        action="append",
+        metavar="FROM=TO",
+        help="read one label as another, or with FROM= as no answer; may be repeated",
+    )
+    reading.add_argument(
+        "--unknown",
+        choices=["error", "drop", "keep"],
+        help="for labels outside --classes, or like errors or near-copies (default: error)",
     )
     tags = parser.add_argument_group("tags (a table with a tag or tags column needs none of these)")
     tags.add_argument(
@@ -76,7 +122,11 @@ def data_arguments() -> Any:
         help="the table holds label distributions or vote counts, in these columns",
     )
     parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
-    parser.add_argument("--out", metavar="FILE", help="write CSV here, not to standard output")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="write here, not to standard output: .csv, .tsv, .xlsx, .parquet or .jsonl, and .gz",
+    )
     return parser
 
 
@@ -87,19 +137,24 @@ def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def read_data(options: Namespace) -> Any:
     """The data that the options of `data_arguments` describe."""
-    from crowdppl.data.any_kind import READERS, task_of
+    from crowdppl.data.any_kind import READERS, loaded, task_of
 
+    source = loaded([options.file, *options.more_files])
     told = [task for task, names in TELLING.items() if given(options, names)]
-    task = told[0] if told else task_of(options.file)
+    task = told[0] if told else task_of(source, options.question, options.worker)
     arguments = given(options, {x for names in (*TELLING.values(), *TAKEN.values()) for x in names})
     for name in sorted(arguments.keys() - {*TELLING[task], *TAKEN[task]}):
         reason = f"--{min(given(options, TELLING[task]))}" if told else "the file"
         raise InputError(f"--{name} is not for {task} data, which {reason} points to.")
-    if "distribution" in arguments:
-        arguments["labels"] = arguments.pop("distribution")
+    if {"label", "probabilities"} <= arguments.keys():
+        raise InputError("Give either --label or --probabilities.")
+    if "map" in arguments:
+        arguments["map"] = dict(arguments["map"])
     if len(arguments.get("candidates", ())) == 1:
         arguments["candidates"] = arguments["candidates"][0]
-    data = READERS[task](options.file, **{name: x for name, x in arguments.items() if x != []})
+    data = READERS[task](
+        source, **{READER_NAMES.get(name, name): x for name, x in arguments.items() if x != []}
+    )
     keep_compiled_code()
     return data
 
@@ -121,11 +176,33 @@ def keep_compiled_code() -> None:
 
 def check_outputs(options: Namespace, *outputs: str | None) -> None:
     """Refuse before the work starts, so that neither an input nor the work is lost."""
-    taken = {Path(path).expanduser().resolve() for path in given(options, INPUT_FILES).values()}
-    for output in filter(None, outputs):
-        path = Path(output).expanduser().resolve()
-        if path in taken:
+    inputs = [*given(options, INPUT_FILES).values(), *getattr(options, "more_files", ())]
+    if inputs.count(STANDARD_STREAM) > 1:
+        raise InputError("Only one input can be standard input (-).")
+    taken = [
+        _identity(STANDARD_INPUT if x == STANDARD_STREAM else file_and_sheet(x)[0]) for x in inputs
+    ]
+    earlier, saved = (getattr(options, name, None) for name in ("init", "save"))
+    # Today's fit may take the place of yesterday's. Any other output of that name is still refused.
+    if earlier and not (saved and _identity(saved) == _identity(earlier)):
+        taken.append(_identity(earlier))
+    for output in outputs:
+        if not output or output == STANDARD_STREAM:
+            continue
+        path = Path(output).expanduser()
+        if _identity(path) in taken and not path.is_char_device():
             raise InputError(f"{output} is also an input or another output. Choose another name.")
-        if path.is_dir() or not path.parent.is_dir():
+        if path.is_dir() or not path.resolve().parent.is_dir():
             raise InputError(f"Cannot write {output}: name a file in a folder that exists.")
-        taken.add(path)
+        check_format(output)
+        taken.append(_identity(path))
+
+
+def _identity(path: str | Path) -> tuple[int, int] | Path:
+    """What all the names of one file share: links, or letter cases where those do not count."""
+    whole = Path(path).expanduser()
+    try:
+        status = whole.stat()
+    except OSError:
+        return whole.resolve()
+    return status.st_dev, status.st_ino

@@ -1,23 +1,26 @@
 """Reading a source without being told its kind, or in the way that fitted data were read."""
 
-import os
 from typing import Any
 
 from crowdppl.data import array_files
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
+from crowdppl.data.batches import unusable
+from crowdppl.data.columns import HEADINGS, Table, find_heading, matches, roles
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.example_reading import (
     CANDIDATE_HEADINGS,
-    CANDIDATE_PREFIX,
-    DEGREE_PREFIX,
+    holds_candidates,
+    holds_degrees,
     read_distributions,
     read_partial,
 )
+from crowdppl.data.exports import export_in
 from crowdppl.data.features import read_features
+from crowdppl.data.names import MISSING, bare, lookup
 from crowdppl.data.partial import PartialLabels
 from crowdppl.data.reading import read
-from crowdppl.data.tables import HEADINGS, find_heading, headings_of
+from crowdppl.data.tables import is_table, load, open_table, several
 from crowdppl.data.tag_layouts import TAG_HEADINGS
 from crowdppl.data.tag_reading import read_tags
 from crowdppl.data.tags import TagAnnotations
@@ -32,23 +35,42 @@ READERS: dict[str, Any] = {
 }
 
 
-def task_of(source: Any) -> str:
+def loaded(source: Any) -> Any:
+    """The source in memory, for `task_of` and then a reader: a pipe can be read only once."""
+    parts = [load(x) if _has_headings(x) else x for x in several(source)]
+    return parts if len(parts) > 1 else parts[0]
+
+
+def read_any(source: Any) -> Answers:
+    """Read a source with the defaults of the reader that suits it."""
+    source = loaded(source)
+    return READERS[task_of(source)](source)
+
+
+def _has_headings(source: Any) -> bool:
+    return is_table(source) and not array_files.is_array_file(source)
+
+
+def task_of(source: Any, question: Any = None, worker: Any = None) -> str:
     """The kind of data that a table's headings, or an array file's names, point to."""
-    if array_files.is_array_file(source):
-        has_sets = array_files.holds(source, array_files.CANDIDATES)
-        return "partial-label" if has_sets else "distribution"
-    headings = headings_of(source, {role: HEADINGS[role] for role in ("item", "worker")})
-    label, tag = find_heading(headings, HEADINGS["label"]), find_heading(headings, TAG_HEADINGS)
-    has_workers = find_heading(headings, HEADINGS["worker"]) is not None
-    if not (has_workers and label is not None):
-        if find_heading(headings, CANDIDATE_HEADINGS) is not None:
-            return "partial-label"
-        for task, prefix in {
-            "partial-label": CANDIDATE_PREFIX,
-            "distribution": DEGREE_PREFIX,
-        }.items():
-            if not has_workers and sum(bool(prefix.match(str(name))) for name in headings) > 1:
-                return task
+    tasks = [_task_of_one(part, question, worker) for part in several(source)]
+    # In one batch of a tagging job, nobody may have ticked more than one.
+    return "multi-label" if "multi-label" in tasks else tasks[0]
+
+
+def _task_of_one(source: Any, question: Any, worker: Any) -> str:
+    if not _has_headings(source):
+        return array_files.task_of(source) if array_files.is_array_file(source) else "single-label"
+    keys = roles(item=None, worker=worker)
+    table = open_table(source, keys)
+    if export := export_in(table):
+        return "multi-label" if export.has_several_choices(question) else "single-label"
+    label, tag = (find_heading(table.headings, names) for names in (["label"], TAG_HEADINGS))
+    has_workers = bool(matches(table.headings, keys["worker"]))
+    if matches(table.headings, CANDIDATE_HEADINGS) and not (has_workers and label is not None):
+        return "partial-label"
+    if not has_workers and (holds_candidates(table) or holds_degrees(table)):
+        return "partial-label" if holds_candidates(table) else "distribution"
     if label is not None and tag is not None:
         raise InputError(
             f"The table has both {label!r} and {tag!r}. Read it with cp.read_tags (--tags) if it "
@@ -75,27 +97,41 @@ def read_like(fitted: Any, source: Any) -> Any:
                 f"This fit is of {fitted.task} data, and cannot read {source.task} data."
             )
         return source
-    options = dict(fitted.axes.reader)
-    if fitted.features is not None and not (fitted.n_workers and _has_workers(source, options)):
+    options, source = dict(fitted.axes.reader), loaded(source)
+    keys = roles(item=options.get("item"), worker=options.get("worker"))
+    tables = [open_table(part, keys) for part in several(source) if _has_headings(part)]
+    if fitted.features is not None and not any(_has_workers(x, fitted) for x in tables):
         return fitted.unanswered(read_features(source, [], options.get("item")))
-    columns = {
-        role: (options[role],)
-        for role in ("item", "worker", "label", "tag", "value")
-        if role in options
-    }
-    headings = headings_of(source, columns) if columns else []
-    for role, names in columns.items():
-        if find_heading(headings, names) is None:  # the usual heading may stand in
-            del options[role]
+    for name in set.intersection(*(unusable(x, options) for x in tables)) if tables else ():
+        del options[name]  # the usual heading may stand in
+    options["repeats"] = fitted.repeats
     if isinstance(fitted, Annotations):
-        return read(source, repeats=fitted.repeats, covariates=list(fitted.covariates), **options)
-    tags = fitted.axes.classes if options.pop("listed", False) else None
-    return as_task(read_tags(source, repeats=fitted.repeats, tags=tags, **options), fitted.task)
+        return read(source, **_label_options(fitted, tables, options))
+    is_listed = options.pop("listed", False) or "unknown" in options
+    tags = fitted.axes.classes if is_listed else None
+    return as_task(read_tags(source, tags=tags, **{"unknown": "keep", **options}), fitted.task)
 
 
-def _has_workers(source: Any, options: dict[str, Any]) -> bool:
-    names = (options.get("worker", "worker"), *HEADINGS["worker"])
-    is_table = isinstance(source, str | os.PathLike) or hasattr(source, "columns")
-    if not is_table or array_files.is_array_file(source):
-        return False
-    return find_heading(headings_of(source, {"worker": names}), names) is not None
+def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, Any]) -> dict:
+    """A few new answers cannot show what is a class, or a worker's column. The fit knows."""
+    beside = options.pop("beside_workers", [])
+    for fact in ("numbered", "probabilities"):
+        options.pop(fact, None)
+    if len(tables) == 1 and not unusable(tables[0], {"wide": True}):
+        names = [tables[0].headings[at] for at in tables[0].named_columns()]
+        if (lookup(fitted.workers, names) != MISSING).any():
+            item = find_heading(names, (options.get("item"), *HEADINGS["item"]))
+            options["wide"] = [x for x in names if x != item and str(x) not in beside]
+    if "unknown" in options or fitted.classes.map(bare).has_duplicates or not tables:
+        options["classes"] = fitted.classes
+    return {"unknown": "keep", "covariates": list(fitted.covariates), **options}
+
+
+def _has_workers(table: Table, fitted: Answers) -> bool:
+    """Whether a table holds answers, in any layout, and not features."""
+    names = (fitted.axes.reader.get("worker"), *HEADINGS["worker"])
+    is_wide = "beside_workers" in fitted.axes.reader and bool(
+        (lookup(fitted.workers, table.headings) != MISSING).any()
+    )
+    is_long = find_heading(table.headings, names) is not None
+    return bool(fitted.n_workers) and (is_wide or is_long or export_in(table) is not None)

@@ -67,9 +67,19 @@ def _pick(arrays: dict[str, Any], names: Sequence[str], path: PathLike) -> np.nd
     raise InputError(f"{path} has no array {names[0]!r} or {names[1]!r}, only {examples(arrays)}.")
 
 
-def holds(path: PathLike, names: Sequence[str]) -> bool:
-    """Whether the file has an array under one of the names."""
-    return not _load(path).keys().isdisjoint(names)
+def task_of(path: PathLike) -> str:
+    """The kind of data that the names of the arrays point to. A lone matrix holds answers."""
+    if Path(path).suffix.lower() == ".npy":
+        return "single-label"
+    return "distribution" if _load(path).keys().isdisjoint(CANDIDATES) else "partial-label"
+
+
+def matrix_in(path: PathLike) -> np.ndarray:
+    """The one matrix of a file of answers."""
+    arrays = _load(path)
+    if len(arrays) != 1:
+        raise InputError(f"{path} has the arrays {examples(arrays)}, not one of items by workers.")
+    return next(iter(arrays.values()))
 
 
 def _features(arrays: dict[str, Any], path: PathLike) -> pd.DataFrame:

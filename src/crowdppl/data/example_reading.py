@@ -1,6 +1,5 @@
 """`cp.read_partial` and `cp.read_distributions`: files with a row an item."""
 
-import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -11,24 +10,52 @@ import pandas as pd
 
 from crowdppl.data import array_files
 from crowdppl.data.array_files import features_and, is_array_file
+from crowdppl.data.columns import HEADINGS, Table, find_heading, matches
 from crowdppl.data.distributions import MOST_ROUNDING, LabelDistributions
 from crowdppl.data.examples import Examples
+from crowdppl.data.exports import export_in
 from crowdppl.data.features import as_reals, indexed_by_item, without_truth
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.partial import PartialLabels
 from crowdppl.data.reading import Labels, listed, read_labels, reported
-from crowdppl.data.tables import HEADINGS, Source, find_heading, headings_of
+from crowdppl.data.tables import Sources, load, several
 from crowdppl.data.tag_layouts import parse_cells
 from crowdppl.data.tag_reading import read_tags
 from crowdppl.errors import InputError, examples
 
 CANDIDATE_HEADINGS = ("candidates", "candidate_set", "candidate_labels", "partial_labels")
 CANDIDATE_PREFIX = re.compile(r"(?i)(candidate|cand)[_ :](?=.)")
-DEGREE_PREFIX = re.compile(r"(?i)(p|d|degree|count|votes|label)[_ :](?=.)")
+DEGREE_PREFIX = re.compile(r"(?i)(p|d|degree|count|votes|label)[_ :.](?=.)")
+
+
+def holds_candidates(table: Table) -> bool:
+    """Whether a table has a 0/1 column for each class."""
+    return bool(_prefixed(table.headings, CANDIDATE_PREFIX))
+
+
+def holds_degrees(table: Table) -> bool:
+    """Whether a table has a column of degrees or counts for each label."""
+    names = _prefixed(table.headings, DEGREE_PREFIX)
+    if not names:
+        return False
+    first = as_reals(table.column(table.headings.index(names[0])))
+    # In a wide table, "label_1" and "label_2" are two workers' answers.
+    is_vague = str(names[0]).lower().startswith("label")
+    return first is not None and (not is_vague or bool((first % 1 > 0).any()))
+
+
+def _prefixed(headings: Iterable[Any], prefix: re.Pattern[str]) -> list[Any]:
+    """The headings that share a prefix, if just one prefix has several."""
+    families: dict[str, list[Any]] = {}
+    for name in headings:
+        if found := prefix.match(str(name)):
+            families.setdefault(found[0].casefold(), []).append(name)
+    larger = [names for names in families.values() if len(names) > 1]
+    return larger[0] if len(larger) == 1 else []
 
 
 def read_partial(
-    source: Source,
+    source: Sources,
     *,
     candidates: Hashable | Sequence[Hashable] | None = None,
     item: Hashable | None = None,
@@ -56,14 +83,15 @@ def read_partial(
         table, sets = features_and(array_files.CANDIDATES, source)
         return PartialLabels(table, sets > 0, classes=classes, gold=gold)
     names = CANDIDATE_HEADINGS if candidates is None else tuple(listed(candidates))
-    headings = headings_of(source, {"candidates": names})
+    documents = [load(part) for part in several(source)]
+    first = documents[0].opened({"item": HEADINGS["item"], "candidates": names})
     notes: list[str] = []
-    several = pd.api.types.is_list_like(candidates)
-    column = None if several else find_heading(headings, names)
-    if worker is not None or find_heading(headings, HEADINGS["worker"]) is not None:
-        tags = names if several else classes
+    by_class = pd.api.types.is_list_like(candidates)
+    column = None if by_class else find_heading(first.headings, names)
+    if worker is not None or matches(first.headings, HEADINGS["worker"]) or export_in(first):
+        tags = names if by_class else classes
         crowd = read_tags(
-            source,
+            documents,
             item=item,
             worker=worker,
             tag=column,
@@ -72,9 +100,11 @@ def read_partial(
             repeats="keep",
         )
         data = PartialLabels.from_tags(crowd, features)
-        return data if gold is None else _noted(data.with_gold(read_labels(gold), notes), notes)
+        if gold is None:
+            return data
+        return _noted(data.with_gold(read_labels(gold, item), notes), notes)
 
-    table = indexed_by_item(source, item, names)
+    table = indexed_by_item(documents, item, names)
     if column is None:
         said, rest = _take_columns(table, candidates, CANDIDATE_PREFIX)
         if said is None:
@@ -88,11 +118,12 @@ def read_partial(
     sets = np.zeros((len(table), len(cells.tags)), bool)
     sets[cells.row, cells.tag] = cells.value == 1
     rest = _features(rest, features, item, notes)
-    return _noted(PartialLabels(rest, sets, classes=cells.tags, gold=gold), notes)
+    known = None if gold is None else read_labels(gold, item)
+    return _noted(PartialLabels(rest, sets, classes=cells.tags, gold=known), notes)
 
 
 def read_distributions(
-    source: Source,
+    source: Sources,
     *,
     labels: Sequence[Hashable] | None = None,
     item: Hashable | None = None,
@@ -129,10 +160,8 @@ def _take_columns(
 ) -> tuple[pd.DataFrame | None, pd.DataFrame]:
     """The columns of the classes, under the classes' names, and the other columns."""
     if given is None:
-        starts = {name: found[0] for name in table if (found := prefix.match(str(name)))}
-        if len(starts) < 2 or len({start.casefold() for start in starts.values()}) > 1:
+        if not (columns := _prefixed(table, prefix)):
             return None, table
-        columns = list(starts)
     else:
         columns = [find_heading(list(table), (name,)) for name in listed(given)]
         if None in columns:
@@ -176,9 +205,8 @@ def _features(rest: pd.DataFrame, source: Any, item: Hashable | None, notes: lis
         return table  # for the container to refuse
     row = lookup(table.index, rest.index)
     if (row == MISSING).any():
-        where = source if isinstance(source, str | os.PathLike) else "The features"
         raise InputError(
-            f"{where}: no row for the item {examples(rest.index[row == MISSING], 3)}; "
+            f"The features have no row for the item {examples(rest.index[row == MISSING], 3)}; "
             f"there are {examples(table.index, 3)}."
         )
     return table.iloc[row].set_axis(rest.index)

@@ -1,7 +1,6 @@
 """Items' features: a table of numbers, categories and gaps becomes one matrix."""
 
-import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,14 +9,29 @@ import pandas as pd
 from scipy import sparse
 
 from crowdppl.data.array_files import feature_table, is_array_file
-from crowdppl.data.names import MISSING, encode, folded, lookup, merge_spellings
-from crowdppl.data.tables import HEADINGS, find_heading, headings_of, read_columns
+from crowdppl.data.columns import (
+    HEADINGS,
+    TRUTH_HEADINGS,
+    Frame,
+    Names,
+    Table,
+    find_heading,
+    is_filled,
+    is_named,
+    matches,
+)
+from crowdppl.data.labels import listed
+from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
+from crowdppl.data.reals import as_reals
+from crowdppl.data.tables import arrow_frame, is_arrow, is_table, open_table, several
+from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
 
+__all__ = ["Features", "as_reals", "as_table", "encode_features", "read_features", "row_name"]
+
 MAX_ENTRIES = 10**9
-GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # among numbers only
-TRUTH_HEADINGS = ("gold", "truth", "true_label", "label", "target")
-THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+VECTOR = r"\[\s*[-\d][-+\d.eE,\s]*\]"
+ANSWER_HEADINGS = (*TRUTH_HEADINGS, "label", "target")
 
 
 class Features(NamedTuple):
@@ -78,15 +92,18 @@ def _is_unnamed(names: pd.Index) -> bool:
     return names.dtype.kind == "i" and names.equals(pd.RangeIndex(len(names)))
 
 
-def read_features(source: Any, notes: list[str], item: Hashable | None = None) -> Features:
-    """Read a DataFrame indexed by item, a file, or a matrix, whose items are its row numbers."""
+def read_features(source: Any, notes: list[str], item: Any = None) -> Features:
+    """Read a DataFrame indexed by item, a file, or a matrix, whose items are its row numbers.
+
+    `item` is a heading, or several, that the item column may have beside the usual ones.
+    """
     return encode_features(without_truth(indexed_by_item(source, item), notes), notes)
 
 
 def without_truth(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Drop the columns that would hand a model the answer."""
     headings = [name for name in table.columns if isinstance(name, str)]
-    truths = sorted({find_heading(headings, (name,)) for name in TRUTH_HEADINGS} - {None})
+    truths = sorted({find_heading(headings, (name,)) for name in ANSWER_HEADINGS} - {None})
     if truths:
         notes.append(
             f"Left {examples(truths)} out of the features, since it may be the answer. "
@@ -95,25 +112,65 @@ def without_truth(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     return table.drop(columns=truths) if truths else table
 
 
-def indexed_by_item(source: Any, item: Hashable | None = None, hints: tuple = ()) -> pd.DataFrame:
-    """A table indexed by its item column, or else by row. `hints` help to find a file's header."""
-    names = HEADINGS["item"] if item is None else (item, *HEADINGS["item"])
+def indexed_by_item(source: Any, item: Any = None, texts: Names = ()) -> pd.DataFrame:
+    """A table indexed by its item column, or else by row.
+
+    `texts` are the headings of columns that are no features. They stay text in a file.
+    """
+    parts = [_indexed(part, (*listed(item), *HEADINGS["item"]), texts) for part in several(source)]
+    if len(parts) == 1:
+        return parts[0]
+    for part in parts[1:]:
+        if len(odd := parts[0].columns.symmetric_difference(part.columns, sort=False)):
+            raise InputError(f"Only some of the tables have the column {examples(odd)}.")
+    table = pd.concat(parts, ignore_index=all(_is_unnamed(part.index) for part in parts))
+    return table.set_axis(pd.Index(of_one_kind(table.index.to_series())))
+
+
+def _indexed(source: Any, names: Names, texts: Names) -> pd.DataFrame:
     if is_array_file(source):
         return feature_table(source)
-    if isinstance(source, str | os.PathLike):
-        headings = headings_of(source, {"item": (*names, *hints)})
-        first = next(name for name in headings if name != "") if any(headings) else "item"
-        heading = find_heading(headings, names)
-        table = read_columns(
-            source, {"item": (first if heading is None else heading,)}, others=True
+    if not is_table(source):
+        return as_table(source, "features")
+    table = open_table(source, {"item": names, "texts": texts} if texts else {"item": names})
+    is_frame = isinstance(table, Frame)
+    if isinstance(table, Frame):
+        frame = table.frame
+        if any(frame.index.names) or not (
+            matches(table.headings, names) or _is_unnamed(frame.index)
+        ):
+            return frame
+    kept = {at for name in texts for at in matches(table.headings, [name])}
+    item = _item_column(table, names, kept)
+    # Unnamed columns are left over from a spreadsheet, or are pandas' row numbers.
+    rest = table.named_columns([item] if item is not None else [])
+    first = [] if item is None else [item]
+    cells = table.cells(first + rest, numbers=set(rest) - kept)
+    if not (is_frame or (used := is_filled(cells).any(axis=1)).all()):
+        cells = cells[used]
+    index = pd.RangeIndex(len(cells)) if item is None else pd.Index(cells.iloc[:, 0], name="item")
+    if (nameless := ~is_filled(index.to_series()).to_numpy()).any():
+        raise InputError(
+            f"{row_at(cells.index, nameless)} of {table.name} has no item. Fill it in or remove it."
         )
-        table = table[(table != "").any(axis=1)]
-        if heading is None:
-            return table.rename(columns={"item": first}).reset_index(drop=True)
-        return table.set_index("item")
-    table = as_table(source, "features")
-    heading = find_heading(list(table.columns), names) if table.index.name is None else None
-    return table if heading is None or not _is_unnamed(table.index) else table.set_index(heading)
+    headings = [table.headings[at] for at in rest]
+    return cells.iloc[:, len(first) :].set_axis(headings, axis=1).set_axis(index)
+
+
+def _item_column(table: Table, names: Names, taken: set[int]) -> int | None:
+    """The column with an item's heading, or else a first one that plainly names the rows."""
+    for usual in (names, ("id",)):
+        if matches(table.headings, usual):
+            return table.locate({"item": usual})[0]
+    if not table.headings or 0 in taken:
+        return None
+    if not is_named(table.headings[0]):
+        return 0 if is_filled(table.column(0)).any() else None
+    if isinstance(table, Frame):
+        return None
+    cells = table.column(0)
+    cells = cells[is_filled(cells)]
+    return 0 if cells.dtype == "str" and cells.is_unique and as_reals(cells) is None else None
 
 
 def as_table(source: Any, what: str) -> pd.DataFrame:
@@ -122,8 +179,8 @@ def as_table(source: Any, what: str) -> pd.DataFrame:
         return pd.DataFrame(source)
     if isinstance(source, Mapping):
         return pd.DataFrame.from_dict(dict(source), orient="index")
-    if hasattr(source, "to_pandas"):
-        return source.to_pandas()
+    if is_arrow(source):
+        return arrow_frame(source)
     if sparse.issparse(source):
         _check_size(*source.shape)
         source = source.toarray()
@@ -135,6 +192,22 @@ def as_table(source: Any, what: str) -> pd.DataFrame:
     if matrix.ndim != 2:
         raise InputError(f"{what} must have a row an item and columns, not shape {matrix.shape}.")
     return pd.DataFrame(matrix, copy=False)
+
+
+def _with_vectors(column: pd.Series) -> pd.Series:
+    """Text such as "[0.1, 0.2]", which is how a CSV file holds an embedding, as arrays."""
+    if column.dtype != "str" or not column[:50].str.fullmatch(VECTOR).any():
+        return column
+
+    def vector(text: str) -> np.ndarray:
+        try:
+            return np.array(text.strip("[]").replace(",", " ").split(), float)
+        except ValueError as error:
+            raise InputError(
+                f"The feature {column.name!r} needs lists of numbers: {error}."
+            ) from error
+
+    return column.where(column != "").astype(object).map(vector, na_action="ignore")
 
 
 def _check_size(n_items: int, n_features: int) -> None:
@@ -161,8 +234,11 @@ def encode_features(table: pd.DataFrame, notes: list[str]) -> Features:
     columns: dict[Any, np.ndarray] = {}
     levels = {}
     for name, column in table.items():
+        column = _with_vectors(column)
         if column.dtype == object and column.map(pd.api.types.is_list_like).any():
             vectors = as_table(column.dropna().tolist(), f"the feature {name!r}")
+            if not all(map(pd.api.types.is_numeric_dtype, vectors.infer_objects().dtypes)):
+                raise InputError(f"The feature {name!r} needs lists of numbers. Mend or remove it.")
             vectors = vectors.set_axis(column.dropna().index).reindex(table.index)
             columns |= {f"{name}[{at}]": x.to_numpy(float) for at, x in vectors.items()}
         elif (numbers := as_reals(column)) is not None:
@@ -178,34 +254,3 @@ def encode_features(table: pd.DataFrame, notes: list[str]) -> Features:
             if len(words) > max(len(column) / 2, 20):
                 notes.append(f"The feature {name!r} is mostly unique text, which teaches nothing.")
     return Features(np.column_stack([*columns.values()]), table.index, pd.Index([*columns]), levels)
-
-
-def as_reals(column: pd.Series) -> np.ndarray | None:
-    """A column as floats with NaN for gaps, or None if it holds categories."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return None
-    if column.dtype.kind in "mM":
-        return ((column - np.zeros((), column.dtype.base)) / pd.Timedelta(days=1)).to_numpy()
-    with suppress(ValueError, TypeError):
-        plain = column.astype("float64[pyarrow]") if column.dtype == "str" else column
-        return plain.to_numpy(float, na_value=np.nan)
-    codes, cells = pd.factorize(column.astype("str"))
-    cells = cells.str.strip()
-    gap = cells.map(folded).isin(GAPS)
-    numbers = np.array(pd.to_numeric(cells.str.replace(",", "."), errors="coerce"), float)
-    words = np.isnan(numbers) & ~gap
-    if words.any():
-        if np.sum(~words & ~gap) < max(10 * words.sum(), 10):
-            return None
-        row = column.index[codes == words.argmax()][0]
-        raise InputError(
-            f"The column {column.name!r} holds numbers, but {cells[words][0]!r} for {row!r}. "
-            "Mend it, or empty the cell."
-        )
-    commas = cells[cells.str.contains(",")]
-    if 0 < len(commas) < np.sum(~gap) and commas.str.fullmatch(THOUSANDS).all():
-        raise InputError(
-            f"In the column {column.name!r}, the comma of {commas[0]!r} may mark thousands or "
-            "decimals. Write the numbers without commas."
-        )
-    return np.append(numbers, np.nan)[codes]

@@ -12,7 +12,16 @@ import pandas as pd
 from crowdppl.errors import InputError, counted, examples
 
 MISSING = -1
-WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0$")
+WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0+$")
+# How a language model dresses a label: a prefix, emphasis, quotation marks or a full stop.
+DRESSED = re.compile(
+    r"""(?:\*\*)?(?:label|answer|class):(?:\*\*)?\s*(.+)
+      | (.*[^.])[.。]
+      | \*+([^*]+)\*+ | _+([^_].*?)_+ | `+([^`]+)`+ | "([^"]+)" | '([^']+)'
+      | “(.+)” | \[([^],]+)\]""",
+    re.VERBOSE,
+)
+LONGEST_NAME = 200  # that is searched for such dressing
 
 
 def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -26,6 +35,12 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
         raise InputError(f"Each {values.name} must be a single value ({error}).") from error
     if isinstance(names, pd.CategoricalIndex):
         names = names.astype(names.categories.dtype)
+    if names.dtype == "str" and not names.str.isascii().all():
+        # An accent can be stored in two ways that look the same.
+        composed = names.str.normalize("NFC")
+        if composed.has_duplicates:
+            new_codes, names = pd.factorize(names.where(~composed.duplicated(keep=False), composed))
+            codes = recode(codes, new_codes)
     named = np.flatnonzero((names.str.strip() if names.dtype == "str" else names) != "")
     order = named[_order(names[named].infer_objects())]
     rank = np.full(len(names), MISSING, np.int32)
@@ -55,7 +70,15 @@ def as_numbers(names: pd.Index) -> np.ndarray | None:
 
 def spelling(name: object) -> str:
     """The text of a name. 1.0 is how a table with gaps writes 1."""
-    return WHOLE_NUMBER.sub(r"\1", str(name).strip())
+    text = unicodedata.normalize("NFC", str(name).strip())
+    return WHOLE_NUMBER.sub(r"\1", text) if "." in text else text
+
+
+def of_one_kind(names: pd.Series) -> pd.Series:
+    """Names from several sources. Where some are text, a number becomes its own text."""
+    if names.dtype == object and pd.api.types.infer_dtype(names) in {"mixed", "mixed-integer"}:
+        return names.map(lambda x: x if isinstance(x, str) else spelling(x), na_action="ignore")
+    return names.infer_objects()
 
 
 def folded(name: object) -> str:
@@ -63,31 +86,53 @@ def folded(name: object) -> str:
     return unicodedata.normalize("NFKC", spelling(name)).casefold()
 
 
+def bare(name: object) -> str:
+    """The folded text of a label, without the dressing of `**Positive**.`"""
+    text = folded(name)
+    while len(text) <= LONGEST_NAME and (found := DRESSED.fullmatch(text)):
+        text = spelling(found[found.lastindex or 0])
+    return text
+
+
 def lookup(names: pd.Index, values: Iterable[Any], *, any_case: bool = False) -> np.ndarray:
     """Positions of `values` in `names`. A number also finds its own text, as in 7 and "7"."""
     wanted = pd.Index(values, tupleize_cols=False)
     positions = names.get_indexer(wanted)
-    for key in (spelling, folded) if any_case else (spelling,):
+    ways = [(spelling, spelling), (folded, folded), (folded, bare)]
+    for key, key_of_wanted in ways if any_case else ways[:1]:
         if (lost := positions == MISSING).any():
             keys = names.map(key)
             clear = np.flatnonzero(~keys.duplicated(keep=False))
-            positions[lost] = recode(keys[clear].get_indexer(wanted[lost].map(key)), clear)
+            found = keys[clear].get_indexer(wanted[lost].map(key_of_wanted))
+            positions[lost] = recode(found, clear)
     return positions
 
 
+def uses_of(codes: np.ndarray, names: pd.Index) -> np.ndarray:
+    return np.bincount(codes[codes != MISSING], minlength=len(names))
+
+
 def merge_spellings(codes: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index, list[str]]:
-    """Make one class of labels that differ only in how they were typed; the commonest names it."""
-    uses = np.bincount(codes[codes != MISSING], minlength=len(names))
-    keys = names.map(folded)
-    commonest = pd.Series(uses).groupby(keys.to_numpy()).transform("idxmax").to_numpy()
+    """Make one class of labels that differ only in how they were typed.
+
+    The commonest undressed spelling names it.
+    """
+    uses, keys = uses_of(codes, names), names.map(bare)
+    merit = uses + len(codes) * (keys == names.map(folded))
+    best = pd.Series(merit).groupby(keys.to_numpy()).transform("idxmax").to_numpy()
     notes = []
-    for rare in np.flatnonzero(commonest != np.arange(len(names))):
-        variant, usual = names[[rare, commonest[rare]]].tolist()
-        if len(keys[rare]) == 1 and keys[rare].isascii() and spelling(variant) != spelling(usual):
+    for rare in np.flatnonzero(best != np.arange(len(names))):
+        variant, usual = names[[rare, best[rare]]].tolist()
+        letters = {folded(variant), folded(usual)} == {keys[rare]} and len(keys[rare]) == 1
+        if letters and keys[rare].isascii() and spelling(variant) != spelling(usual):
             raise InputError(
                 f"The labels {examples([usual, variant])} may be one class or two. "
                 "List the classes with classes= (--classes)."
             )
-        notes.append(f"Read {variant!r} as {usual!r} in {counted(uses[rare], 'answer')}.")
-    kept, new_codes = np.unique(commonest, return_inverse=True)
+        notes.append(read_as(variant, usual, uses[rare]))
+    kept, new_codes = np.unique(best, return_inverse=True)
     return recode(codes, new_codes), names[kept].infer_objects(), notes
+
+
+def read_as(variant: object, usual: object, n_answers: Any) -> str:
+    return f"Read {variant!r} as {usual!r} in {counted(n_answers, 'answer')}."

@@ -1,4 +1,4 @@
-"""`cp.read`: a long table of answers becomes `Annotations`."""
+"""`cp.read`: a table of answers becomes `Annotations`."""
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdppl.data import array_files
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import Answers, Axes, first_of_pair
-from crowdppl.data.array_files import is_array_file, truth_in
+from crowdppl.data.answers import Answers, Axes
+from crowdppl.data.batches import joined, meant_for_others
+from crowdppl.data.columns import HEADINGS, TRUTH_HEADINGS, Names, is_filled
 from crowdppl.data.covariates import attach_covariates
-from crowdppl.data.features import read_features
-from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode, spelling
-from crowdppl.data.tables import HEADINGS, Source, read_columns
+from crowdppl.data.features import Features, read_features
+from crowdppl.data.labels import MAX_CLASSES, Rules, encode_labels, listed
+from crowdppl.data.layouts import Layout, is_matrix, opened, work_in
+from crowdppl.data.names import MISSING, encode, lookup, spelling
+from crowdppl.data.tables import Sources, is_file, open_table, several
+from crowdppl.data.work import Work, answered_rows, encode_items
 from crowdppl.errors import DataWarning, InputError, choices, counted, examples
 
-type Labels = Source | pd.Series | Mapping[Any, Any]
+__all__ = ["MAX_CLASSES", "Labels", "encode_labels", "listed", "read", "read_labels", "reported"]
 
-MAX_CLASSES = 2_000
+type Labels = Sources | pd.Series | Mapping[Any, Any]
+
 REPEATS = {
     "share": "they share that worker's one vote (repeats='keep' counts each in full)",
     "keep": "each counts in full",
@@ -28,66 +34,94 @@ REPEATS = {
 
 
 def read(
-    source: Source,
+    source: Sources | np.ndarray,
     *,
     item: Hashable | None = None,
     worker: Hashable | None = None,
-    label: Hashable | None = None,
+    label: Hashable | list[Hashable] | None = None,
     gold: Labels | None = None,
     classes: Iterable[Any] | None = None,
     features: Any = None,
     abstain: Any = None,
     repeats: str = "share",
     covariates: Sequence[str] = (),
+    question: Hashable | None = None,
+    wide: bool | Sequence[Hashable] | None = None,
+    count: Hashable | None = None,
+    mapping: Mapping[Any, Any] | None = None,
+    unknown: str = "error",
 ) -> Annotations:
-    """Read a table with one row an answer.
+    """Read a table with a row an answer or a column a worker, or a platform's export.
 
     Args:
-        source: A CSV path or a DataFrame. Text from a file stays text.
-        item, worker, label: The columns, if not `item` (or `task`), `worker` and `label`.
+        source: A path (`"-"` is standard input), an open file, a pandas or polars frame, or a
+            list of them. Text from a file stays text. A matrix is items by workers, and its -1
+            is an abstention, as in Snorkel.
+        item, worker, label: The columns, where they have unusual names. A list for `label` names
+            columns of probabilities, one a class.
         gold: Known labels by item: a Series, a mapping, or a table with `item` and `label`.
-        classes: The classes, in order. Any other label is an error.
+            They join an export's control answers, and overrule them.
+        classes: The classes, in order. Any other label is unknown.
         features: Numbers and categories that describe the items: a DataFrame indexed by item,
             or a file. Columns named after the classes are a classifier's probabilities.
         abstain: A response, or a list of them, that is never a true class.
         repeats: What several answers by one worker on one item count for: `"share"` one vote,
             `"keep"` a vote each, or only the `"last"`.
         covariates: Further columns, for a model of your own.
+        question: Which question to read, where there are several.
+        wide: Whether each column is a worker, or a list of the columns that are.
+        count: The column that says how many rows each row stands for.
+        mapping: From labels to the classes that they mean, or to None for no answer.
+        unknown: For a label outside `classes`, or without those, one that looks like an error or
+            a near-copy of a class: `"error"`, `"drop"` the answer, or `"keep"` it as a class.
 
     Whatever is dropped or merged is warned of, and listed in the result's `notes`.
     """
-    if repeats not in REPEATS:
-        raise InputError(f"Unknown repeats={repeats!r}. {choices(repeats, REPEATS)}")
-    given = {"item": item, "worker": worker, "label": label}
-    wanted = {role: HEADINGS[role] if name is None else (name,) for role, name in given.items()}
+    check_repeats(repeats)
+    rules, notes = Rules(mapping, unknown), list[str]()
+    classes = None if classes is None else listed(classes)
     extra = {f"covariate {name}": name for name in listed(covariates)}
-    table = read_columns(source, wanted | {role: (name,) for role, name in extra.items()})
+    further = {role: (name,) for role, name in extra.items()}
+    wide = wide if isinstance(wide, bool | None) else listed(wide)
+    layout = Layout(item, worker, label, question, wide, count, further, classes)
+    sources = [
+        array_files.matrix_in(x) if array_files.is_array_file(x) else x for x in several(source)
+    ]
+    work = _work(sources, layout, notes)
+    table = work.rows
+    if abstain is None and any(map(is_matrix, sources)):
+        abstain = _snorkel_abstention(table["label"], classes, rules, notes)
 
-    options = plain_options(**given, abstain=[spelling(name) for name in listed(abstain)])
-    notes: list[str] = []
-    item_code, items = encode(table["item"])
+    item_code, items = encode_items(table["item"], work.items)
     worker_code, workers = encode(table["worker"])
-    label_code, known, abstentions, ordered = encode_labels(table["label"], classes, abstain, notes)
-    rows = answered_rows(table.index, item_code, worker_code, label_code != MISSING, notes)
-
+    is_soft = "share" in table
+    # Classes that come from headings need no vetting.
+    vetting = replace(rules, unknown="keep") if is_soft and unknown == "error" else rules
+    labels = encode_labels(
+        table["label"], classes, abstain, notes, vetting, (item_code, worker_code)
+    )
+    answered = labels.codes != MISSING
+    explained = ~answered & is_filled(table["label"]).to_numpy() if not answered.all() else False
+    share = table["share"].fillna(1).to_numpy() if is_soft else None
+    if share is not None:
+        answered, explained = answered & (share > 0), explained | (share == 0)
+    rows = answered_rows(table.index, item_code, worker_code, answered, notes, explained)
     pair = item_code.astype(np.int64) * len(workers) + worker_code
-    n_answered = len(rows)
-    if repeats == "last":
-        rows = rows[~pd.Index(pair[rows]).duplicated(keep="last")]
-    rows = rows[np.argsort(pair[rows] * (len(known) + len(abstentions)) + label_code[rows])]
-    vote = np.cumsum(first_of_pair(item_code[rows], worker_code[rows])) - 1
-    weight = (1 / np.bincount(vote))[vote] if repeats == "share" else np.ones(len(rows))
-    if n_repeats := n_answered - vote[-1] - 1:
-        notes.append(
-            f"Found {counted(n_repeats, 'repeated answer')} by the same worker on the same item: "
-            f"{REPEATS[repeats]}."
-        )
+    turn = np.cumsum(table["follows"].ne(True).to_numpy()) if is_soft else None
+    rows, weight = _votes(rows, pair, labels.codes, share, turn, repeats, notes)
 
+    options = plain_options(
+        **{"item": item, "worker": worker, "label": label, "question": question, "count": count},
+        abstain=[spelling(name) for name in listed(abstain)],
+        probabilities=is_soft or None,
+        **rules.plain(),
+        **work.reader,
+    )
     data = Annotations(
-        Axes(items, workers, known, abstentions, ordered, reader=options),
+        Axes(items, workers, labels.classes, labels.abstentions, labels.ordered, reader=options),
         item=item_code[rows],
         worker=worker_code[rows],
-        label=label_code[rows],
+        label=labels.codes[rows],
         weight=weight.astype(np.float32),
         gold=np.full(len(items), MISSING, np.int32),
         repeats=repeats,
@@ -95,94 +129,131 @@ def read(
     if extra:
         data = attach_covariates(data, table[list(extra)].iloc[rows].rename(columns=extra))
     if features is not None:
-        data = data.with_features(read_features(features, notes, item), notes)
-    if gold is not None:
-        data = data.with_gold(read_labels(gold, item, label), notes)
+        data = data.with_features(_features(features, items, work, notes), notes)
+    if gold is not None or work.gold is not None:
+        data = data.with_gold(_gold(gold, work, rules), notes)
     return reported(data, notes)
 
 
-def read_labels(
-    source: Labels, item: Hashable | None = None, label: Hashable | None = None
-) -> pd.Series:
-    """Read one label an item, such as gold or truth. Empty labels are left out."""
-    if is_array_file(source):
-        return truth_in(source)
+def check_repeats(repeats: str) -> None:
+    if repeats not in REPEATS:
+        raise InputError(f"Unknown repeats={repeats!r}. {choices(repeats, REPEATS)}")
+
+
+def _work(sources: list[Any], layout: Layout, notes: list[str]) -> Work:
+    tables = [opened(source, layout) for source in sources]
+    unset = meant_for_others(tables, layout._asdict())
+    parts, n_numbered = [], 0
+    for source, table, changes in zip(sources, tables, unset, strict=True):
+        own = layout._replace(**changes)  # type: ignore[arg-type]
+        if is_matrix(source) and not isinstance(own.wide, list):
+            own = own._replace(wide=table.headings)
+        parts.append(part := work_in(table, own, n_numbered, notes))
+        if part.items is not None and part.reader.get("numbered"):
+            n_numbered += len(part.items)
+    return joined(parts, tables)
+
+
+def _snorkel_abstention(
+    labels: pd.Series, classes: list[Any] | None, rules: Rules, notes: list[str]
+) -> int | None:
+    is_spoken_for = "-1" in map(spelling, [*listed(classes), *(rules.mapping or ())])
+    if is_spoken_for or not (labels == -1).any():
+        return None
+    if classes is None and set(labels.unique()) == {-1, 1}:
+        raise InputError(
+            "The matrix holds only -1 and 1. Pass classes=[-1, 1] if both are classes, or "
+            "classes=[0, 1] if -1 is an abstention."
+        )
+    notes.append(
+        "Read -1 as an abstention, which can be evidence. If it marks items that a worker never "
+        "saw, pass mapping={-1: None}."
+    )
+    return -1
+
+
+def _votes(
+    rows: np.ndarray,
+    pair: np.ndarray,
+    label: np.ndarray,
+    share: np.ndarray | None,
+    turn: np.ndarray | None,
+    repeats: str,
+    notes: list[str],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that count, in order, and their weights. Rows of one `turn` `share` an answer."""
+    n_answers = len(rows) if turn is None else len(np.unique(turn[rows]))
+    if repeats == "last":
+        last = rows[~pd.Index(pair[rows]).duplicated(keep="last")]
+        rows = last if turn is None else rows[np.isin(turn[rows], turn[last])]
+    key = pair[rows] * (label.max() + 1) + label[rows]
+    rows = rows[np.argsort(key) if share is None else np.lexsort((share[rows], key))]
+    vote = np.cumsum(np.diff(pair[rows], prepend=-1) != 0) - 1
+    if n_repeats := n_answers - vote[-1] - 1:
+        notes.append(
+            f"Found {counted(n_repeats, 'repeated answer')} by the same worker on the same item: "
+            f"{REPEATS[repeats]}."
+        )
+    weight = np.ones(len(rows)) if share is None else share[rows]
+    return rows, weight if repeats == "keep" else weight / np.bincount(vote, weight)[vote]
+
+
+def _features(source: Any, items: pd.Index, work: Work, notes: list[str]) -> Features:
+    features = read_features(source, notes, work.headings["item"])
+    is_numbered = isinstance(features.items, pd.RangeIndex) and features.items.name is None
+    if is_file(source) and is_numbered:
+        row = lookup(features.items, items)
+        # Items numbered from 1 would each get their neighbour's features.
+        if MISSING in row or 0 not in row:
+            raise InputError(
+                "The features have no item column, and their rows, counted from 0, are not the "
+                f"items {examples(items, 3)}. Add a column 'item'."
+            )
+    return features
+
+
+def _gold(given: Labels | None, work: Work, rules: Rules) -> pd.Series:
+    """The given labels, and the control answers of other items."""
+    parts = (
+        [] if given is None else [read_labels(given, *map(work.headings.get, ("item", "label")))]
+    )
+    if work.gold is not None:
+        controls = work.gold["label"][is_filled(work.gold["label"])]
+        overruled = parts[0].index.unique() if parts else pd.Index([])
+        parts.append(controls[lookup(overruled, controls.index) == MISSING])
+    gold = pd.concat(parts)
+    codes, names = rules.mapped(*encode(gold.rename("gold label")), [])
+    return pd.Series(names[codes[codes != MISSING]], gold.index[codes != MISSING])
+
+
+def read_labels(source: Labels, item: Any = None, label: Any = None) -> pd.Series:
+    """Read one label an item, such as gold or truth. Empty labels are left out.
+
+    `item` and `label` are further headings that the columns may have.
+    """
+    if len(parts := several(source)) > 1:
+        return pd.concat([read_labels(part, item, label) for part in parts])
+    source = parts[0]
+    if array_files.is_array_file(source):
+        return array_files.truth_in(source)
     if isinstance(source, pd.DataFrame) and source.shape[1] == 1:
         source = source.iloc[:, 0]
     if isinstance(source, pd.Series | Mapping):
         labels = pd.Series(source)
     else:
-        columns = {
-            "item column": (*HEADINGS["item"], item or "item"),
-            "label column": ("gold", "truth", "true_label", "label", label or "label"),
+        columns: dict[str, Names] = {
+            "item column": (*listed(item), *HEADINGS["item"]),
+            "label column": (*TRUTH_HEADINGS, "label", *listed(label), *HEADINGS["label"]),
         }
-        labels = read_columns(source, columns).set_index("item column")["label column"]
-    return labels[labels.notna() & (labels != "")]
+        table = open_table(source, columns).select(columns)
+        labels = table.set_index("item column")["label column"]
+    return labels[is_filled(labels)]
 
 
 def plain_options(**options: Any) -> dict[str, Any]:
     """The options that were given and that a saved fit can hold."""
-    return {name: x for name, x in options.items() if isinstance(x, str | int | list) and x != []}
-
-
-def listed(values: Any) -> list[Any]:
-    if values is None:
-        return []
-    return list(values) if pd.api.types.is_list_like(values) else [values]
-
-
-def encode_labels(
-    column: pd.Series, classes: Iterable[Any] | None, abstain: Any, notes: list[str]
-) -> tuple[np.ndarray, pd.Index, pd.Index, bool]:
-    """Return the codes, the classes, the abstentions, and whether the classes were given."""
-    codes, said = encode(column)
-    if len(said) > MAX_CLASSES:
-        raise InputError(
-            f"The labels take {len(said):,} values ({examples(said, 3)}), past the limit of "
-            f"{MAX_CLASSES:,} classes. If that column is free text, pick another with label=."
-        )
-    if classes is None and isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        classes = column.cat.categories
-    if classes is None:
-        codes, said, merges = merge_spellings(codes, said)
-        notes += merges
-    candidates = said if classes is None else pd.Index(listed(classes), tupleize_cols=False)
-    if candidates.has_duplicates:
-        raise InputError(f"classes lists {examples(candidates[candidates.duplicated()])} twice.")
-
-    declared = pd.Index(listed(abstain)).unique()
-    known = candidates[lookup(declared, candidates, any_case=True) == MISSING].infer_objects()
-    abstentions = said[lookup(declared, said, any_case=True) != MISSING]
-    if len(declared) and not len(abstentions):
-        notes.append(f"Nobody gave the abstention {examples(declared)}.")
-    if len(said) and not len(known):
-        raise InputError("Every answer is an abstention, so there is no class to choose.")
-    responses = known.append(abstentions) if len(abstentions) else known
-    positions = lookup(responses, said, any_case=True)
-    if (outside := positions == MISSING).any():
-        option, also = ("tags", "") if column.name == "tag" else ("classes", " or abstain=")
-        raise InputError(
-            f"The {column.name} {examples(said[outside])} is not among the {option} "
-            f"{examples(known, 10)}. Add it to {option}={also}, or mend the table."
-        )
-    return recode(codes, positions), known, abstentions, classes is not None
-
-
-def answered_rows(
-    index: pd.Index, item: np.ndarray, worker: np.ndarray, answered: np.ndarray, notes: list[str]
-) -> np.ndarray:
-    """Positions of the rows that hold an answer, each of which needs its item and its worker."""
-    for role, codes in (("item", item), ("worker", worker)):
-        if (nameless := answered & (codes == MISSING)).any():
-            raise InputError(
-                f"Row {index[nameless][0]} has a label but no {role} "
-                f"({counted(nameless.sum(), 'row')} in all). Fill it in or remove the row."
-            )
-    if not answered.any():
-        raise InputError("The table is empty of answers. Give one row an answer.")
-    if n_blank := np.sum(~answered & ((item != MISSING) | (worker != MISSING))):
-        notes.append(f"Dropped {counted(n_blank, 'row')} with a missing label.")
-    return np.flatnonzero(answered)
+    plain = str | int | list | dict
+    return {name: x for name, x in options.items() if isinstance(x, plain) and x not in ([], {})}
 
 
 def reported[Data: Answers](data: Data, notes: list[str]) -> Data:

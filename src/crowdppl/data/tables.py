@@ -1,191 +1,195 @@
-"""From a file or a frame to the columns that a reader wants."""
+"""Loading a source, once, and telling its format from its content."""
 
-import csv
+import bz2
+import codecs
 import gzip
 import io
+import lzma
 import os
-import re
+import sys
+import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, Protocol, runtime_checkable
 
 import charset_normalizer
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
+from crowdppl.data.columns import Frame, Table, Wanted
+from crowdppl.data.delimited import Text
+from crowdppl.data.json_tables import JSON_START, json_table
+from crowdppl.data.workbooks import read_workbook
 from crowdppl.errors import InputError, examples
-from crowdppl.files import PathLike
+from crowdppl.files import STANDARD_STREAM, PathLike, file_and_sheet
 
-type Source = PathLike | pd.DataFrame
-type Wanted = Mapping[str, Sequence[Any]]  # role -> the headings it may have, the likeliest first
-
-HEADINGS = {"item": ("item", "task"), "worker": ("worker",), "label": ("label",)}
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
-SEPARATORS = ",;\t|"
-HEADER_SEARCH_LINES = 50
 MAX_BYTES = 2**31  # after decompression
+MAX_CELLS = 10**9  # of a Parquet file, whose runs of equal values take no space
+COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+ZIP, PARQUET, OLD_EXCEL = b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
+WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
-class Header(NamedTuple):
-    cells: list[str]
-    separator: str
-    end: int  # offset in the text of the first row of data
-    line: int
+@runtime_checkable
+class Document(Protocol):
+    """A loaded source. Which of its rows is the header may depend on the columns sought."""
+
+    name: str
+
+    def opened(self, wanted: Wanted) -> Table: ...
 
 
-def read_columns(source: Source, wanted: Wanted, *, others: bool = False) -> pd.DataFrame:
-    """Return one column a role, followed if asked by the `others` under their own headings.
+type Source = PathLike | pd.DataFrame | IO[Any] | Document
+type Sources = Source | Sequence[Source]
 
-    A file's cells stay text, and its index is the row number.
-    """
+
+def is_file(source: Any) -> bool:
+    """Whether `source` is a path, a stream, or what was loaded from one."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return False
+    return isinstance(source, str | os.PathLike | Document) or hasattr(source, "read")
+
+
+def is_table(source: Any) -> bool:
+    return is_file(source) or is_arrow(source) or isinstance(source, pd.DataFrame)
+
+
+def is_arrow(source: Any) -> bool:
+    """Polars frames, lazy or not, and Arrow tables."""
+    return hasattr(type(source), "collect_schema") or isinstance(source, pa.Table)
+
+
+def several(source: Any) -> list[Any]:
+    """The sources in a list of them, or else the one source."""
+    if not isinstance(source, list | tuple) or not all(map(is_table, source)):
+        return [source]
+    if not source:
+        raise InputError("The list of files is empty.")
+    return list(source)
+
+
+def load(source: Source) -> Document:
+    """Read a source into memory. Loading the result again costs nothing."""
     if isinstance(source, pd.DataFrame):
-        named_levels = [name for name in source.index.names if name not in (None, *source.columns)]
-        table = source.reset_index(named_levels) if named_levels else source
-        positions, names = _select(list(table.columns), wanted, others, "the table")
-        return table.iloc[:, positions].set_axis(names, axis=1)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"Expected a path or a pandas DataFrame, not {type(source).__name__}.")
-    text = _read_text(source)
-    header = _find_header(text, wanted)
-    positions, names = _select(header.cells, wanted, others, str(source))
-    table = _parse_rows(text[header.end :], header, positions, str(source))
-    return table.set_axis(names, axis=1).set_axis(table.index + header.line + 1)
-
-
-def headings_of(source: Source, wanted: Wanted) -> list[Any]:
-    """The headings of a table, whose header is the line that has most of `wanted`."""
-    if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_file():
-        return _find_header(_read_text(source), wanted).cells
-    return list(getattr(source, "columns", []))  # a pipe can be read only once
-
-
-def find_heading(headings: Sequence[Any], names: Sequence[Any]) -> Any:
-    """The heading that stands for the first of `names` that is there, or None."""
-    found = _matches(headings, names)
-    return headings[found[0]] if found else None
-
-
-def _select(
-    headings: Sequence[Any], wanted: Wanted, others: bool, where: str
-) -> tuple[list[int], list[Any]]:
-    positions = _locate(headings, wanted, where)
-    rest = [at for at, name in enumerate(headings) if others and at not in positions and name != ""]
-    return positions + rest, [*wanted, *(headings[at] for at in rest)]
-
-
-def _read_text(path: PathLike) -> str:
-    file = Path(path).expanduser()
+        return Frame(source)
+    if is_arrow(source):
+        return Frame(arrow_frame(source))
+    if isinstance(source, Document):
+        return source
+    if not is_file(source):
+        raise InputError(f"Expected a path or a DataFrame, not {type(source).__name__}.")
+    is_path = isinstance(source, str | os.PathLike)
+    path, sheet = file_and_sheet(source) if isinstance(source, str | os.PathLike) else (None, None)
+    name = str(source if is_path else getattr(source, "name", "the stream"))
+    name = "standard input" if name == STANDARD_STREAM else name.removesuffix(f"#{sheet}")
     try:
-        with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as stream:
-            # In pieces, since one read would reserve the whole limit.
-            raw = b"".join(islice(iter(lambda: stream.read(2**24), b""), MAX_BYTES // 2**24 + 1))
-    except (OSError, EOFError, zlib.error) as error:
+        return _document(name, _content(source, path, name), sheet)
+    except (
+        *(OSError, EOFError, UnicodeDecodeError, NotImplementedError),
+        *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException),
+    ) as error:
+        cause = getattr(error, "strerror", None) or f"it may be damaged or cut off ({error})"
+        raise InputError(f"Cannot read {name}: {cause}.") from error
+
+
+def open_table(source: Source, wanted: Wanted) -> Table:
+    """The table whose header is the row that best names the `wanted` columns."""
+    return load(source).opened(wanted)
+
+
+def arrow_frame(source: Any) -> pd.DataFrame:
+    """An Arrow table or a polars frame in pandas. Whole numbers beside nulls stay whole."""
+    table = source if isinstance(source, pa.Table) else source.lazy().collect().to_arrow()
+    return table.flatten().to_pandas(integer_object_nulls=True)
+
+
+def _content(source: Any, path: Path | None, name: str) -> bytes:
+    if path is None:
+        return _within_limit(source, name)
+    if source == STANDARD_STREAM:
+        return _within_limit(getattr(sys.stdin, "buffer", sys.stdin), name)
+    with path.open("rb") as stream:
+        _check_size(os.fstat(stream.fileno()).st_size, name)
+        return _within_limit(stream, name)
+
+
+def _within_limit(stream: IO[Any], name: str) -> bytes:
+    content = io.BytesIO()
+    while piece := stream.read(2**24):
+        content.write(piece.encode() if isinstance(piece, str) else piece)
+        _check_size(content.tell(), name)
+    return content.getvalue()
+
+
+def _check_size(n_bytes: int, name: str) -> None:
+    if n_bytes > MAX_BYTES:
         raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
-        ) from error
-    if len(raw) > MAX_BYTES:
-        raise InputError(
-            f"{path} holds over {MAX_BYTES // 2**30} GB of text. Pass it as a DataFrame."
+            f"{name} holds over {MAX_BYTES / 2**30:g} GB, the limit. Pass it as a DataFrame."
         )
-    decoded = charset_normalizer.from_bytes(raw, cp_isolation=ENCODINGS, threshold=1).best()
-    text = "\0" if decoded is None else str(decoded)
-    if "\0" in text:
-        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8.")
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty. It needs a header and one row an answer.")
-    return text
 
 
-def _key(heading: object) -> str:
-    return re.sub(r"[\s_-]", "", str(heading)).casefold()
+def _document(name: str, content: bytes, sheet: str | None) -> Document:
+    for start, decompressed in COMPRESSIONS.items():
+        if content.startswith(start):
+            content = _within_limit(decompressed(io.BytesIO(content)), name)
+    if content.startswith(ZIP):
+        content = _unzipped(name, content)
+    if content.startswith((ZIP, OLD_EXCEL)):
+        return read_workbook(name, content, sheet)
+    if sheet is not None:
+        raise InputError(f"{name} is not a workbook, so it has no sheet {sheet!r}.")
+    if content.startswith(PARQUET):
+        return _parquet(name, content)
+    content = _in_utf8(name, content)
+    if JSON_START.match(content) or name.lower().endswith((".json", ".jsonl", ".ndjson")):
+        return json_table(name, content)
+    return Text(name, content)
 
 
-def _matches(headings: Sequence[Any], names: Sequence[Any]) -> list[int]:
-    """Positions of the first of `names` that is there: as typed, or else in any letter case."""
-    for name in names:
-        exact = [at for at, heading in enumerate(headings) if heading == name]
-        loose = [at for at, heading in enumerate(headings) if _key(heading) == _key(name)]
-        if exact or loose:
-            return exact or loose
-    return []
+def _unzipped(name: str, content: bytes) -> bytes:
+    """The one file of an archive. A workbook, which is an archive too, stays as it is."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        _check_size(sum(member.file_size for member in archive.infolist()), name)
+        if WORKBOOK_PARTS.intersection(archive.namelist()):
+            return content
+        files = [x for x in archive.namelist() if not (x[-1] == "/" or x.startswith("__MACOSX"))]
+        if len(files) != 1 or archive.getinfo(files[0]).flag_bits & 1:
+            raise InputError(f"{name} holds {examples(files) or 'nothing'}. Unpack it first.")
+        inner = archive.read(files[0])
+    if inner.startswith(ZIP):
+        with zipfile.ZipFile(io.BytesIO(inner)) as archive:
+            _check_size(sum(member.file_size for member in archive.infolist()), name)
+    return inner
 
 
-def _find_header(text: str, wanted: Wanted) -> Header:
-    """Find the line and the separator that name most of the wanted columns."""
-    best, best_promise, end = Header([], ",", 0, 0), (-1, -1), 0
-    lines = islice(io.StringIO(text[:100_000], newline=""), HEADER_SEARCH_LINES)
-    for number, line in enumerate(lines, start=1):
-        end += len(line)
-        for separator in SEPARATORS:
-            row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            header = Header([cell.strip() for cell in row], separator, end, number)
-            found = sum(bool(_matches(header.cells, names)) for names in wanted.values())
-            if found == len(wanted):
-                return header
-            if (promise := (found, min(sum(map(bool, header.cells)), len(wanted)))) > best_promise:
-                best, best_promise = header, promise
-    return best
+def _parquet(name: str, content: bytes) -> Table:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(pa.py_buffer(content))
+    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+    _check_size(sum(group.total_byte_size for group in groups), name)
+    if sum(x.column(at).num_values for x in groups for at in range(x.num_columns)) > MAX_CELLS:
+        raise InputError(f"{name} holds over {MAX_CELLS:,} cells, the limit.")
+    return Frame(arrow_frame(file.read()), name)
 
 
-def _locate(headings: Sequence[Any], wanted: Wanted, where: str) -> list[int]:
-    positions = []
-    for role, names in wanted.items():
-        found = _matches(headings, names)
-        if not found:
-            option = f" Pass the right one as {role}= (--{role})." if role.isalpha() else ""
-            option += " For tags, use cp.read_tags (--tags)." * (role == "label")
-            raise InputError(
-                f"No column {names[0]!r} in {where}, which has {examples(headings, 20)}.{option}"
-            )
-        if len(found) > 1:
-            raise InputError(f"{len(found)} columns of {where} are named {names[0]!r}. Keep one.")
-        if found[0] in positions:
-            raise InputError(f"Column {names[0]!r} of {where} is asked to play two roles.")
-        positions += found
-    return positions
-
-
-def _parse_rows(body: str, header: Header, positions: list[int], where: str) -> pd.DataFrame:
-    names = [str(at) for at in range(len(header.cells))]
-    kept = [names[at] for at in positions]
-    ragged = []
-    # Arrow lets an unclosed quotation mark swallow the rest of the file, and this row with it.
-    last_row = header.separator.join("\0" * len(names))
-
-    def skip_if_blank(row: arrow_csv.InvalidRow) -> str:
-        if not row.text.strip(SEPARATORS + " "):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(f"{body}\n{last_row}".encode()),
-            arrow_csv.ReadOptions(column_names=names, block_size=2**24),
-            arrow_csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
-            ),
-            arrow_csv.ConvertOptions(
-                include_columns=kept, column_types=dict.fromkeys(kept, pa.string())
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise InputError(f"Cannot read {where}: {error}") from error
+def _in_utf8(name: str, content: bytes) -> bytes:
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1)
+    match = matches.best()
+    # The best match is the tidiest, which a few symbols in UTF-8 are not.
+    if match is not None and not any("utf_8" in x.could_be_from_charset for x in matches):
+        content = str(match).encode()
+    if match is None or b"\0" in content:
         raise InputError(
-            f"A row of {where} has {ragged[0].actual_columns} cells where the header has "
-            f"{len(names)}: {ragged[0].text[:80]!r}. Mend or remove it; a cell that holds "
-            f"{header.separator!r} needs quotation marks."
-        ) from error
-    if any(column[-1].as_py() != "\0" for column in table.columns):
-        row = header.line + len(table)
-        raise InputError(f"Row {row} of {where} opens a quotation mark that is never closed.")
-    trimmed = [pc.utf8_trim_whitespace(column[:-1]) for column in table.columns]
-    return pa.table(trimmed, names=kept).to_pandas()
+            f"{name} is not a text table, or holds a NUL character. Save it as CSV in UTF-8."
+        )
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if not content or content.isspace():
+        raise InputError(f"{name} is empty. It needs a header and one row an answer.")
+    return content

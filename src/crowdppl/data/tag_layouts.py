@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.names import MISSING, encode, folded, lookup, recode
-from crowdppl.data.reading import (
-    encode_labels,
-    listed,
-)
-from crowdppl.data.tables import find_heading
+from crowdppl.data.columns import find_heading, is_filled
+from crowdppl.data.labels import Rules, encode_labels, listed
+from crowdppl.data.names import MISSING, encode, folded, lookup, of_one_kind, recode
+from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, examples
 
 TAG_HEADINGS = ("tag", "tags", "labels")
@@ -42,16 +40,10 @@ class Cells(NamedTuple):
         return self.layout in {"lists", "ticks"}
 
 
-def parse_cells(
-    table: pd.DataFrame,
-    tag: Hashable | None,
-    value: Hashable | None,
-    tags: Iterable[Any] | None,
-    separator: str | None,
-    notes: list[str],
-) -> Cells:
-    """Tell the layout from the columns beside the item and the worker, and read them."""
-    headings = list(table.columns)
+def tag_columns(
+    headings: list[Any], tag: Hashable | None, value: Hashable | None
+) -> tuple[Any, Any]:
+    """The headings of the tags and of their values. A layout may lack either."""
     tag_column = find_heading(headings, TAG_HEADINGS if tag is None else (tag,))
     others = [name for name in headings if name != tag_column]
     value_column = find_heading(others, VALUE_HEADINGS if value is None else (value,))
@@ -59,24 +51,47 @@ def parse_cells(
         if name is not None and found is None:
             raise InputError(f"No column {name!r} for {role}= among {examples(headings, 20)}.")
     if tag_column is None:
+        return None, None
+    if headings.count(tag_column) > 1 or headings.count(value_column) > 1:
+        raise InputError(f"A heading occurs twice among {examples(headings, 20)}. Keep one.")
+    return tag_column, value_column
+
+
+def parse_cells(
+    table: pd.DataFrame,
+    tag: Hashable | None,
+    value: Hashable | None,
+    tags: Iterable[Any] | None,
+    separator: str | None,
+    notes: list[str],
+    rules: Rules | None = None,
+    voters: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Cells:
+    """Tell the layout from the columns beside the item and the worker, and read them."""
+    tag_column, value_column = tag_columns(list(table.columns), tag, value)
+    others = [name for name in table.columns if name != tag_column]
+    if tag_column is None:
         return _parse_columns(table, tags, notes)
     if value_column is not None:
-        code, names, *_ = encode_labels(table[tag_column].rename("tag"), tags, None, notes)
+        said = table[tag_column].rename("tag")
+        code, names, *_ = encode_labels(said, tags, None, notes, rules, voters)
         values = _ticks(table[value_column])
-        if (untagged := (code == MISSING) & (values == 1)).any():
-            raise InputError(f"Row {table.index[untagged][0]} has a tick but no tag. Fill it in.")
+        if (untagged := ~is_filled(said).to_numpy() & (values == 1)).any():
+            raise InputError(f"{row_at(table.index, untagged)} has a tick but no tag. Fill it in.")
         row = np.flatnonzero((code != MISSING) & (values != MISSING))
         return Cells(row, code[row], values[row], names, "values")
     for name in others:
-        if {0, 1} == _tick_values(table[name]):
+        if {0, 1} == tick_values(table[name]):
             raise InputError(
                 f"Column {name!r} may say whether each tag applies. Pass value={name!r} (--value) "
                 "if so, and remove the column if not."
             )
     lists, is_listing = _split(table[tag_column], tags, separator, notes)
-    ticks = lists.reset_index(drop=True).explode().rename("tag")
-    code, names, *_ = encode_labels(ticks, tags, None, notes)
-    row, code = ticks.index.to_numpy()[code != MISSING], code[code != MISSING]
+    ticks = of_one_kind(lists.reset_index(drop=True).explode().rename("tag"))
+    row = ticks.index.to_numpy()
+    voters = voters and (voters[0][row], voters[1][row])
+    code, names, *_ = encode_labels(ticks, tags, None, notes, rules, voters)
+    row, code = row[code != MISSING], code[code != MISSING]
     return Cells(row, code, np.ones(len(row), np.int8), names, "lists" if is_listing else "ticks")
 
 
@@ -91,7 +106,7 @@ def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[
     hint = " If the column is no tag, list those that are with tags= (--tags)."
     lacking = names[column == MISSING]
     unlisted = [
-        name for at, name in enumerate(table) if at not in column and 1 in _tick_values(table[name])
+        name for at, name in enumerate(table) if at not in column and 1 in tick_values(table[name])
     ]
     if len(lacking) and unlisted:
         raise InputError(
@@ -111,7 +126,7 @@ def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[
     return Cells(row, tag, values[row, tag], names, "columns")
 
 
-def _tick_values(column: pd.Series) -> set[int]:
+def tick_values(column: pd.Series) -> set[int]:
     """Which of 0 and 1 a column spells; neither, if it holds anything else."""
     words = {folded(word) for word in column.dropna().astype("str").unique()[:10]} - {""}
     return {WORDS[word] for word in words} if words <= WORDS.keys() else set()
@@ -139,8 +154,10 @@ def _split(
     """Each cell's tags, and whether cells are lists of them."""
     if separator == "":
         raise InputError("separator must not be empty.")
-    if column.dtype == object and column.map(pd.api.types.is_list_like).any():
-        return column, True
+    if column.dtype == object and (is_list := column.map(pd.api.types.is_list_like)).any():
+        # Beside lists from one file there may be text from another.
+        text, _ = _split(column.mask(is_list).infer_objects(), tags, separator, notes)
+        return pd.Series(np.where(is_list, column, text.astype(object))), True
     codes, cells = encode(column)
     texts = [cell for cell in cells if isinstance(cell, str)]
     plural = folded(column.name) in TAG_HEADINGS[1:]
@@ -169,7 +186,7 @@ def _is_bracketed(text: str) -> bool:
 
 def _bracketed(text: str) -> list[str]:
     """A list as JSON, Python or NumPy writes it."""
-    if quoted := QUOTED.findall(text):
+    if quoted := QUOTED.findall(text.removeprefix('{"choices":')):  # Label Studio's CSV
         with suppress(ValueError, SyntaxError):
             return [ast.literal_eval(part) for part in quoted]
     return [part.strip() for part in text[1:-1].split(",")]

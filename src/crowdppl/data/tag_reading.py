@@ -7,24 +7,23 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.answers import Axes
+from crowdppl.data.batches import joined, meant_for_others
+from crowdppl.data.columns import HEADINGS, Table, find_heading, roles
+from crowdppl.data.exports import are_boxes, export_in
+from crowdppl.data.labels import Rules, listed
 from crowdppl.data.names import MISSING, encode, lookup
-from crowdppl.data.reading import (
-    REPEATS,
-    Labels,
-    answered_rows,
-    plain_options,
-    reported,
-)
-from crowdppl.data.tables import HEADINGS, Source, find_heading, read_columns
-from crowdppl.data.tag_layouts import Cells, parse_cells
+from crowdppl.data.reading import REPEATS, Labels, check_repeats, plain_options, reported
+from crowdppl.data.tables import Source, Sources, open_table, several
+from crowdppl.data.tag_layouts import Cells, parse_cells, tag_columns
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.errors import InputError, choices, counted, examples
+from crowdppl.data.work import Work, answered_rows, encode_items, rows_of_question
+from crowdppl.errors import InputError, counted, examples
 
 MAX_CELLS = 5 * 10**8  # answers x tags
 
 
 def read_tags(
-    source: Source,
+    source: Sources,
     *,
     item: Hashable | None = None,
     worker: Hashable | None = None,
@@ -35,6 +34,9 @@ def read_tags(
     separator: str | None = None,
     seen: Source | None = None,
     repeats: str = "share",
+    question: Hashable | None = None,
+    mapping: Mapping[Any, Any] | None = None,
+    unknown: str = "error",
 ) -> TagAnnotations:
     """Read who ticked which tags on which item.
 
@@ -46,27 +48,38 @@ def read_tags(
     - one 0/1 column a tag. An empty cell was not asked.
 
     Args:
-        source: A CSV path or a DataFrame.
+        source: As in `cp.read`: a file, a frame or a platform's export, or a list of them.
         item, worker, tag, value: The columns, where they have other names.
         gold: Known tags: a table in any of those layouts without `worker`, items by tags, or a
             mapping from items to their tags.
-        tags: All the tags, in order. Any other is an error.
+        tags: All the tags, in order. Any other is unknown.
         separator: What separates the tags in a cell, if not one of `|`, `;` and `,`.
         seen: For rows of ticks: a table of `item` and `worker` that says who saw what, `"all"` if
             everyone saw every item, or `"ticked"` if workers saw only the items they ticked.
         repeats: As in `cp.read`, for a tag that a worker judged more than once on an item.
+        question, mapping, unknown: As in `cp.read`. A tag that is dropped leaves its answer.
     """
-    if repeats not in REPEATS:
-        raise InputError(f"Unknown repeats={repeats!r}. {choices(repeats, REPEATS)}")
-    given = {"item": item, "worker": worker}
-    keys = {role: HEADINGS[role] if name is None else (name,) for role, name in given.items()}
-    notes: list[str] = []
-    table = read_columns(source, keys, others=True)
-    cells = parse_cells(table.iloc[:, 2:], tag, value, tags, separator, notes)
-    ticked = np.bincount(cells.row, minlength=len(table)) > 0
-    pairs = _with_seen(table.iloc[:, :2], ticked, cells.layout, seen, keys)
+    check_repeats(repeats)
+    rules, notes = Rules(mapping, unknown), list[str]()
+    given = {"item": item, "worker": worker, "tag": tag, "value": value, "question": question}
+    keys = roles(item=item, worker=worker)
+    tables = [open_table(part, keys) for part in several(source)]
+    unset = meant_for_others(tables, given)
+    parts = [_work_in(x, notes, **given | others) for x, others in zip(tables, unset, strict=True)]
+    if len(parts) > 1:
+        parts = _in_one_layout(parts, tables)
+    work = joined(parts, tables)
+    table = work.rows
+    pairs = _with_seen(table.iloc[:, :2], seen, keys)
+    item_code, items = encode_items(pairs["item"], work.items)
+    worker_code, workers = encode(pairs["worker"])
+    voters = item_code[: len(table)], worker_code[: len(table)]
+    tag_column, value_column = work.headings["tag"][0], work.headings["value"][0]
+    cells = parse_cells(
+        table.iloc[:, 2:], tag_column, value_column, tags, separator, notes, rules, voters
+    )
+    _check_seen(cells, (voters[0] != MISSING) & (voters[1] != MISSING), seen)
 
-    (item_code, items), (worker_code, workers) = encode(pairs["item"]), encode(pairs["worker"])
     answered = (item_code != MISSING) & (worker_code != MISSING) & cells.ticks_only
     answered[cells.row] = True
     rows = answered_rows(pairs.index, item_code, worker_code, answered, notes)
@@ -78,7 +91,7 @@ def read_tags(
     answer_pairs, label, asked = _arrange(cells, pair, rows, len(table), repeats, notes)
     keyword = seen if isinstance(seen, str) and seen in {"all", "ticked"} else None
     options = plain_options(
-        **given, tag=tag, value=value, separator=separator, seen=keyword, listed=cells.ticks_only
+        **given, **rules.plain(), separator=separator, seen=keyword, listed=cells.ticks_only
     )
     if len(unasked := cells.tags[~asked.any(axis=0)]):
         notes.append(f"Nobody was asked about the tag {examples(unasked)}.")
@@ -99,23 +112,70 @@ def read_tags(
         asked=asked,
         repeats=repeats,
     )
-    if gold is not None:
-        known = read_tag_sets(gold, data.tags, item, tag, value, separator)
-        position = data.match_items(known.index, "gold", notes)
-        data.gold[position[position != MISSING]] = known[position != MISSING].fillna(MISSING)
+    controls = None if work.gold is None or work.gold.empty else work.gold.rename_axis("item")
+    for sets in (controls, gold):  # the user's gold overrules the platform's
+        if sets is not None:
+            known = read_tag_sets(
+                sets, data.tags, work.headings["item"], tag, value, separator, rules
+            )
+            position = data.match_items(known.index, "gold", notes)
+            data.gold[position[position != MISSING]] = known[position != MISSING].fillna(MISSING)
     return reported(data, notes)
+
+
+def _work_in(
+    table: Table, notes: list[str], item: Any, worker: Any, tag: Any, value: Any, question: Any
+) -> Work:
+    """`item`, `worker` and the other columns of one table."""
+    keys = roles(item=item, worker=worker)
+    if export := export_in(table):
+        said, chosen = export.questions(), tag if question is None else question
+        has_boxes = chosen is None and are_boxes(said)
+        said = said if has_boxes else export.question(chosen)
+        given = {
+            role: keys[role] for role, x in (("item", item), ("worker", worker)) if x is not None
+        }
+        work = export.work(said, question, given, notes)
+        if not has_boxes and work.gold is not None:
+            rows = work.rows.set_axis([*keys, "tags"], axis=1)
+            work = work._replace(rows=rows, gold=work.gold.set_axis(["tags"], axis=1))
+        columns = (None if has_boxes else "tags"), None
+    else:
+        rows, used = table.select(keys, others=True), table.locate(keys)
+        columns = tag_columns(list(rows.columns[2:]), tag, value)
+        if columns[0] is not None or question is not None:  # or "question" may be a tag
+            used += [table.headings.index(name) for name in columns if name is not None]
+            rows = rows[rows_of_question(table, rows["item"], question, used)]
+        work = Work(rows, headings={"item": (table.headings[used[0]],)})
+    return work._replace(headings={**work.headings, "tag": columns[:1], "value": columns[1:]})
+
+
+def _in_one_layout(parts: list[Work], tables: list[Table]) -> list[Work]:
+    """The parts under the headings of the first."""
+    columns = [[*part.headings["tag"], *part.headings["value"]] for part in parts]
+    for table, own in zip(tables, columns, strict=True):
+        if [name is None for name in own] != [name is None for name in columns[0]]:
+            raise InputError(
+                f"{tables[0].name} and {table.name} lay out their tags in different ways. Give "
+                "them one layout, such as that of cp.read_tags(path).to_frame()."
+            )
+    return [
+        part._replace(rows=part.rows.rename(columns=dict(zip(own, columns[0], strict=True))))
+        for part, own in zip(parts, columns, strict=True)
+    ]
 
 
 def read_tag_sets(
     source: Labels,
     tags: pd.Index,
-    item: Hashable | None = None,
+    item: Any = None,
     tag: Hashable | None = None,
     value: Hashable | None = None,
     separator: str | None = None,
+    rules: Rules | None = None,
 ) -> pd.DataFrame:
     """Read each item's true tags as items by `tags`: 1, 0, or NaN where unknown."""
-    keys = {"item": (*HEADINGS["item"], item or "item")}
+    keys = {"item": (*listed(item), *HEADINGS["item"])}
     if isinstance(source, pd.Series | Mapping):
         given = {
             name: x for name, x in source.items() if pd.api.types.is_list_like(x) or pd.notna(x)
@@ -130,9 +190,9 @@ def read_tag_sets(
         and find_heading(list(source.columns), keys["item"]) is None
     ):
         source = source.rename_axis("item")
-    table = read_columns(source, keys, others=True)
+    table = pd.concat(open_table(x, keys).select(keys, others=True) for x in several(source))
     tag, value = (find_heading(list(table.columns), (name,)) for name in (tag, value))
-    cells = parse_cells(table.iloc[:, 1:], tag, value, tags, separator, [])
+    cells = parse_cells(table.iloc[:, 1:], tag, value, tags, separator, [], rules)
     code, items = encode(table["item"])
     if (code[cells.row] == MISSING).any():
         raise InputError("A row of the known tags has no item. Fill it in or remove the row.")
@@ -143,29 +203,33 @@ def read_tag_sets(
     return pd.DataFrame(known, items, tags)
 
 
-def _with_seen(
-    pairs: pd.DataFrame, ticked: np.ndarray, layout: str, seen: Source | None, keys: Mapping
-) -> pd.DataFrame:
-    """Add rows for the items that workers saw without ticking anything."""
-    named = (pairs.notna() & (pairs != "")).all(axis=1).to_numpy()
-    if seen is None:
-        if layout == "ticks" and not (named & ~ticked).any():
-            raise InputError(
-                "Rows of ticks cannot show that a worker saw an item and that nothing applies, "
-                "which is a large share of real answers. Add a row with an empty tag for each such "
-                "answer, or pass seen= (--seen): a table of who saw which item, 'all' if everyone "
-                "saw every item, or 'ticked' if workers saw only the items that they ticked."
-            )
-        return pairs
-    if isinstance(seen, str) and seen == "ticked":
-        return pairs
-    if layout not in {"ticks", "lists"}:
+def _check_seen(cells: Cells, is_named: np.ndarray, seen: Source | None) -> None:
+    is_ticked = np.bincount(cells.row, minlength=len(is_named)) > 0
+    if seen is None and cells.layout == "ticks" and not (is_named & ~is_ticked).any():
+        raise InputError(
+            "Rows of ticks cannot show that a worker saw an item and that nothing applies, "
+            "which is a large share of real answers. Add a row with an empty tag for each such "
+            "answer, or pass seen= (--seen): a table of who saw which item, 'all' if everyone "
+            "saw every item, or 'ticked' if workers saw only the items that they ticked."
+        )
+    if not (cells.ticks_only or _adds_nothing(seen)):
         raise InputError("This table already shows what was asked, so leave seen= out.")
+
+
+def _adds_nothing(seen: Source | None) -> bool:
+    return seen is None or (isinstance(seen, str) and seen == "ticked")
+
+
+def _with_seen(pairs: pd.DataFrame, seen: Any, keys: Mapping) -> pd.DataFrame:
+    """Add rows for the items that workers saw without ticking anything."""
+    if _adds_nothing(seen):
+        return pairs
     if isinstance(seen, str) and seen == "all":
         names = [encode(pairs[role])[1] for role in pairs]
         _check_size(len(names[0]) * len(names[1]), 1)
         return pd.concat([pairs, pd.MultiIndex.from_product(names).to_frame(name=list(pairs))])
-    further = read_columns(seen, {role: (*HEADINGS[role], *keys[role]) for role in pairs})
+    wanted = {role: (*keys[role], *HEADINGS[role]) for role in pairs}
+    further = open_table(seen, wanted).select(wanted)
     for role in pairs:
         names = encode(pairs[role])[1]
         position = lookup(names, further[role])

@@ -1,0 +1,58 @@
+"""Several tables as one, each in its own format and with its own headings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from crowdppl.data.columns import HEADINGS, Table, matches
+from crowdppl.data.exports import export_in
+from crowdppl.data.labels import listed
+from crowdppl.data.names import of_one_kind
+from crowdppl.data.work import QUESTION_HEADINGS, Work
+
+COLUMN_OPTIONS = ("item", "worker", "label", "question", "wide", "count", "tag", "value")
+
+
+def unusable(table: Table, options: Mapping[str, Any]) -> set[str]:
+    """The options that speak of columns which this table does not have."""
+    is_export = export_in(table) is not None
+
+    def applies(option: str, value: Any) -> bool:
+        if option == "wide":
+            return not (is_export or matches(table.headings, HEADINGS["worker"]))
+        names = QUESTION_HEADINGS if option == "question" else listed(value)
+        picks_question = is_export and option in {"label", "tag", "question"}
+        return picks_question or bool(matches(table.headings, names))
+
+    given = {name: x for name in COLUMN_OPTIONS if (x := options.get(name)) is not None}
+    return {name for name, value in given.items() if not applies(name, value)}
+
+
+def meant_for_others(tables: Sequence[Table], options: Mapping[str, Any]) -> list[dict[str, None]]:
+    """For each table, the options to unset. One that suits no table stays, and gets its error."""
+    each = [unusable(table, options) for table in tables]
+    return [dict.fromkeys(names - set.intersection(*each)) for names in each]
+
+
+def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
+    """The work of several tables, in their order. Rows are indexed by table and row."""
+    if len(parts) == 1:
+        return parts[0]
+    filled = [
+        (table.name, part.rows.set_axis(part.rows.index.to_flat_index()))
+        for table, part in zip(tables, parts, strict=True)
+    ]
+    rows = pd.concat([rows for _, rows in filled], keys=[name for name, _ in filled])
+    for role in {"item", "worker", "label", "tag"}.intersection(rows):
+        rows[role] = of_one_kind(rows[role])
+    items = [part.items for part in parts if part.items is not None]
+    gold = [part.gold for part in parts if part.gold is not None]
+    roles = dict.fromkeys(role for part in parts for role in part.headings)
+    return Work(
+        rows,
+        pd.concat(items) if items else None,
+        pd.concat(gold) if gold else None,
+        {role: [name for part in parts for name in part.headings.get(role, ())] for role in roles},
+        {name: value for part in parts for name, value in part.reader.items()},
+    )

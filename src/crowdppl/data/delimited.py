@@ -1,0 +1,163 @@
+"""Text tables, whose cells are separated by commas, semicolons, tabs or bars."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice, zip_longest
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from crowdppl.data.columns import HEADINGS, Rows, Table, Wanted, matches
+from crowdppl.data.header_rows import SEARCHED_ROWS, header_row, row_naming_all
+from crowdppl.errors import InputError
+
+SEPARATORS = ",;\t|"
+SEARCHED_BYTES = 2**21
+# An unclosed quotation mark swallows the rest of the file, and a last row of these with it.
+END = "\0"
+
+
+class Start(NamedTuple):
+    """The first rows, as one separator cuts them."""
+
+    separator: str
+    rows: list[list[str]]
+    ends: list[int]  # the offset after each
+
+    @property
+    def regularity(self) -> tuple[float, int]:
+        """The share of the rows that have the commonest width, and that width."""
+        widths = Counter(len(row) for row in self.rows if any(row))
+        return max(((n / widths.total(), x) for x, n in widths.items() if x > 1), default=(0, 1))
+
+
+@dataclass
+class Text:
+    """A text table whose separator and header depend on the columns that are sought."""
+
+    name: str
+    content: bytes  # in UTF-8
+
+    @cached_property
+    def _starts(self) -> list[Start]:
+        head = self.content[:SEARCHED_BYTES].decode(errors="ignore")
+        lines = list(islice(io.StringIO(head, newline=""), 20 * SEARCHED_ROWS))
+        ends = list(accumulate(len(line.encode()) for line in lines))
+        starts = [Start(separator, [], []) for separator in SEPARATORS]
+        for start in starts:
+            reader = csv.reader(lines, delimiter=start.separator, skipinitialspace=True)
+            with suppress(csv.Error):  # a huge cell, as the wrong separator makes of a wide row
+                for row in islice(reader, SEARCHED_ROWS):
+                    start.rows.append([cell.strip() for cell in row])
+                    start.ends.append(ends[reader.line_num - 1])
+        return sorted((x for x in starts if x.rows), key=lambda x: x.regularity, reverse=True)
+
+    def opened(self, wanted: Wanted) -> Table:
+        if not self._starts:
+            raise InputError(f"{self.name} is not a table: its first line has no end of a cell.")
+        telling = (x for x in self._starts if row_naming_all(x.rows, wanted) is not None)
+        start = next(telling, self._starts[0])
+        return Delimited(self.name, self.content, start, header_row(start.rows, wanted))
+
+
+@dataclass
+class Delimited(Table):
+    name: str
+    content: bytes
+    start: Start
+    header: int  # position among the rows
+
+    def __post_init__(self) -> None:
+        self.headings = self.start.rows[self.header]
+
+    def cells(self, positions: Sequence[int], numbers: Collection[int] = ()) -> pd.DataFrame:
+        # Only Python's parser pads rows, and knows a quotation mark that follows a space.
+        if f'{self.start.separator} "'.encode() not in self.content[:SEARCHED_BYTES]:
+            floats = set(filter(self._starts_with_numbers, numbers))
+            for typed in [floats, set()] if floats else [floats]:
+                with suppress(pa.ArrowInvalid):
+                    return self._regular_cells(positions, typed)
+        return self._irregular.cells(positions)
+
+    def _starts_with_numbers(self, position: int) -> bool:
+        cells = [row[position] for row in self.start.rows[self.header + 1 :] if row[position:]]
+        try:
+            return bool([float(cell) for cell in cells if cell not in {"", "NA"}])
+        except ValueError:
+            return False
+
+    @cached_property
+    def _body(self) -> memoryview:
+        """What follows the header, without the copies of it that joining files leaves."""
+        start, end = [0, *self.start.ends][self.header : self.header + 2]
+        line, content = self.content[start:end], self.content
+        # Under the workers "1,2,3", a row that says the same is an answer.
+        is_telling = matches(self.headings, (*HEADINGS["item"], *HEADINGS["worker"]))
+        if is_telling and content.find(line, end) >= 0:
+            copy = re.compile(b"(?m)^(\xef\xbb\xbf)?" + re.escape(line))
+            return memoryview(copy.sub(b"\n", content[end:]))
+        return memoryview(content)[end:]
+
+    def _regular_cells(self, positions: Sequence[int], floats: set[int]) -> pd.DataFrame:
+        names = [str(at) for at in range(len(self.headings))]
+        types = {names[at]: pa.float64() if at in floats else pa.string() for at in positions}
+        body, is_quoted = self._body, b'"' in self.content
+        if is_quoted or not body:
+            last = self.start.separator.join("0" if at in floats else END for at in map(int, names))
+            body = memoryview(b"\n".join([body, last.encode()]))
+        table = arrow_csv.read_csv(
+            pa.py_buffer(body),
+            arrow_csv.ReadOptions(column_names=names, block_size=2**24),
+            arrow_csv.ParseOptions(
+                delimiter=self.start.separator,
+                newlines_in_values=is_quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=lambda x: "error" if x.text.strip(SEPARATORS + " ") else "skip",
+            ),
+            arrow_csv.ConvertOptions(include_columns=list(types), column_types=types),
+        )
+        if is_quoted or not self._body:
+            if any(x[-1].as_py() != (END if x.type == "string" else 0) for x in table.columns):
+                raise self._unclosed(len(table))
+            table = table[:-1]
+        trimmed = [pc.utf8_trim_whitespace(x) if x.type == "string" else x for x in table.columns]
+        cells = pa.table(trimmed, names=list(types)).to_pandas()
+        return cells.set_axis(cells.index + self.header + 2)
+
+    @cached_property
+    def _irregular(self) -> Rows:
+        separator, width = self.start.separator, len(self.headings)
+        lines = io.StringIO(f"{str(self._body, 'utf-8')}\n{END}", newline="")
+        usual_limit = csv.field_size_limit(2**31 - 1)
+        try:
+            *rows, last = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        finally:
+            csv.field_size_limit(usual_limit)
+        if last != [END]:
+            raise self._unclosed(len(rows) + 1)
+        used = [(at, row) for at, row in enumerate(rows) if "".join(row).strip()]
+        short = [(at, row) for at, row in used if len(row) < width]
+        long = [(at, row) for at, row in used if "".join(row[width:]).strip()]
+        # Some programs leave out empty cells at the end of every row; a rare short row is damage.
+        if faulty := long + short * (2 * len(short) <= len(used)):
+            at, row = min(faulty)
+            raise InputError(
+                f"Row {self.header + 2 + at} of {self.name} has {len(row)} cells where the header "
+                f"has {width}: {separator.join(row)[:80]!r}. Mend or remove it; a cell that "
+                f"holds {separator!r} needs quotation marks."
+            )
+        columns = [column[1:] for column in zip_longest(self.headings, *rows)]
+        return Rows(self.name, self.headings, columns, self.header + 2)
+
+    def _unclosed(self, n_rows: int) -> InputError:
+        row = self.header + 1 + n_rows
+        return InputError(f"Row {row} of {self.name} opens a quotation mark that is never closed.")

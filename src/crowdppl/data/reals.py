@@ -1,0 +1,68 @@
+"""Columns of numbers, as people type them."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.errors import InputError
+
+GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # among numbers only
+NUMBER = r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)"
+THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+# As 1,234.5 or 1.234,5 or 1 234: grouped in a way that cannot be taken for decimals.
+GROUPED = {
+    ",": r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})",
+    ".": r"[+-]?\d{1,3}((\.\d{3})+,\d+|(\.\d{3}){2,})",
+    " ": r"[+-]?\d{1,3}( \d{3})+([.,]\d+)?",
+    "'": r"[+-]?\d{1,3}('\d{3})+(\.\d+)?",
+}
+MARKS = {"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}
+
+
+def as_reals(column: pd.Series) -> np.ndarray | None:
+    """A column as floats with NaN for gaps, or None if it holds categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    if column.dtype.kind in "mM":
+        zero = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
+        return ((column - zero) / pd.Timedelta(days=1)).to_numpy()
+    with suppress(ValueError, TypeError):
+        return _floats(column) if column.dtype == "str" else column.to_numpy(float, na_value=np.nan)
+    typed = column.astype("str").fillna("").str.strip()
+    cells = _plain(typed)
+    is_percent, cells = cells.str.endswith("%"), cells.str.removesuffix("%").str.rstrip()
+    gap, is_number = cells.isin(GAPS), cells.str.fullmatch(NUMBER)
+    if (words := ~gap & ~is_number).any():
+        # A few words among many numbers are slips; among few values, they are all categories.
+        if cells[is_number].nunique() <= max(2 * cells[words].nunique(), 3):
+            return None
+        raise InputError(
+            f"The column {column.name!r} holds numbers, but {typed[words].iloc[0]!r} for "
+            f"{str(column.index[words.argmax()])!r}. Mend it, or empty the cell."
+        )
+    commas = cells[cells.str.contains(",", regex=False)]
+    if len(commas) and commas.str.fullmatch(THOUSANDS).all():
+        raise InputError(
+            f"In the column {column.name!r}, the comma of {commas.iloc[0]!r} may mark thousands "
+            "or decimals. Write the numbers without commas."
+        )
+    numbers = _floats(cells.mask(gap).str.replace(",", ".").str.removeprefix("+"))
+    return np.where(is_percent, numbers / 100, numbers)
+
+
+def _floats(texts: pd.Series) -> np.ndarray:
+    return texts.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    """Numbers without typographic marks and without the marks between thousands."""
+    cells = cells.str.lower()
+    odd = ~cells.str.fullmatch(NUMBER)
+    texts = cells[odd]
+    for mark, plain in MARKS.items():
+        texts = texts.str.replace(mark, plain)
+    for mark, pattern in GROUPED.items():
+        texts = texts.mask(texts.str.fullmatch(pattern), texts.str.replace(mark, ""))
+    cells[odd] = texts.array
+    return cells

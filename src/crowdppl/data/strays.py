@@ -1,0 +1,104 @@
+"""Labels that look more like accidents than classes: errors, fragments, typos and chatter."""
+
+import difflib
+import re
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.names import as_numbers, bare
+from crowdppl.errors import counted, examples
+
+FAILURE = re.compile(
+    r"""\W*( (?!terror)\w*(error|exception)\b | time(d\ ?)?out\b | rate.?limit | traceback
+           | http\W*[45]\d\d | (429|50[0-4])\W+(too|internal|bad|service|gateway|client|server)
+           | too\ many\ req | (internal\ server|api|connection)\ error | service\ unavail
+           | (request|api\ call)\ (failed|timed) | (i'm\ |i\ am\ )?sorry, | as\ an\ ai\b
+           | i\ (can.?not|can.t|am\ unable|apologi)\w*\ \w{4} | \#(n/a|value!|ref!|name\?) )""",
+    re.VERBOSE,
+)
+JOINTS = re.compile(r"(?<=[^\W\d])[ _-](?=\w)")
+WORDS = re.compile(r"[\w+#*<>=%-]+")  # "A+" is not "A"
+GAP_WORDS = {"na", "n/a", "nan", "null", "none"}
+RARER = 4  # times than the class that it resembles
+MOST_CLASSES_COMPARED = 50  # among more, similar names are usual
+TINY_SHARE = 0.02  # of the typical class's answers
+
+
+def find_strays(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray) -> dict[int, str]:
+    """What each suspect label looks like, by position.
+
+    A label is `confirmed` if two workers gave it to one item, which accidents of typing are not.
+    """
+    texts, strays = list(map(bare, names)), {}
+    failures = np.array([bool(FAILURE.match(text)) for text in texts])
+    if 2 * uses[failures].sum() > uses.sum() or _are_numbers(names):
+        return {}  # where most labels name errors, those are the classes
+    largest = uses[~failures].max()
+    for at in np.flatnonzero(failures):
+        # "error" is a class beside "no error", or where it is common and workers agree on it.
+        is_paired = any(texts[at] in texts[other] for other in np.flatnonzero(~failures))
+        is_agreed = confirmed[at] and RARER * uses[at] > largest
+        if re.search(r"\d{3}", texts[at]) or not (is_paired or is_agreed):
+            strays[int(at)] = "an error"
+    common = np.flatnonzero(~failures & (RARER * uses > largest))
+    for at in np.flatnonzero(~failures & ~confirmed):
+        likelier = common if len(names) > MOST_CLASSES_COMPARED else np.flatnonzero(~failures)
+        twins = [other for other in likelier if uses[other] >= RARER * uses[at]]
+        if len(twins) <= MOST_CLASSES_COMPARED and (
+            resemblance := _resemblance(texts[at], {texts[x]: names[x] for x in twins}, uses[at])
+        ):
+            strays[int(at)] = resemblance
+    return strays
+
+
+def _resemblance(text: str, classes: dict[str, object], n_uses: int) -> str | None:
+    words = WORDS.findall(text)
+    for other, name in classes.items():
+        if _is_near_copy(text, other, n_uses) or (words and words == WORDS.findall(other)):
+            return f"a near-copy of {str(name)!r}"
+    if len(words) > 1 and set(words) <= set(classes):
+        return "several classes at once"
+    longest = max((len(WORDS.findall(other)) for other in classes), default=len(words))
+    # "very positive" may be a class; "the review is positive" is not.
+    if len(words) > longest + 2 or (set(words) & set(classes) and re.search(r"[:{(]", text)):
+        return "free text"
+    return None
+
+
+def _is_near_copy(text: str, other: str, n_uses: int) -> bool:
+    if re.findall(r"\d+", text) != re.findall(r"\d+", other):
+        return False
+    if JOINTS.sub("", text) == JOINTS.sub("", other):
+        return True
+    if other.startswith(text):  # cut off, though "A" is a class beside "AB"
+        return other[len(text)].isalpha() and (len(other) > 4 or (n_uses == 1 and len(other) > 2))
+    return (
+        len(other) > 4
+        and text[:1] == other[:1]
+        and not text.endswith(other)  # "irrelevant"
+        and re.sub(r"\w", "", text) == re.sub(r"\w", "", other)
+        and [len(x) > 2 for x in set(text.split()) - set(other.split())] == [True]  # not "type b"
+        and difflib.SequenceMatcher(None, text, other).ratio() > 0.8
+    )
+
+
+def _are_numbers(names: pd.Index) -> bool:
+    return as_numbers(names) is not None
+
+
+def doubts(names: pd.Index, uses: np.ndarray) -> list[str]:
+    """Notes on the classes that are kept although they are odd."""
+    notes, is_gap = [], names.map(bare).isin(GAP_WORDS)
+    if is_gap.any() and np.sum(~is_gap) > 1 and _are_numbers(names[~is_gap]):
+        notes.append(
+            f"Kept {examples(names[is_gap])} as a class among numbers. If it means no answer, "
+            "map it to nothing with mapping= (--map)."
+        )
+    typical = np.median(uses.repeat(uses)) if uses.sum() else 0  # the class of a typical answer
+    if len(names) <= MOST_CLASSES_COMPARED and (tiny := uses < TINY_SHARE * typical).any():
+        notes.append(
+            f"Kept the rare class {examples(names[tiny])} ({counted(uses[tiny].sum(), 'answer')} "
+            "in all). If that is a mistake, list the real ones with classes= (--classes)."
+        )
+    return notes

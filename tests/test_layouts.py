@@ -1,0 +1,177 @@
+"""Wide tables, patterns with a count, matrices, and answers as probabilities."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import table
+from hypothesis import given
+from hypothesis import strategies as st
+from saving import rows_of
+
+import crowdppl as cp
+from crowdppl.data.any_kind import read_any, read_like
+
+WIDE = "photo,ann,bob,cy\np1,cat,cat,\np2,dog,cat,dog\np3,,dog,dog\np4,cat,dog,cat\n"
+
+
+def read(text, **options):
+    return cp.read(io.StringIO(text), **options)
+
+
+def test_a_pivoted_frame_gives_the_long_tables_answers(crowd):
+    frame = crowd[0].sample(frac=0.7, random_state=0)
+    wide = frame.pivot(index="item", columns="worker", values="label")
+    for source in (wide, wide.rename_axis(None), wide.rename_axis("photo").reset_index()):
+        assert cp.read(source).same_answers(cp.read(frame))
+        assert read_any(io.StringIO(source.to_csv())).same_answers(cp.read(frame))
+
+
+def test_a_wide_table_keeps_whole_numbers_whole():
+    frame = pd.DataFrame({"item": [*"abc"], "v": [1, 2, 1], "w": [2, None, 1]})
+    assert cp.read(frame).classes.dtype.kind == "i"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Exported by,Ann\nDate,2024\n\n" + WIDE + ",,,\n",
+        "\n".join(",".join(line.split(",")[::-1]) for line in WIDE.splitlines()),
+        "photo,text,ann,bob,cy,truth\np1,A,cat,cat,,cat\np2,B,dog,cat,dog,dog\n"
+        "p3,C,,dog,dog,dog\np4,D,cat,dog,cat,cat\n",
+    ],
+)
+def test_what_surrounds_the_workers_columns_is_left_out(text):
+    assert read(text).same_answers(read(WIDE))
+
+
+def test_numbered_label_columns_are_workers():
+    assert read_any(io.StringIO("item,label_1,label_2\na,1,1\nb,0,1\nc,0,0\n")).n_workers == 2
+
+
+@given(
+    sizes=st.tuples(st.integers(2, 12), st.integers(2, 6), st.integers(2, 4)),
+    as_words=st.booleans(),
+    order=st.permutations(range(3)),
+)
+def test_a_long_table_with_odd_headings_is_never_wide(sizes, as_words, order):
+    n_items, n_workers, n_classes = sizes
+    item, worker = np.divmod(np.arange(n_items * n_workers), n_workers)
+    label = np.random.default_rng(n_items).integers(n_classes, size=len(item))
+    frame = pd.DataFrame({"q": item, "who": worker, "y": label})
+    frame = frame.apply(lambda x: x.name + x.astype(str)) if as_words else frame
+    with pytest.raises(cp.InputError, match=r"No column.*'who'"):
+        read(frame.iloc[:, list(order)].to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "item,person,species\na,ann,cat\nb,bob,dog\nc,ann,cat\n",
+        "item,person,guess,first_guess\na,ann,cat,dog\nb,bob,dog,dog\nc,ann,cat,cat\n",
+        "item,cat,dog\na,3,2\nb,5,0\nc,2,3\nd,0,5\n",
+    ],
+)
+def test_other_tables_are_not_wide_either(text):
+    with pytest.raises(cp.InputError, match=r"No column 'worker'.*--wide"):
+        read(text)
+
+
+def test_the_workers_columns_can_be_named():
+    assert read(WIDE, wide=["ann", "cy"]).workers.tolist() == ["ann", "cy"]
+    assert read(WIDE, wide=["ann", "cy"]).items.tolist() == ["p1", "p2", "p3", "p4"]
+    assert rows_of(read("item,judge,b\nx,1,2\n", wide=True)) == [
+        ("x", "b", "2"),
+        ("x", "judge", "1"),
+    ]
+
+
+def test_patterns_with_a_count_are_the_expanded_table():
+    patterns = pd.DataFrame({"a": [0, 1, 1, 0], "b": [0, 1, 0, 1], "c": [0, 1, 1, 1]})
+    counts = [30, 20, 3, 0]
+    expanded = patterns.loc[patterns.index.repeat(counts)].reset_index(drop=True)
+    long = expanded.rename_axis("item").reset_index().melt("item", None, "worker", "label")
+    assert cp.read(patterns.assign(n=counts)).same_answers(cp.read(long))
+    assert cp.read([patterns.assign(Freq=counts)] * 2).n_items == 106
+    named = cp.read(patterns.assign(item=[*"wxyz"], times=counts), count="times")
+    assert named.items[-3:].tolist() == ["y#1", "y#2", "y#3"]
+    for bad, message in (([1, 2, -1, 0], "whole numbers"), ([1, 1, 1, 10**12], "limit")):
+        with pytest.raises(cp.InputError, match=message):
+            cp.read(patterns.assign(count=bad))
+
+
+def test_a_count_in_a_long_table_is_that_many_repeats():
+    expanded = cp.read(table([("i", "w", "A")] * 4 + [("i", "w", "B")]), repeats="keep")
+    data = read("item,worker,label,count\ni,w,A,4\n\ni,w,B,1\n", repeats="keep")
+    assert data.same_answers(expanded)
+
+
+def test_a_snorkel_matrix():
+    matrix = np.array([[0, -1, 0], [-1, 1, 1], [-1, -1, -1]])
+    for source in (matrix, matrix.tolist()):
+        data = cp.read(source)
+        assert (data.classes.tolist(), data.responses.tolist()) == ([0, 1], [0, 1, -1])
+        assert data.item_counts().tolist() == [[2, 0, 1], [0, 2, 1], [0, 0, 3]]
+    unseen = cp.read(matrix, mapping={-1: None})
+    assert (unseen.n_answers, unseen.n_items, unseen.classes.tolist()) == (4, 3, [0, 1])
+    assert cp.read(np.where(matrix < 0, np.nan, matrix)).same_answers(unseen)
+    assert data.align(read_like(data, [[-1, 1, -1]])).label.tolist() == [2, 1, 2]
+    with pytest.raises(cp.InputError, match=r"classes=\[-1, 1\]"):
+        cp.read(np.array([[1, -1], [1, 1]]))
+    assert cp.read(np.array([[1, -1], [1, 1]]), classes=[-1, 1]).n_classes == 2
+    with pytest.raises(cp.InputError, match="item, worker and label"):
+        cp.read(np.array([(i, j, i % 2) for i in range(10) for j in range(3)]))
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("item,worker,p_cat,p_dog\na,v,.8,.2\na,w,0,1\nb,w,,", {}),
+        ("item,worker,cat,dog\na,v,.8,.2\na,w,0,1\nb,w,,", {}),
+        ("item;judge;prob_cat;prob_dog;ms\na;v;0,8;0,2;5\na;w;0;1;9\nb;w;;;3", {}),
+        ("item,worker,cat,dog,ms\na,v,80,20,5\na,w,0,100,9\nb,w,,,3", {"label": ["cat", "dog"]}),
+        (
+            '{"item": "a", "worker": "v", "label": {"cat": 0.4, "dog": 0.1}}\n'
+            '{"item": "a", "worker": "w", "label": {"dog": 1}}\n{"item": "b"}',
+            {},
+        ),
+        (
+            '{"item": "a", "worker": "v", "label": {"cat": 0.8, "dog": 0.2}}\n'
+            '{"item": "a", "worker": "w", "label": "dog"}\n{"item": "b"}',
+            {},
+        ),
+        (table([("a", "v", {"cat": 0.8, "dog": 0.2}), ("a", "w", "dog"), ("b", "w", None)]), {}),
+        (
+            table([("a", "v", [0.8, 0.2]), ("a", "w", [0.0, 1.0]), ("b", "w", None)]),
+            {"classes": ["cat", "dog"]},
+        ),
+    ],
+)
+def test_an_answer_may_be_probabilities(source, options):
+    data = read(source, **options) if isinstance(source, str) else cp.read(source, **options)
+    assert rows_of(data) == [("a", "v", "cat"), ("a", "v", "dog"), ("a", "w", "dog")]
+    assert data.weight == pytest.approx([0.8, 0.2, 1])
+    assert data.n_items == 2
+    assert not any("repeat" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "votes"), [("share", [0.6, 0.4]), ("keep", [1.2, 0.8]), ("last", [0.2, 0.8])]
+)
+def test_repeated_probabilities(repeats, votes):
+    data = read("item,worker,p_a,p_b\ni,w,1,0\ni,w,.2,.8\n", repeats=repeats)
+    assert data.vote_counts()[0] == pytest.approx(votes)
+    assert "1 repeated answer" in data.notes[0]
+
+
+def test_log_probabilities_are_refused():
+    with pytest.raises(cp.InputError, match=r"Row 2 .* no probabilities"):
+        read("item,worker,p_a,p_b\ni,w,-0.1,-2.3\n")
+
+
+def test_one_new_row_is_read_as_the_wide_table_was():
+    fitted = read(WIDE)
+    new = read_like(fitted, io.StringIO("photo,ann,newcomer\np9,cat,dog\n"))
+    assert rows_of(new) == [("p9", "ann", "cat"), ("p9", "newcomer", "dog")]
+    assert rows_of(read_like(fitted, table([("p9", "ann", "cat")]))) == [("p9", "ann", "cat")]
