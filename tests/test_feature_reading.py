@@ -94,6 +94,11 @@ def test_a_late_word_in_a_column_of_numbers(tmp_path):
         read_features(typed(tmp_path, text + "z,oops\n"), [])
 
 
+def test_numbers_from_accounts():
+    cells = pd.Series(["(1.5)", "2-", "$3", "-$4", "5,5 €", "60 %"])
+    assert as_reals(cells).tolist() == [-1.5, -2, 3, -4, 5.5, 0.6]
+
+
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=5), st.integers(0, 3))
 def test_numbers_in_any_notation(cents, style):
     marks = [{}, {",": ".", ".": ","}, {",": "\xa0", ".": ","}, {",": "'"}][style]
@@ -110,6 +115,8 @@ def test_numbers_in_any_notation(cents, style):
         ("item,x\n7,1\n,2\n", "Row 3 .* has no item"),
         ('item,x\n7,"1,234"\nNA,12\n', "thousands or decimals"),
         ("item,x\n7,inf\n", "not finite"),
+        ("item;x;n\n7;0,5;1.234\n", "point of '1.234'"),
+        ("item,x\n7,1\nNA,2\nTotal,3\n", "totals"),
         ("item,x\n", "empty"),
         ("x,y\n1,2\n3,4\n5,6\n7,8\n9,0\n1,2\n3,4\n5,6\n", "no item column"),
     ],

@@ -18,6 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from crowdppl.data.columns import HEADINGS, Rows, Table, Wanted, matches
 from crowdppl.data.header_rows import SEARCHED_ROWS, header_row, row_naming_all
+from crowdppl.data.reals import DECIMAL_COMMA
 from crowdppl.errors import InputError
 
 SEPARATORS = ",;\t|"
@@ -82,18 +83,22 @@ class Delimited(Table):
     def cells(self, positions: Sequence[int], numbers: Collection[int] = ()) -> pd.DataFrame:
         # Only Python's parser pads rows, and knows a quotation mark that follows a space.
         if f'{self.start.separator} "'.encode() not in self.content[:SEARCHED_BYTES]:
-            floats = set(filter(self._starts_with_numbers, numbers))
+            floats = self._plain_numbers(numbers)
             for typed in [floats, set()] if floats else [floats]:
                 with suppress(pa.ArrowInvalid):
                     return self._regular_cells(positions, typed)
         return self._irregular.cells(positions)
 
-    def _starts_with_numbers(self, position: int) -> bool:
-        cells = [row[position] for row in self.start.rows[self.header + 1 :] if row[position:]]
-        try:
-            return bool([float(cell) for cell in cells if cell not in {"", "NA"}])
-        except ValueError:
-            return False
+    def _plain_numbers(self, positions: Collection[int]) -> set[int]:
+        """The columns that start with numbers. Beside decimal commas, "1.234" needs more thought."""
+        rows, plain = self.start.rows[self.header + 1 :], set()
+        for at in positions:
+            cells = [row[at] for row in rows if row[at:] and row[at] not in {"", "NA"}]
+            if any(re.fullmatch(DECIMAL_COMMA, cell) for cell in cells):
+                return set()
+            with suppress(ValueError):
+                plain |= {at} if list(map(float, cells)) else set()
+        return plain
 
     @cached_property
     def _body(self) -> memoryview:
@@ -148,7 +153,9 @@ class Delimited(Table):
         short = [(at, row) for at, row in used if len(row) < width]
         long = [(at, row) for at, row in used if "".join(row[width:]).strip()]
         # Some programs leave out empty cells at the end of every row; a rare short row is damage.
-        if faulty := long + short * (2 * len(short) <= len(used)):
+        if 2 * len(short) > len(used):
+            short = [(at, row) for at, row in short if 2 * len(row) < width]
+        if faulty := long + short:
             at, row = min(faulty)
             raise InputError(
                 f"Row {self.header + 2 + at} of {self.name} has {len(row)} cells where the header "

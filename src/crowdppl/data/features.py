@@ -22,7 +22,7 @@ from crowdppl.data.columns import (
 )
 from crowdppl.data.labels import listed
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
-from crowdppl.data.reals import as_reals
+from crowdppl.data.reals import as_reals, check_sheet
 from crowdppl.data.tables import arrow_frame, is_arrow, is_table, open_table, several
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
@@ -148,6 +148,8 @@ def _indexed(source: Any, names: Names, texts: Names) -> pd.DataFrame:
     cells = table.cells(first + rest, numbers=set(rest) - kept)
     if not (is_frame or (used := is_filled(cells).any(axis=1)).all()):
         cells = cells[used]
+    if not is_frame:
+        check_sheet(cells, table.name)
     index = pd.RangeIndex(len(cells)) if item is None else pd.Index(cells.iloc[:, 0], name="item")
     if (nameless := ~is_filled(index.to_series()).to_numpy()).any():
         raise InputError(

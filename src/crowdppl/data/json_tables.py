@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crowdppl.data.columns import HEADINGS, Rows, Table, cell_text, matches
-from crowdppl.data.names import bare
+from crowdppl.data.names import bare, spelling
 from crowdppl.errors import InputError
 
 MAX_DEPTH = 100
@@ -60,9 +60,10 @@ def _values(name: str, text: str) -> list[Any]:
             value, at = decoder.raw_decode(text, at)
             values.append(value)
     except ValueError as error:
-        is_last = "\n" not in text[getattr(error, "pos", 0) :].strip()
-        cause = " The last line may have been cut off: mend or remove it." * is_last
-        raise InputError(f"{name} is not valid JSON. {error}.{cause}") from error
+        at = getattr(error, "pos", at)
+        near = text[max(at - 20, 0) : at + 20].strip()
+        cause = "" if text.rstrip()[-1] in "}]" else " The file may have been cut off."
+        raise InputError(f"{name} is not valid JSON near {near!r}. {error}.{cause}") from error
     return values
 
 
@@ -106,7 +107,9 @@ def _label_studio_rows(task: Record) -> Iterator[Record]:
         for result in work.get("result") or ():
             for key in CHOICE_KEYS:
                 if key in (value := result.get("value") or {}):
-                    results.setdefault(result["from_name"], []).extend(_choices(value[key]))
+                    results.setdefault(spelling(result["from_name"]), []).extend(
+                        _choices(value[key])
+                    )
         skipped, is_gold = (bare(work.get(x)) == "true" for x in ("was_cancelled", "ground_truth"))
         worker = work.get("completed_by")
         yield shared | {

@@ -36,8 +36,8 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if isinstance(names, pd.CategoricalIndex):
         names = names.astype(names.categories.dtype)
     if names.dtype == "str" and not names.str.isascii().all():
-        # An accent can be stored in two ways that look the same.
-        composed = names.str.normalize("NFC")
+        # An accent, or a space, can be stored in two ways that look the same.
+        composed = names.str.normalize("NFC").str.replace("\xa0", " ")
         if composed.has_duplicates:
             new_codes, names = pd.factorize(names.where(~composed.duplicated(keep=False), composed))
             codes = recode(codes, new_codes)
@@ -70,7 +70,7 @@ def as_numbers(names: pd.Index) -> np.ndarray | None:
 
 def spelling(name: object) -> str:
     """The text of a name. 1.0 is how a table with gaps writes 1."""
-    text = unicodedata.normalize("NFC", str(name).strip())
+    text = unicodedata.normalize("NFC", str(name).strip()).replace("\xa0", " ")
     return WHOLE_NUMBER.sub(r"\1", text) if "." in text else text
 
 

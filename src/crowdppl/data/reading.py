@@ -131,7 +131,7 @@ def read(
     if features is not None:
         data = data.with_features(_features(features, items, work, notes), notes)
     if gold is not None or work.gold is not None:
-        data = data.with_gold(_gold(gold, work, rules), notes)
+        data = data.with_gold(_gold(gold, work, rules, notes), notes)
     return reported(data, notes)
 
 
@@ -212,11 +212,13 @@ def _features(source: Any, items: pd.Index, work: Work, notes: list[str]) -> Fea
     return features
 
 
-def _gold(given: Labels | None, work: Work, rules: Rules) -> pd.Series:
+def _gold(given: Labels | None, work: Work, rules: Rules, notes: list[str]) -> pd.Series:
     """The given labels, and the control answers of other items."""
     parts = (
         [] if given is None else [read_labels(given, *map(work.headings.get, ("item", "label")))]
     )
+    if parts and parts[0].empty:
+        notes.append("The gold is empty, so no given label is known.")
     if work.gold is not None:
         controls = work.gold["label"][is_filled(work.gold["label"])]
         overruled = parts[0].index.unique() if parts else pd.Index([])

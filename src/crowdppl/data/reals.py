@@ -8,8 +8,10 @@ import pandas as pd
 from crowdppl.errors import InputError
 
 GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # among numbers only
+TOTALS = {"total", "totals", "grand total", "sum"}
 NUMBER = r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)"
-THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+DECIMAL_COMMA = r"[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))"
+THOUSANDS = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"  # or else three decimals
 # As 1,234.5 or 1.234,5 or 1 234: grouped in a way that cannot be taken for decimals.
 GROUPED = {
     ",": r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})",
@@ -30,6 +32,9 @@ def as_reals(column: pd.Series) -> np.ndarray | None:
     with suppress(ValueError, TypeError):
         return _floats(column) if column.dtype == "str" else column.to_numpy(float, na_value=np.nan)
     typed = column.astype("str").fillna("").str.strip()
+    if typed.str.fullmatch(DECIMAL_COMMA).any():
+        with suppress(ValueError):  # the usual case, which is worth a short cut
+            return _floats(typed.str.replace(",", "."))
     cells = _plain(typed)
     is_percent, cells = cells.str.endswith("%"), cells.str.removesuffix("%").str.rstrip()
     gap, is_number = cells.isin(GAPS), cells.str.fullmatch(NUMBER)
@@ -42,13 +47,30 @@ def as_reals(column: pd.Series) -> np.ndarray | None:
             f"{str(column.index[words.argmax()])!r}. Mend it, or empty the cell."
         )
     commas = cells[cells.str.contains(",", regex=False)]
-    if len(commas) and commas.str.fullmatch(THOUSANDS).all():
+    if len(commas) and commas.str.fullmatch(THOUSANDS % ",").all():
         raise InputError(
             f"In the column {column.name!r}, the comma of {commas.iloc[0]!r} may mark thousands "
             "or decimals. Write the numbers without commas."
         )
     numbers = _floats(cells.mask(gap).str.replace(",", ".").str.removeprefix("+"))
     return np.where(is_percent, numbers / 100, numbers)
+
+
+def check_sheet(cells: pd.DataFrame, where: str) -> None:
+    """Refuse what would pass for numbers unnoticed: a row of totals, and points in thousands."""
+    texts = [column for _, column in cells.items() if column.dtype == "str"]
+    if len(cells) > 2 and any(str(x.iloc[-1]).lower().rstrip(":") in TOTALS for x in texts):
+        for _, column in cells.items():
+            numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+            if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1]):
+                raise InputError(f"The last row of {where} holds totals. Remove it.")
+    start = pd.concat([x[:50] for x in texts]) if texts else pd.Series(dtype="str")
+    if start.str.fullmatch(DECIMAL_COMMA).any():
+        for number in start[start.str.fullmatch(THOUSANDS % ".")]:
+            raise InputError(
+                f"{where} has decimal commas, so the point of {number!r} may mark thousands or "
+                "decimals. Write the numbers without marks between thousands."
+            )
 
 
 def _floats(texts: pd.Series) -> np.ndarray:
@@ -62,6 +84,8 @@ def _plain(cells: pd.Series) -> pd.Series:
     texts = cells[odd]
     for mark, plain in MARKS.items():
         texts = texts.str.replace(mark, plain)
+    texts = texts.str.replace(r"^(-?)[$€£¥] ?| ?[$€£¥]$", r"\1", regex=True)
+    texts = texts.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)  # in accounts
     for mark, pattern in GROUPED.items():
         texts = texts.mask(texts.str.fullmatch(pattern), texts.str.replace(mark, ""))
     cells[odd] = texts.array

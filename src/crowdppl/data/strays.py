@@ -61,7 +61,7 @@ def _resemblance(text: str, classes: dict[str, object], n_uses: int) -> str | No
         return "several classes at once"
     longest = max((len(WORDS.findall(other)) for other in classes), default=len(words))
     # "very positive" may be a class; "the review is positive" is not.
-    if len(words) > longest + 2 or (set(words) & set(classes) and re.search(r"[:{(]", text)):
+    if len(words) > longest + 2 or (set(words) & set(classes) and re.search(r"[:{(\n\t]", text)):
         return "free text"
     return None
 

@@ -18,6 +18,7 @@ from crowdppl.data.columns import (
     matches,
 )
 from crowdppl.data.names import as_numbers, bare, encode, of_one_kind, spelling
+from crowdppl.data.reals import check_sheet
 from crowdppl.data.work import Work, row_at
 from crowdppl.errors import InputError, counted, examples
 
@@ -42,6 +43,7 @@ def wide_work(
     cells = table.cells(range(len(table.headings))).set_axis(range(len(table.headings)), axis=1)
     if not isinstance(table, Frame):
         cells = cells[is_filled(cells).any(axis=1)]
+        check_sheet(cells, table.name)
     further_at = table.locate(further)
     item_at, count_at = _item_and_count(table, cells, item, count)
     truth_at = [at for name in TRUTH_HEADINGS for at in matches(table.headings, [name])]
