@@ -117,6 +117,7 @@ def test_numbers_in_any_notation(cents, style):
         ("item,x\n7,inf\n", "not finite"),
         ("item;x;n\n7;0,5;1.234\n", "point of '1.234'"),
         ("item,x\n7,1\nNA,2\nTotal,3\n", "totals"),
+        ("item,x\n" + "7,1\n" * 60 + '7,"1\nNA,2\n', "never closed"),
         ("item,x\n", "empty"),
         ("x,y\n1,2\n3,4\n5,6\n7,8\n9,0\n1,2\n3,4\n5,6\n", "no item column"),
     ],

@@ -68,6 +68,7 @@ def test_polars_frames_keep_their_types():
         '{"item": {"0": "a"}, "worker": {"0": "w"}, "label": {"0": "x"}}',
         '{"item": " a", "worker": {"id": "w"}, "label": "x", "text": "\\ud83d"}',
         "item,worker,label\na,w,x\n\ufeffitem,worker,label\n",
+        '{"item": ["a"], "worker": ["w"], "label": ["x"], "text": ["' + '[\\"' * 200 + '"]}',
         "[draft] batch 4\nitem,worker,label\na,w,x",
     ],
 )
@@ -78,6 +79,7 @@ def test_usual_headings_and_shapes(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("\n\n,,,\n", "no header"),
         ("item,rater,judge,label\na,b,c,d", "'rater', 'judge' could be the worker.*--worker"),
         ("id,photo,worker,label\n1,a,b,c", "No column 'item'.*'photo'.*--item"),
         ("item,worker,label\na,w,x\nb,w,y\nc,w", "Row 4 .* 2 cells"),

@@ -120,8 +120,23 @@ def test_a_snorkel_matrix():
     with pytest.raises(cp.InputError, match=r"classes=\[-1, 1\]"):
         cp.read(np.array([[1, -1], [1, 1]]))
     assert cp.read(np.array([[1, -1], [1, 1]]), classes=[-1, 1]).n_classes == 2
-    with pytest.raises(cp.InputError, match="item, worker and label"):
-        cp.read(np.array([(i, j, i % 2) for i in range(10) for j in range(3)]))
+    assert cp.read(np.ma.masked_less(matrix, 0)).same_answers(unseen)
+    for triples in ([(i, j, i % 2) for i in range(10) for j in range(3)], [("a", "w", "x")]):
+        with pytest.raises(cp.InputError, match="item, worker and label"):
+            cp.read(triples)
+
+
+def test_a_wide_table_of_tags():
+    text = "photo,ann,bob\np1,a|b,a\np2,b,\np3,,[]\n"
+    data = cp.read_tags(io.StringIO(text), wide=True)
+    assert (data.item.tolist(), data.label.tolist()) == (
+        [0, 0, 1, 2],
+        [[1, 1], [1, 0], [0, 1], [0, 0]],
+    )
+    assert "did not see" in data.notes[-1]
+    assert cp.read_tags(io.StringIO(text), wide=True, seen="all").n_answers == 6
+    frame = pd.DataFrame({"ann": [["a", "b"], ["b"], None], "bob": [["a"], None, []]}, data.items)
+    assert cp.read_tags(frame, wide=True).same_answers(data)
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from crowdppl.files import STANDARD_STREAM, check_format, file_and_sheet
 
 # By task: the options that show it, and the others that its reader takes.
 TELLING = {
-    "single-label": ("label", "abstain", "wide", "count", "probabilities"),
+    "single-label": ("label", "abstain", "count", "probabilities"),
     "multi-label": ("tags", "tag", "value", "seen"),
     "partial-label": ("candidates",),
     "distribution": ("distribution",),
 }
-OF_CROWDS = ("item", "worker", "gold", "repeats", "question", "map", "unknown")
+OF_CROWDS = ("item", "worker", "gold", "repeats", "wide", "question", "map", "unknown")
 TAKEN = {
     "single-label": (*OF_CROWDS, "classes", "features"),
     "multi-label": (*OF_CROWDS, "separator"),
@@ -45,10 +45,11 @@ def data_arguments() -> Any:
     parser = ArgumentParser(add_help=False)
     parser.add_argument(
         "file",
+        nargs="+",
         metavar="FILE",
-        help="the answers: CSV, TSV, Excel, Parquet, JSON Lines or an export; - is standard input",
+        help="the answers: CSV, TSV, Excel, Parquet, JSON Lines or an export; - is standard input; "
+        "several are read as one",
     )
-    parser.add_argument("more_files", nargs="*", metavar="FILE", help="more files, read as one")
     reading = parser.add_argument_group("reading")
     for role in ("item", "worker", "label"):
         reading.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column")
@@ -139,9 +140,15 @@ def read_data(options: Namespace) -> Any:
     """The data that the options of `data_arguments` describe."""
     from crowdppl.data.any_kind import READERS, loaded, task_of
 
-    source = loaded([options.file, *options.more_files])
+    source = loaded(options.file)
     told = [task for task, names in TELLING.items() if given(options, names)]
-    task = told[0] if told else task_of(source, options.question, options.worker)
+    task = (
+        told[0]
+        if told
+        else "single-label"
+        if options.wide
+        else task_of(source, options.question, options.worker)
+    )
     arguments = given(options, {x for names in (*TELLING.values(), *TAKEN.values()) for x in names})
     for name in sorted(arguments.keys() - {*TELLING[task], *TAKEN[task]}):
         reason = f"--{min(given(options, TELLING[task]))}" if told else "the file"
@@ -176,7 +183,9 @@ def keep_compiled_code() -> None:
 
 def check_outputs(options: Namespace, *outputs: str | None) -> None:
     """Refuse before the work starts, so that neither an input nor the work is lost."""
-    inputs = [*given(options, INPUT_FILES).values(), *getattr(options, "more_files", ())]
+    inputs = []
+    for paths in given(options, INPUT_FILES).values():
+        inputs += paths if isinstance(paths, list) else [paths]
     if inputs.count(STANDARD_STREAM) > 1:
         raise InputError("Only one input can be standard input (-).")
     taken = [

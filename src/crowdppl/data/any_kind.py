@@ -114,15 +114,16 @@ def read_like(fitted: Any, source: Any) -> Any:
 
 def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, Any]) -> dict:
     """A few new answers cannot show what is a class, or a worker's column. The fit knows."""
-    beside = options.pop("beside_workers", [])
-    for fact in ("numbered", "probabilities"):
-        options.pop(fact, None)
-    if len(tables) == 1 and not unusable(tables[0], {"wide": True}):
+    beside, is_soft = options.pop("beside_workers", None), options.pop("probabilities", False)
+    options.pop("numbered", None)
+    if len(tables) == 1 and "worker" not in options and not unusable(tables[0], {"wide": True}):
         names = [tables[0].headings[at] for at in tables[0].named_columns()]
         if (lookup(fitted.workers, names) != MISSING).any():
             item = find_heading(names, (options.get("item"), *HEADINGS["item"]))
-            options["wide"] = [x for x in names if x != item and str(x) not in beside]
-    if "unknown" in options or fitted.classes.map(bare).has_duplicates or not tables:
+            options["wide"] = beside is None or [
+                name for name in names if name != item and str(name) not in beside
+            ]
+    if is_soft or not tables or "unknown" in options or fitted.classes.map(bare).has_duplicates:
         options["classes"] = fitted.classes
     return {"unknown": "keep", "covariates": list(fitted.covariates), **options}
 

@@ -151,7 +151,7 @@ class Table(ABC):
         names = [*wanted, *(self.headings[at] for at in rest)]
         return self.cells(positions + rest).set_axis(names, axis=1)
 
-    def named_columns(self, besides: Collection[int] = ()) -> list[int]:
+    def named_columns(self, besides: Collection[int | None] = ()) -> list[int]:
         return [at for at, name in enumerate(self.headings) if at not in besides and is_named(name)]
 
 

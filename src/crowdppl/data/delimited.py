@@ -63,8 +63,8 @@ class Text:
         return sorted((x for x in starts if x.rows), key=lambda x: x.regularity, reverse=True)
 
     def opened(self, wanted: Wanted) -> Table:
-        if not self._starts:
-            raise InputError(f"{self.name} is not a table: its first line has no end of a cell.")
+        if not (self._starts and any(map(any, self._starts[0].rows))):
+            raise InputError(f"{self.name} has no header in its first {SEARCHED_ROWS} rows.")
         telling = (x for x in self._starts if row_naming_all(x.rows, wanted) is not None)
         start = next(telling, self._starts[0])
         return Delimited(self.name, self.content, start, header_row(start.rows, wanted))
@@ -90,7 +90,7 @@ class Delimited(Table):
         return self._irregular.cells(positions)
 
     def _plain_numbers(self, positions: Collection[int]) -> set[int]:
-        """The columns that start with numbers. Beside decimal commas, "1.234" needs more thought."""
+        """The columns that start with numbers. Beside decimal commas, "1.234" is ambiguous."""
         rows, plain = self.start.rows[self.header + 1 :], set()
         for at in positions:
             cells = [row[at] for row in rows if row[at:] and row[at] not in {"", "NA"}]
@@ -116,7 +116,8 @@ class Delimited(Table):
         names = [str(at) for at in range(len(self.headings))]
         types = {names[at]: pa.float64() if at in floats else pa.string() for at in positions}
         body, is_quoted = self._body, b'"' in self.content
-        if is_quoted or not body:
+        # A last column of numbers refuses swallowed text by itself, which spares a copy.
+        if has_end := not body or (is_quoted and len(names) - 1 not in floats):
             last = self.start.separator.join("0" if at in floats else END for at in map(int, names))
             body = memoryview(b"\n".join([body, last.encode()]))
         table = arrow_csv.read_csv(
@@ -130,7 +131,7 @@ class Delimited(Table):
             ),
             arrow_csv.ConvertOptions(include_columns=list(types), column_types=types),
         )
-        if is_quoted or not self._body:
+        if has_end:
             if any(x[-1].as_py() != (END if x.type == "string" else 0) for x in table.columns):
                 raise self._unclosed(len(table))
             table = table[:-1]

@@ -14,9 +14,8 @@ from crowdppl.errors import InputError
 MAX_DEPTH = 100
 # An object, or a list of them. A title such as "[draft]" above a CSV header is neither.
 JSON_START = re.compile(rb"\s*(\{\s*[\"}]|\[\s*(\{|\]\s*$))")
-STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 GAP = re.compile(r"\s*")
-NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 # Label Studio's controls that give a class, by the key of their value.
 CHOICE_KEYS = ("choices", "taxonomy", "rating", "number", "selected")
 
@@ -47,7 +46,10 @@ def json_table(name: str, content: bytes) -> Table:
 
 
 def _check_depth(name: str, content: bytes) -> None:
-    brackets = np.frombuffer(STRING.sub(b"", content).translate(None, NOT_BRACKETS), np.uint8)
+    unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, NOT_MARKS), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]  # outside strings
     if np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0) > MAX_DEPTH:
         raise InputError(f"{name} nests lists and objects past the limit of {MAX_DEPTH} levels.")
 
@@ -73,9 +75,12 @@ def _records(value: Any) -> list[Any]:
         return value
     keys, members = list(value), list(value.values())
     are_objects = all(isinstance(member, dict) for member in members)
+    are_lists = all(isinstance(member, list) for member in members)
     if matches(keys, (*HEADINGS["item"], *HEADINGS["worker"], "annotations", "_input_hash")):
         if are_objects:  # by column, as pandas writes it
             return [{key: value[key].get(row) for key in keys} for row in members[0]]
+        if len(keys) > 1 and are_lists and len(set(map(len, members))) == 1:
+            return [dict(zip(keys, row, strict=True)) for row in zip(*members, strict=True)]
         if not (len(keys) == 1 and isinstance(members[0], list)):
             return [value]
     if are_objects:  # peerannot's answers by item and worker
@@ -85,7 +90,9 @@ def _records(value: Any) -> list[Any]:
             for worker, label in answers.items() or [(None, None)]
         ]
     lists = [x for x in members if isinstance(x, list) and x and isinstance(x[0], dict)]
-    return lists[0] if len(lists) == 1 else [{"item": x, "label": y} for x, y in value.items()]
+    if len(lists) == 1:  # records in an envelope
+        return lists[0]
+    return [{"item": x, "labels" if are_lists else "label": y} for x, y in value.items()]
 
 
 def _columns(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:

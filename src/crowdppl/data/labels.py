@@ -90,7 +90,7 @@ def encode_labels(
     option = "tags" if noun == "tag" else "classes"
     codes, said = rules.mapped(*encode(column), notes)
     if classes is None and isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        classes = column.cat.categories
+        classes = None if rules.mapping else column.cat.categories
     if classes is None or rules.unknown != "drop":
         _refuse_free_text(codes, said, noun, is_wary=classes is None and rules.unknown != "keep")
     declared = pd.Index(listed(abstain)).unique()
@@ -122,7 +122,7 @@ def encode_labels(
             notes.append(read_as(said[at], responses[positions[at]], uses[at]))
     if len(outside := np.flatnonzero(positions == MISSING)):
         outside = outside[np.argsort(-uses[outside], kind="stable")]
-        if rules.unknown != "drop":
+        if rules.unknown != "drop" or (noun != "tag" and len(outside) == len(said)):
             raise _unknown(said[outside], strays.get(outside[0]), known, noun, option)
         notes.append(
             f"Dropped the unknown {noun} {examples(said[outside])} "
@@ -133,7 +133,7 @@ def encode_labels(
 
 def _refuse_free_text(codes: np.ndarray, said: pd.Index, noun: str, is_wary: bool) -> None:
     n_answers = np.sum(codes != MISSING)
-    never_repeat = is_wary and len(said) > 0.9 * n_answers >= FEWEST_TO_TELL_FREE_TEXT
+    never_repeat = is_wary and n_answers >= FEWEST_TO_TELL_FREE_TEXT and len(said) > 0.9 * n_answers
     if len(said) > MAX_CLASSES or never_repeat:
         limit = f", past the limit of {MAX_CLASSES:,} classes" * (len(said) > MAX_CLASSES)
         role = "tag" if noun == "tag" else "label"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from crowdppl.data.columns import Frame, Table, Wanted, is_filled, roles
 from crowdppl.data.exports import export_in
@@ -46,21 +47,32 @@ class Layout(NamedTuple):
 
 
 def is_matrix(source: Any) -> bool:
-    return not is_table(source) and (hasattr(source, "shape") or isinstance(source, list | tuple))
+    is_array = hasattr(source, "__array__") or sparse.issparse(source)
+    return (is_array or isinstance(source, list)) and not is_table(source)
 
 
 def matrix_table(source: Any) -> Table:
     """Items by workers, both named by their positions."""
-    if hasattr(source, "toarray"):
+    if sparse.issparse(source):
         raise InputError("In a sparse matrix, class 0 looks like no answer. Pass a dense one.")
-    frame = as_table(source, "A matrix of labels")
-    is_triples = frame.shape[1] == 3 and len(frame) >= FEWEST_TO_TELL_CODES
-    if is_triples and frame.to_numpy().dtype.kind in "iu" and has_key_pair(frame.to_numpy().T):
+    if np.ma.isMaskedArray(source):
+        source = source.tolist()  # with None under the mask
+    cells = np.array(source, object) if isinstance(source, list) else np.asarray(source)
+    frame = as_table(cells, "A matrix of labels").infer_objects()
+    if frame.shape[1] == 3 and _are_triples(frame):
         raise InputError(
             "This matrix looks like rows of item, worker and label, not a column a worker. "
             "Pass it as a DataFrame with those column names."
         )
     return Frame(frame, "the matrix")
+
+
+def _are_triples(frame: pd.DataFrame) -> bool:
+    if all(kind.kind in "fiub" for kind in frame.dtypes):
+        is_long = len(frame) >= FEWEST_TO_TELL_CODES and frame.notna().all(axis=None)
+        return is_long and has_key_pair(frame.to_numpy().T)
+    items, workers, labels = (set(column.dropna().astype("str")) for _, column in frame.items())
+    return items.isdisjoint(labels) or workers.isdisjoint(labels)
 
 
 def opened(source: Any, layout: Layout) -> Table:
@@ -87,8 +99,6 @@ def work_in(table: Table, layout: Layout, first_number: int, notes: list[str]) -
         options = layout.wide, layout.item, layout.count, layout.further
         if wide := wide_work(table, *options, first_number, notes):
             return wide
-        if layout.wide:
-            raise InputError(f"{table.name} is empty of answers, or has lists in its cells.")
     if isinstance(layout.label, list) or (layout.label is None and not found["label"]):
         del columns["label"]
         if len(shares := _probability_columns(table, layout, columns)):

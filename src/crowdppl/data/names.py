@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ def spelling(name: object) -> str:
 def of_one_kind(names: pd.Series) -> pd.Series:
     """Names from several sources. Where some are text, a number becomes its own text."""
     if names.dtype == object and pd.api.types.infer_dtype(names) in {"mixed", "mixed-integer"}:
-        return names.map(lambda x: x if isinstance(x, str) else spelling(x), na_action="ignore")
+        return names.map(lambda x: spelling(x) if isinstance(x, Real) else x, na_action="ignore")
     return names.infer_objects()
 
 

@@ -1,6 +1,6 @@
 """`cp.read_tags`: the four usual layouts of ticked boxes become `TagAnnotations`."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from crowdppl.data.reading import REPEATS, Labels, check_repeats, plain_options,
 from crowdppl.data.tables import Source, Sources, open_table, several
 from crowdppl.data.tag_layouts import Cells, parse_cells, tag_columns
 from crowdppl.data.tags import TagAnnotations
+from crowdppl.data.wide import wide_work
 from crowdppl.data.work import Work, answered_rows, encode_items, rows_of_question
 from crowdppl.errors import InputError, counted, examples
 
@@ -35,6 +36,7 @@ def read_tags(
     seen: Source | None = None,
     repeats: str = "share",
     question: Hashable | None = None,
+    wide: bool | Sequence[Hashable] = False,
     mapping: Mapping[Any, Any] | None = None,
     unknown: str = "error",
 ) -> TagAnnotations:
@@ -57,20 +59,32 @@ def read_tags(
         seen: For rows of ticks: a table of `item` and `worker` that says who saw what, `"all"` if
             everyone saw every item, or `"ticked"` if workers saw only the items they ticked.
         repeats: As in `cp.read`, for a tag that a worker judged more than once on an item.
+        wide: Whether each column is a worker, whose cells list tags, or the columns that are.
         question, mapping, unknown: As in `cp.read`. A tag that is dropped leaves its answer.
     """
     check_repeats(repeats)
     rules, notes = Rules(mapping, unknown), list[str]()
-    given = {"item": item, "worker": worker, "tag": tag, "value": value, "question": question}
+    given: dict[str, Any] = {
+        "item": item,
+        "worker": worker,
+        "tag": tag,
+        "value": value,
+        "question": question,
+    }
+    given["wide"] = wide or None
     keys = roles(item=item, worker=worker)
     tables = [open_table(part, keys) for part in several(source)]
     unset = meant_for_others(tables, given)
     parts = [_work_in(x, notes, **given | others) for x, others in zip(tables, unset, strict=True)]
+    if sum(bool(part.reader.get("numbered")) for part in parts) > 1:
+        raise InputError(
+            "Several wide tables of tags need a column 'item' to tell their rows apart."
+        )
     if len(parts) > 1:
         parts = _in_one_layout(parts, tables)
     work = joined(parts, tables)
     table = work.rows
-    pairs = _with_seen(table.iloc[:, :2], seen, keys)
+    pairs = _with_seen(table.iloc[:, :2], work.items, seen, keys)
     item_code, items = encode_items(pairs["item"], work.items)
     worker_code, workers = encode(pairs["worker"])
     voters = item_code[: len(table)], worker_code[: len(table)]
@@ -78,6 +92,11 @@ def read_tags(
     cells = parse_cells(
         table.iloc[:, 2:], tag_column, value_column, tags, separator, notes, rules, voters
     )
+    if wide and seen is None and len(table) < len(items) * len(workers):
+        notes.append(
+            "Read an empty cell as an item that the worker did not see. Where nothing applies, "
+            "write [], or pass seen='all' (--seen all)."
+        )
     _check_seen(cells, (voters[0] != MISSING) & (voters[1] != MISSING), seen)
 
     answered = (item_code != MISSING) & (worker_code != MISSING) & cells.ticks_only
@@ -124,11 +143,21 @@ def read_tags(
 
 
 def _work_in(
-    table: Table, notes: list[str], item: Any, worker: Any, tag: Any, value: Any, question: Any
+    table: Table,
+    notes: list[str],
+    item: Any,
+    worker: Any,
+    tag: Any,
+    value: Any,
+    question: Any,
+    wide: Any,
 ) -> Work:
     """`item`, `worker` and the other columns of one table."""
     keys = roles(item=item, worker=worker)
-    if export := export_in(table):
+    if wide and (work := wide_work(table, wide, item, None, {}, 0, notes)):
+        work = work._replace(rows=work.rows.rename(columns={"label": "tags"}))
+        columns: tuple[Any, Any] = "tags", None
+    elif export := export_in(table):
         said, chosen = export.questions(), tag if question is None else question
         has_boxes = chosen is None and are_boxes(said)
         said = said if has_boxes else export.question(chosen)
@@ -220,12 +249,14 @@ def _adds_nothing(seen: Source | None) -> bool:
     return seen is None or (isinstance(seen, str) and seen == "ticked")
 
 
-def _with_seen(pairs: pd.DataFrame, seen: Any, keys: Mapping) -> pd.DataFrame:
+def _with_seen(
+    pairs: pd.DataFrame, items: pd.Series | None, seen: Any, keys: Mapping
+) -> pd.DataFrame:
     """Add rows for the items that workers saw without ticking anything."""
     if _adds_nothing(seen):
         return pairs
     if isinstance(seen, str) and seen == "all":
-        names = [encode(pairs[role])[1] for role in pairs]
+        names = [encode_items(pairs["item"], items)[1], encode(pairs["worker"])[1]]
         _check_size(len(names[0]) * len(names[1]), 1)
         return pd.concat([pairs, pd.MultiIndex.from_product(names).to_frame(name=list(pairs))])
     wanted = {role: (*keys[role], *HEADINGS[role]) for role in pairs}

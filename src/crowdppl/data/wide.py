@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from crowdppl.data.columns import (
     is_named,
     matches,
 )
+from crowdppl.data.labels import MAX_CLASSES
 from crowdppl.data.names import as_numbers, bare, encode, of_one_kind, spelling
 from crowdppl.data.reals import check_sheet
 from crowdppl.data.work import Work, row_at
@@ -25,6 +26,14 @@ from crowdppl.errors import InputError, counted, examples
 COUNT_HEADINGS = ("count", "frequency", "freq")
 MAX_ANSWERS = 5 * 10**7  # that counts may stand for
 FEWEST_TO_TELL_CODES = 20  # rows, from which numbered items and workers differ from ratings
+
+
+class Columns(NamedTuple):
+    """The positions of a wide table's columns."""
+
+    item: int | None
+    count: int | None  # type: ignore[assignment]
+    workers: list[int]
 
 
 def wide_work(
@@ -40,71 +49,97 @@ def wide_work(
 
     Rows without names are numbered from `first_number`.
     """
-    cells = table.cells(range(len(table.headings))).set_axis(range(len(table.headings)), axis=1)
+    positions = range(len(table.headings))
+    cells = table.cells(positions).set_axis(positions, axis=1)
     if not isinstance(table, Frame):
         cells = cells[is_filled(cells).any(axis=1)]
+    further_at = dict(zip(further, table.locate(further), strict=True))
+    columns = _columns(table, cells, wide, item, count, list(further_at.values()))
+    if columns is None:
+        if wide is None:
+            return None
+        raise InputError(f"{table.name} is empty of answers. Give a column a worker.")
+    if not isinstance(table, Frame):
         check_sheet(cells, table.name)
-    further_at = table.locate(further)
-    item_at, count_at = _item_and_count(table, cells, item, count)
-    truth_at = [at for name in TRUTH_HEADINGS for at in matches(table.headings, [name])]
-    taken = [item_at, count_at, *further_at, *truth_at]
-    columns = [at for at in table.named_columns() if at not in taken]
-    if not (len(cells) and columns):
-        return None
-    said = {at: cells[at][is_filled(cells[at])] for at in columns}
-    overlap = _overlap(said)
-    if overlap is None:
-        return None
-    is_own = {at: overlap[at] < 0.5 and len(said[at]) > 0 for at in columns}
-    if isinstance(wide, bool | None):
-        workers = columns
-    else:
-        workers = table.locate({f"worker {name}": (name,) for name in wide})
-        is_own = {at: at not in workers for at in columns}
-    if item_at is None and not _names_rows(table, cells):
-        item_at = _naming_column(table, cells, is_own, may_be_first=wide is None)
-    workers = [at for at in workers if at != item_at]
-    if isinstance(wide, bool | None) and any(not is_own[at] for at in workers):
-        workers = [at for at in workers if overlap[at] or not _is_remark(said[at], len(cells))]
-    if wide is None and not _is_wide(cells, workers, item_at, count_at, is_own):
-        return None
-
-    names = pd.Index([table.headings[at] for at in workers])
-    if names.has_duplicates:
-        raise InputError(
-            f"Several columns of {table.name} are named {examples(names[names.duplicated()])}. "
-            "Give each worker one."
-        )
-    used = {item_at, count_at, *further_at, *workers}
-    unused = [at for at in cells if at not in used and is_filled(cells[at]).any()]
+    workers = pd.Index([table.headings[at] for at in columns.workers], tupleize_cols=False)
+    if workers.has_duplicates:
+        twice = examples(workers[workers.duplicated()])
+        raise InputError(f"Several columns of {table.name} are named {twice}. Keep one.")
     if wide is None:
-        notes.append(f"Read each of the columns {examples(names)} as a worker.")
+        notes.append(f"Read each of the columns {examples(workers)} as a worker.")
+    used = {columns.item, columns.count, *columns.workers, *further_at.values()}
+    unused = [table.headings[at] for at in cells if at not in used and is_filled(cells[at]).any()]
     if unused and isinstance(wide, bool | None):
-        notes.append(f"Left out the column {examples(table.headings[at] for at in unused)}.")
+        notes.append(f"Left out the column {examples(unused)}.")
 
-    named = item_at is not None or _names_rows(table, cells)
-    items = pd.Series(cells.index if item_at is None else cells[item_at].array, cells.index)
-    if count_at is not None:
-        times = counts_in(cells[count_at].rename(table.headings[count_at]), len(workers), notes)
-        rows = np.arange(len(cells)).repeat(times)
-        copy = np.arange(len(rows)) - (times.cumsum() - times)[rows] + 1
-        cells, items = cells.iloc[rows], items.map(spelling).iloc[rows] + "#" + copy.astype(str)
-    if not named:
-        items = pd.Series(first_number + np.arange(len(cells)), cells.index)
-    filled = [np.flatnonzero(is_filled(cells[at])) for at in workers]
-    row, sizes = np.concatenate(filled), list(map(len, filled))
-    labels = _stacked([cells[at].iloc[x] for at, x in zip(workers, filled, strict=True)])
-    long = {"item": items.array[row], "worker": names.repeat(sizes), "label": labels.array}
-    long |= {role: cells[at].array[row] for role, at in zip(further, further_at, strict=True)}
-    if len(row) == len(cells) * len(workers) and (labels == "NA").any():
+    is_numbered = columns.item is None and not _names_rows(table, cells)
+    items = pd.Series(cells.index if columns.item is None else cells[columns.item].array)
+    if columns.count is not None:
+        counts = cells[columns.count].rename(table.headings[columns.count])
+        cells, items = _expanded(cells, items, counts_in(counts, len(workers), notes))
+    if is_numbered:
+        items = pd.Series(first_number + np.arange(len(cells)))
+    filled = {at: np.flatnonzero(is_filled(cells[at])) for at in columns.workers}
+    row = np.concatenate(list(filled.values()))
+    labels = _stacked([cells[at].iloc[rows] for at, rows in filled.items()])
+    if len(row) == len(cells) * len(workers) and labels.dtype == "str" and labels.eq("NA").any():
         notes.append("Kept 'NA' as a label. If it means no answer, map it to nothing (--map NA=).")
-    aside = [str(name) for at, name in enumerate(table.headings) if at not in workers]
+    long = {
+        "item": items.array[row],
+        "worker": workers.repeat(list(map(len, filled.values()))),
+        "label": labels.array,
+        **{role: cells[at].array[row] for role, at in further_at.items()},
+    }
+    beside = [str(table.headings[at]) for at in positions if at not in columns.workers]
     return Work(
         pd.DataFrame(long).set_axis(cells.index[row]),
         items,
-        headings={"item": () if item_at is None else (table.headings[item_at],)},
-        reader={"beside_workers": aside, "numbered": not named},
+        headings={"item": () if columns.item is None else (table.headings[columns.item],)},
+        reader={"beside_workers": beside, "numbered": is_numbered},
     )
+
+
+def _columns(
+    table: Table,
+    cells: pd.DataFrame,
+    wide: bool | Sequence[Hashable] | None,
+    item: Hashable | None,
+    count: Hashable | None,
+    further: list[int],
+) -> Columns | None:
+    """Which columns are workers: those listed, or else those that share one vocabulary."""
+    item_at, count_at = _item_and_count(table, cells, item, count)
+    truth_at = [at for name in TRUTH_HEADINGS for at in matches(table.headings, [name])]
+    rest = table.named_columns([item_at, count_at, *further, *truth_at])
+    if not (len(cells) and rest):
+        return None
+    if isinstance(wide, bool | None):
+        said = {at: _comparable(cells[at][is_filled(cells[at])]) for at in rest}
+        overlap = _overlap(said)
+        apart = [at for at in rest if overlap[at] < 0.5]
+        remarks = [at for at in apart if not overlap[at] and _is_remark(said[at], len(cells))]
+        workers = [at for at in rest if at not in remarks or apart == rest]
+    else:
+        inexact = {f"worker {name}": (name,) for name in wide if name not in table.headings}
+        workers = [*np.flatnonzero(pd.Series(table.headings).isin(wide)), *table.locate(inexact)]
+        apart = sorted(set(rest) - set(workers))
+    if item_at is None and not _names_rows(table, cells):
+        # Row numbers can overlap with ratings, so the first column need not stand apart.
+        may_be_first = isinstance(wide, bool | None) and 0 in rest and len(cells) > 3
+        candidates = apart + [0] * (may_be_first or not is_named(table.headings[0]))
+        item_at = next((at for at in candidates if _could_name_items(cells[at])), None)
+    columns = Columns(item_at, count_at, [at for at in workers if at != item_at])
+    is_settled = columns.workers and (wide is not None or _is_wide(cells, columns, apart))
+    return columns if is_settled else None
+
+
+def _expanded(
+    cells: pd.DataFrame, patterns: pd.Series, times: np.ndarray
+) -> tuple[pd.DataFrame, pd.Series]:
+    """A row for each item that a pattern stands for, named `<pattern>#1` and so on."""
+    rows = np.arange(len(cells)).repeat(times)
+    copy = np.arange(len(rows)) - (times.cumsum() - times)[rows] + 1
+    return cells.iloc[rows], patterns.map(spelling).iloc[rows] + "#" + copy.astype(str)
 
 
 def counts_in(column: pd.Series, n_answers_a_row: int, notes: list[str]) -> np.ndarray:
@@ -147,15 +182,13 @@ def _names_rows(table: Table, cells: pd.DataFrame) -> bool:
     return isinstance(table, Frame) and not cells.index.equals(pd.RangeIndex(len(cells)))
 
 
-def _naming_column(
-    table: Table, cells: pd.DataFrame, is_own: dict[int, bool], may_be_first: bool
-) -> int | None:
-    """The first column with a different value in every row, and no worker's vocabulary."""
-    candidates = [at for at in is_own if is_own[at]]
-    # Row numbers can overlap with ratings.
-    if not is_named(table.headings[0]) or (0 in is_own and len(cells) > 3 and may_be_first):
-        candidates.append(0)
-    return next((x for x in candidates if is_filled(cells[x]).all() and cells[x].is_unique), None)
+def _could_name_items(column: pd.Series) -> bool:
+    return bool(is_filled(column).all()) and _comparable(column).is_unique
+
+
+def _comparable(column: pd.Series) -> pd.Series:
+    """A column whose cells can be counted, even if they are lists of tags."""
+    return column.map(spelling) if column.dtype == object else column
 
 
 def _stacked(columns: list[pd.Series]) -> pd.Series:
@@ -165,13 +198,11 @@ def _stacked(columns: list[pd.Series]) -> pd.Series:
     return stacked.astype(int) if is_whole and not (stacked % 1).any() else stacked
 
 
-def _overlap(said: dict[int, pd.Series]) -> dict[int, float] | None:
+def _overlap(said: dict[int, pd.Series]) -> dict[int, float]:
     """The share of each column's cells whose value occurs in another column too."""
-    try:
-        codes, values = pd.factorize(_stacked(list(said.values())))
-    except TypeError:  # cells that are lists
-        return None
-    codes = pd.factorize(values.map(bare))[0][codes] if len(values) < 10**4 else codes
+    codes, values = pd.factorize(_stacked(list(said.values())))
+    if len(values) <= 5 * MAX_CLASSES:  # more are no labels, however they are spelled
+        codes = pd.factorize(values.map(bare))[0][codes]
     parts = np.split(codes, np.cumsum([len(column) for column in said.values()])[:-1])
     n_columns = np.bincount(np.concatenate([np.unique(part) for part in parts]))
     shares = [np.mean(n_columns[part] > 1) if len(part) else 1.0 for part in parts]
@@ -184,22 +215,17 @@ def _is_remark(column: pd.Series, n_rows: int) -> bool:
     return n_values > 0.8 * len(column) or (n_values == 1 and len(column) == n_rows)
 
 
-def _is_wide(
-    cells: pd.DataFrame,
-    workers: list[int],
-    item_at: int | None,
-    count_at: int | None,
-    is_own: dict[int, bool],
-) -> bool:
+def _is_wide(cells: pd.DataFrame, columns: Columns, apart: list[int]) -> bool:
     """Whether these columns can only be workers' answers, and not a long table or features."""
+    item_at, count_at, workers = columns
     filled = is_filled(cells[workers])
     if (
-        np.sum([not is_own[at] and filled[at].any() for at in workers]) < 2
-        or any(is_own[at] and filled[at].mean() > 0.5 for at in workers)
-        or (item_at is not None and not cells[item_at].is_unique)
+        sum(at not in apart and filled[at].any() for at in workers) < 2
+        or any(at in apart and filled[at].mean() > 0.5 for at in workers)
+        or (item_at is not None and not _comparable(cells[item_at]).is_unique)
     ):
         return False
-    full = [encode(cells[at]) for at in workers if filled[at].all()]
+    full = [encode(_comparable(cells[at])) for at in workers if filled[at].all()]
     numbers = [x[codes] for codes, names in full if (x := as_numbers(names)) is not None]
     if len(numbers) < max(len(full), 2):
         return True
