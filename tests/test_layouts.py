@@ -143,6 +143,7 @@ def test_a_wide_table_of_tags():
     ("source", "options"),
     [
         ("item,worker,p_cat,p_dog\na,v,.8,.2\na,w,0,1\nb,w,,", {}),
+        ('item,worker,p_cat,p_dog\n"a",v,.8,.2\n \na,w,0,1\nb,w,,\n', {}),
         ("item,worker,cat,dog\na,v,.8,.2\na,w,0,1\nb,w,,", {}),
         ("item;judge;prob_cat;prob_dog;ms\na;v;0,8;0,2;5\na;w;0;1;9\nb;w;;;3", {}),
         ("item,worker,cat,dog,ms\na,v,80,20,5\na,w,0,100,9\nb,w,,,3", {"label": ["cat", "dog"]}),

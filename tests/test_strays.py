@@ -86,7 +86,7 @@ def test_a_similar_name_on_which_workers_agree_is_a_class():
 
 
 def test_a_tiny_class_is_never_silent():
-    data = cp.read([judged(), judged(), judged("banana")], repeats="keep")
+    data = cp.read(judged("banana"))
     assert any("rare class 'banana' (1 answer" in note for note in data.notes)
     assert "'NA' as a class among numbers" in cp.read(judged("NA", classes="12")).notes[0]
 

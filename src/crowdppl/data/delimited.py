@@ -119,7 +119,8 @@ class Delimited(Table):
         # A last column of numbers refuses swallowed text by itself, which spares a copy.
         if has_end := not body or (is_quoted and len(names) - 1 not in floats):
             last = self.start.separator.join("0" if at in floats else END for at in map(int, names))
-            body = memoryview(b"\n".join([body, last.encode()]))
+            line_end = b"" if bytes(body[-1:]) in b"\r\n" else b"\n"
+            body = memoryview(line_end.join([body, last.encode()]))
         table = arrow_csv.read_csv(
             pa.py_buffer(body),
             arrow_csv.ReadOptions(column_names=names, block_size=2**24),

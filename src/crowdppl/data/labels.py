@@ -106,11 +106,11 @@ def encode_labels(
     else:
         named = np.flatnonzero(~abstains)
         if rules.unknown != "keep" and len(named):
-            confirmed = _confirmed(codes, uses, voters)[named]
-            found = find_strays(said[named], uses[named], confirmed)
+            confirmed = _confirmed(codes, uses, voters)
+            found = find_strays(said[named], uses[named], confirmed[named])
             strays = {named[at]: resemblance for at, resemblance in found.items()}
             named = np.setdiff1d(named, list(strays))
-            notes += doubts(said[named], uses[named]) if noun != "tag" else []
+            notes += doubts(said[named], uses[named], confirmed[named]) if noun != "tag" else []
         known = said[named].infer_objects()
     if len(said) and not len(known):
         raise InputError("Every answer is an abstention, so there is no class to choose.")

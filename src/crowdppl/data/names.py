@@ -16,7 +16,7 @@ MISSING = -1
 WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0+$")
 # How a language model dresses a label: a prefix, emphasis, quotation marks or a full stop.
 DRESSED = re.compile(
-    r"""(?:\*\*)?(?:label|answer|class):(?:\*\*)?\s*(.+)
+    r"""(?:label|answer|class):\s*(.+) | \*\*(?:label|answer|class):\*\*\s*(.+)
       | (.*[^.])[.。]
       | \*+([^*]+)\*+ | _+([^_].*?)_+ | `+([^`]+)`+ | "([^"]+)" | '([^']+)'
       | “(.+)” | \[([^],]+)\]""",

@@ -22,7 +22,7 @@ WORDS = re.compile(r"[\w+#*<>=%-]+")  # "A+" is not "A"
 GAP_WORDS = {"na", "n/a", "nan", "null", "none"}
 RARER = 4  # times than the class that it resembles
 MOST_CLASSES_COMPARED = 50  # among more, similar names are usual
-TINY_SHARE = 0.02  # of the typical class's answers
+TINY_SHARE, SMALL_SHARE = 0.02, 0.1  # of the typical class's answers
 
 
 def find_strays(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray) -> dict[int, str]:
@@ -87,7 +87,7 @@ def _are_numbers(names: pd.Index) -> bool:
     return as_numbers(names) is not None
 
 
-def doubts(names: pd.Index, uses: np.ndarray) -> list[str]:
+def doubts(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray) -> list[str]:
     """Notes on the classes that are kept although they are odd."""
     notes, is_gap = [], names.map(bare).isin(GAP_WORDS)
     if is_gap.any() and np.sum(~is_gap) > 1 and _are_numbers(names[~is_gap]):
@@ -95,8 +95,9 @@ def doubts(names: pd.Index, uses: np.ndarray) -> list[str]:
             f"Kept {examples(names[is_gap])} as a class among numbers. If it means no answer, "
             "map it to nothing with mapping= (--map)."
         )
-    typical = np.median(uses.repeat(uses)) if uses.sum() else 0  # the class of a typical answer
-    if len(names) <= MOST_CLASSES_COMPARED and (tiny := uses < TINY_SHARE * typical).any():
+    typical = uses @ uses / max(uses.sum(), 1)  # the size of the average answer's class
+    tiny = uses < np.where(confirmed, TINY_SHARE, SMALL_SHARE) * typical
+    if len(names) <= MOST_CLASSES_COMPARED and tiny.any():
         notes.append(
             f"Kept the rare class {examples(names[tiny])} ({counted(uses[tiny].sum(), 'answer')} "
             "in all). If that is a mistake, list the real ones with classes= (--classes)."

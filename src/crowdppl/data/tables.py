@@ -90,8 +90,10 @@ def load(source: Source) -> Document:
     name = "standard input" if name == STANDARD_STREAM else name.removesuffix(f"#{sheet}")
     try:
         return _document(name, _content(source, path, name), sheet)
+    except InputError:
+        raise
     except (
-        *(OSError, EOFError, UnicodeDecodeError, NotImplementedError),
+        *(OSError, EOFError, ValueError, NotImplementedError),
         *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException),
     ) as error:
         cause = getattr(error, "strerror", None) or f"it may be damaged or cut off ({error})"
