@@ -227,3 +227,21 @@ def test_a_short_flawless_record_leaves_room_for_errors():
 def test_a_model_that_cannot_follow_its_gold_says_so():
     fit, _ = case("adversaries", "bwa", gold=pd.read_csv(CASES / "adversaries.truth.csv")[:5])
     assert "gold" in {finding.topic for finding in fit.diagnose().problems}
+
+
+@pytest.mark.parametrize("sharpness", [0.3, 3])
+def test_answers_given_as_probabilities_do_as_well_as_their_mean(sharpness):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=400)
+    noise = rng.normal(size=(400, 4, 3)) * np.array([0.7, 0.9, 1.2, 2.5])[:, None]
+    rows = np.exp(sharpness * (np.eye(3)[truth][:, None] + noise))
+    rows /= rows.sum(axis=2, keepdims=True)
+    answers = pd.DataFrame(rows.reshape(-1, 3)).add_prefix("p_")
+    answers = answers.assign(item=np.arange(400).repeat(4), worker=[*"abcd"] * 400)
+    for model in ("dawid-skene", None):
+        fit = cp.fit(cp.read(answers), model)
+        right = np.mean(fit.labels.astype(int) == truth)
+        assert right > np.mean(rows.mean(axis=1).argmax(axis=1) == truth) - 0.02
+        np.testing.assert_allclose(fit.predict(answers), fit.probabilities, atol=0.02)
+    assert fit.probabilities.max(axis=1).mean() == pytest.approx(right, abs=0.08)
+    np.testing.assert_allclose(fit.data.to_frame()["probability"], rows.ravel(), atol=1e-6)

@@ -18,7 +18,7 @@ NAMES = np.array(["ant", "bee", "cat", "dog"])
 X, TRUTH = blobs(160)
 FEATURES = pd.DataFrame(X, [f"i{at}" for at in range(160)], ["x", "y", "z"])
 SETS = pd.DataFrame(cp.corrupt(X, TRUTH).candidates, FEATURES.index, NAMES)
-MEANS = softmax(X @ np.array([X[TRUTH == k].mean(axis=0) for k in range(4)]).T / 8, axis=1)
+MEANS = softmax(X @ np.array([X[k == TRUTH].mean(axis=0) for k in range(4)]).T / 8, axis=1)
 DEGREES = pd.DataFrame(
     [np.random.default_rng(at).dirichlet(100 * x) for at, x in enumerate(MEANS)],
     FEATURES.index,

@@ -9,7 +9,7 @@ import numpy as np
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
-from crowdppl.data.any_kind import READERS, as_task, task_of
+from crowdppl.data.any_kind import as_task, read_any
 from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
 from crowdppl.inference.posterior import Run
 from crowdppl.models import MajorityVote
@@ -43,7 +43,7 @@ def fit(
             `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
             of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
     """
-    data = data if isinstance(data, Answers) else READERS[task_of(data)](data)
+    data = data if isinstance(data, Answers) else read_any(data)
     if model is not None:
         model = any_model(model)
         data = as_task(data, model.task)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.answers import first_of_pair
 from crowdppl.data.names import MISSING, as_numbers, lookup
 from crowdppl.data.one_class import OneClass, top_classes
 from crowdppl.errors import InputError, counted, examples
@@ -39,13 +40,27 @@ class Annotations(OneClass):
         checked = self.overlap() + self.has_gold > 1
         return bool(checked.sum() >= min(FEWEST_CHECKED, self.is_answered.sum() / 2))
 
+    def sharpened(self, powers: np.ndarray) -> np.ndarray:
+        """The weights, with each worker's rows of probabilities raised to their power."""
+        first = first_of_pair(self.item, self.worker)
+        row, weight = np.cumsum(first) - 1, self.weight.astype(float)
+        top = np.maximum.reduceat(weight, np.flatnonzero(first))[row] + 1e-300
+        raised = (weight / top) ** powers[self.worker]
+        scale = np.bincount(row, weight) / (np.bincount(row, raised) + 1e-300)
+        return (raised * scale[row]).astype(np.float32)
+
     def to_frame(self) -> pd.DataFrame:
-        """The answers in long form: `item`, `worker`, `label` and any covariates."""
+        """The answers in long form: `item`, `worker`, `label` and any covariates.
+
+        Answers given as probabilities have a row a class, with its `probability`.
+        """
         columns = {
             "item": self.items[self.item],
             "worker": self.workers[self.worker],
             "label": self.responses[self.label],
         }
+        if self.is_soft:
+            columns["probability"] = self.weight / self.axes.worth
         for name, values in self.covariates.items():
             columns[name] = np.array(self.levels[name])[values] if name in self.levels else values
         return pd.DataFrame(columns)
@@ -142,7 +157,12 @@ class Annotations(OneClass):
             notes=new.notes,
             **self._align_features(new),
         )
-        return aligned.in_order()
+        aligned = aligned.in_order()
+        if self.axes.powers and new.is_soft and new.n_answers and not new.axes.powers:
+            unseen = [np.median(self.axes.powers)] * (aligned.n_workers - self.n_workers)
+            weight = aligned.sharpened(np.array(self.axes.powers + unseen))
+            return replace(aligned, weight=weight * np.float32(self.axes.worth))
+        return aligned
 
     def _recode(self, name: str, new: "Annotations", group: str) -> Any:
         """A covariate of `new`, with words coded as they are here."""

@@ -33,6 +33,8 @@ class Axes:
     reader: Mapping[str, Any] = field(default_factory=dict)  # its options, for new answers
     partial: bool = False  # whether some answers skip tags
     ticks_only: bool = False  # whether the tags are merely those that someone ticked
+    worth: float = 1.0  # how many votes an answer given as probabilities has been counted for
+    powers: list[float] = field(default_factory=list)  # by which each worker's were sharpened
     counts: bool = False  # whether distributions are counts of votes
     features: pd.Index = field(default_factory=lambda: pd.Index([]))
     feature_levels: Mapping[str, list[str]] = field(default_factory=dict)  # of categorical ones
@@ -169,6 +171,11 @@ class Answers(ABC):
         return (self.gold != MISSING).reshape(self.n_items, -1).any(axis=1)
 
     @property
+    def is_soft(self) -> bool:
+        """Whether the answers were given as probabilities."""
+        return bool(self.axes.reader.get("probabilities"))
+
+    @property
     def is_answered(self) -> np.ndarray:
         """Mark the items with any answer."""
         return np.bincount(self.item, self.weight, self.n_items) > 0
@@ -260,7 +267,9 @@ class Answers(ABC):
 
     def same_answers(self, other: "Answers") -> bool:
         """Whether both hold the same answers and gold labels under the same names."""
-        arrays = (*self.ANSWER_ARRAYS, "gold")
+        arrays = {*self.ANSWER_ARRAYS, "gold"}
+        if bool(self.axes.powers) != bool(other.axes.powers):  # one is the other, sharpened
+            arrays.remove("weight")
         return (
             self.task == other.task
             and self.axes.same_names(other.axes, aside="features")

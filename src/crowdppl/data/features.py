@@ -97,6 +97,8 @@ def read_features(source: Any, notes: list[str], item: Any = None) -> Features:
 
     `item` is a heading, or several, that the item column may have beside the usual ones.
     """
+    if isinstance(source, np.ndarray):  # it has no headings to search
+        return encode_features(as_table(source, "features"), notes)
     return encode_features(without_truth(indexed_by_item(source, item), notes), notes)
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from crowdppl.data.soft import as_votes
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.priors import to_plain
@@ -72,8 +73,8 @@ class Model:
         return None
 
     def prepared(self, data: Any) -> Any:
-        """The data with the design matrix that the model reads, if it reads one."""
-        return data
+        """The data as the model reads them, such as with a design matrix."""
+        return as_votes(data)
 
     def adapted(self, data: Any, run: Run) -> "Model":
         """The model with any arguments that it estimates from the data filled in."""

@@ -44,6 +44,7 @@ class Custom(Program):
             ) from error
 
     def prepared(self, data: Any) -> Any:
+        data = super().prepared(data)
         return data if data.features is None or data.basis else data.with_design()
 
     def best_method(self, data: Any) -> str:

@@ -50,6 +50,7 @@ class FeatureModel(Model):
         return None
 
     def prepared(self, data: Any) -> Any:
+        data = super().prepared(data)
         return data if data.features is None else data.with_design(self.recipe)
 
 

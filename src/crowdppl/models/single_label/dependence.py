@@ -58,7 +58,7 @@ def scaled(data: Annotations, factor: np.ndarray | float) -> Annotations:
 
 def repeat_correlation(data: Annotations) -> float:
     """1 if a worker's repeats never differ; 0 if they differ as often as two workers do."""
-    if not np.any((data.weight > 0) & (data.weight < 1)):
+    if data.is_soft or not np.any((data.weight > 0) & (data.weight < 1)):
         return 1.0
     shares, item = counts_by_pair(data)
     repeats, purity = np.bincount(data.votes()[1]), (shares * shares).sum(axis=1)

@@ -17,6 +17,10 @@ class MajorityVote(Model):
     citation = "Condorcet (1785)"
     methods = ("count",)
 
+    def prepared(self, data: Annotations) -> Annotations:
+        """Answers given as probabilities are averaged as they are."""
+        return data
+
     def fit_count(self, data: Annotations, run: Run) -> Posterior:
         return Posterior(data.vote_shares())
 
