@@ -3,7 +3,7 @@
 python benchmarks/distribution_speed.py PYTHON_WITH_PYLDL FILE.mat [METHOD ...]
 
 PyLDL needs an environment of its own: `pip install python-ldl torch`. The clock starts after the
-imports, and counts processor time on one thread. Both sides get the same penalties. Where PyLDL
+imports, and counts processor time on one thread. LDLLC gets small penalties on both sides. Where PyLDL
 would take many minutes, it runs the first fold only, and its time is multiplied by ten.
 """
 
@@ -34,7 +34,7 @@ def ours(name):
     import crowdppl as cp
 
     importlib.import_module("crowdppl.fitting")
-    model = cp.models.LDLLC(ridge=1e-5, correlation=1e-3) if name == "ldllc" else name
+    model = cp.models.LDLLC(ridge=1e-5, correlation=1e-4) if name == "ldllc" else name
     return lambda features, degrees: cp.fit(cp.LabelDistributions(features, degrees), model)
 
 
@@ -42,8 +42,8 @@ def peer(name):
     import keras  # noqa: F401
     from pyldl import algorithms
 
-    model = getattr(algorithms, PEERS[name])
-    return lambda features, degrees: model().fit(features, degrees)
+    model, options = getattr(algorithms, PEERS[name]), {"alpha": 1e-4} if name == "ldllc" else {}
+    return lambda features, degrees: model(**options).fit(features, degrees)
 
 
 def run(side, name, path):

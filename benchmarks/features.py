@@ -48,7 +48,7 @@ def approval(folder):
             results[rates] = cp.fit(tags, cp.models.LatentTruth(rates=rates))
         print(
             path.name,
-            {n: round(cp.metrics.score(x, truth)["accuracy"], 3) for n, x in results.items()},
+            {n: f"{cp.metrics.score(x, truth).accuracy:.3f}" for n, x in results.items()},
         )
 
 

@@ -244,4 +244,4 @@ def test_answers_given_as_probabilities_do_as_well_as_their_mean(sharpness):
         assert right > np.mean(rows.mean(axis=1).argmax(axis=1) == truth) - 0.02
         np.testing.assert_allclose(fit.predict(answers), fit.probabilities, atol=0.02)
     assert fit.probabilities.max(axis=1).mean() == pytest.approx(right, abs=0.08)
-    np.testing.assert_allclose(fit.data.to_frame()["probability"], rows.ravel(), atol=1e-6)
+    np.testing.assert_allclose(cp.read(answers).to_frame()["probability"], rows.ravel(), atol=1e-6)

@@ -90,7 +90,7 @@ def test_a_seed_repeats_and_a_saved_fit_predicts_the_same(name, tmp_path):
 
 
 @pytest.mark.parametrize("features", [[[0, 1], [0, 2], [0, 4]], [[1, 1]] * 3, [[5, 5]]])
-@pytest.mark.parametrize("name", ZOO.index.difference(PROGRAMS + ["pl-em"]))
+@pytest.mark.parametrize("name", ZOO.index.difference([*PROGRAMS, "pl-em"]))
 def test_tiny_and_constant_data(name, features):
     said = np.array([[1, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0]])[: len(features)]
     if CATALOGUE[name].task == "partial-label":

@@ -49,7 +49,7 @@ class Basis(NamedTuple):
         count = np.maximum(np.sum(present, axis=0), 1) if present.ndim else len(columns)
         centre = columns.sum(axis=0, dtype=float, where=present) / count
         spread = np.zeros_like(centre)
-        for rows in blocks(*columns.shape, CACHED_ENTRIES) if recipe.standardise else ():
+        for rows in blocks(len(columns), len(source), CACHED_ENTRIES) if recipe.standardise else ():
             spread += np.nansum(np.square(columns[rows] - centre), axis=0)
         spread = np.sqrt(spread / count)
         # A rare 0/1 column would be blown up by its own spread, and a constant by rounding.

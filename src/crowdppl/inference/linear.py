@@ -1,4 +1,4 @@
-"""Linear scores under any jitted loss, by preconditioned L-BFGS."""
+"""Linear scores under any loss, by preconditioned L-BFGS."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,8 +13,7 @@ from crowdppl.inference.kernels import pad, round_up
 from crowdppl.inference.lbfgs import minimise
 from crowdppl.inference.loop import Solution
 
-# (scores, weights, *arguments) -> a loss for each item, and one that the weights bear alone
-type Loss = Callable[..., tuple[Array, Any]]
+type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # weights -> loss, gradient
 
 MAX_WHITENED = 5000  # features; past it, each is only scaled
 
@@ -33,7 +32,7 @@ class LinearProblem:
 
     def __init__(self, design: np.ndarray, ridge: float, curvature: float) -> None:
         size, width = design.shape
-        self.ridge, self.size, self.intercept_scale = ridge, size, (curvature * size) ** -0.5
+        self.ridge, self.intercept_scale = ridge, (curvature * size) ** -0.5
         squares = np.einsum("ij,ij->j", design, design, dtype=float)
         diagonal = curvature * squares + ridge
         self.scale = np.where(diagonal > 0, diagonal, 1)[:, None] ** -0.5
@@ -42,9 +41,6 @@ class LinearProblem:
             correlation = curvature * (design.T @ design) * self.scale * self.scale.T
             np.fill_diagonal(correlation, 1 + 1e-4)  # float32 products are not quite definite
             self.root = linalg.cholesky(correlation, overwrite_a=True, check_finite=False)
-        # Folds of one data set then share compiled code.
-        self.design = jax.device_put(pad(design, round_up(size)))
-        self.present = jax.device_put(pad(np.ones(size, np.float32), round_up(size)))
 
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
         if self.root is None:
@@ -52,18 +48,9 @@ class LinearProblem:
         return linalg.lapack.dtrtrs(self.root, values, trans=transposed)[0]
 
     def minimise(
-        self,
-        loss: Loss,
-        start: np.ndarray,
-        *arguments: Any,
-        max_iter: int,
-        tol: float,
-        progress: bool | None,
+        self, objective: Objective, start: np.ndarray, *, max_iter: int, tol: float, progress: Any
     ) -> Solution:
-        """Array `arguments` have a row an item. The result's state is the weights."""
-        length = len(self.present)
-        padded = [pad(x, length, x[0]) if np.ndim(x) else x for x in arguments]
-        arguments = jax.device_put([np.asarray(x, np.float32) for x in padded])
+        """The result's state is the weights."""
 
         def weights_at(vector: np.ndarray) -> np.ndarray:
             step = vector.reshape(start.shape)
@@ -72,11 +59,10 @@ class LinearProblem:
 
         def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
             weights = weights_at(vector)
-            output = _terms(loss, weights.astype(np.float32), self.design, self.present, arguments)
-            gradient, terms = (np.asarray(x, float) for x in output)
+            loss, gradient = objective(weights)
             slopes = self._solve(self.scale * (gradient[:-1] + self.ridge * weights[:-1]), True)
             gradient = np.vstack([slopes, self.intercept_scale * gradient[-1]])
-            return terms.sum() + self.ridge / 2 * np.square(weights[:-1]).sum(), gradient.ravel()
+            return loss + self.ridge / 2 * np.square(weights[:-1]).sum(), gradient.ravel()
 
         solution = minimise(
             loss_and_gradient, np.zeros(start.size), max_iter=max_iter, tol=tol, progress=progress
@@ -84,12 +70,26 @@ class LinearProblem:
         return solution._replace(state=weights_at(solution.state))
 
 
+def jitted(loss: Callable[..., Array], design: np.ndarray, *arguments: Any) -> Objective:
+    """From a JAX function `loss(scores, *arguments)` with a value for each item.
+
+    Array `arguments` have a row an item. Rows are padded, so that folds share compiled code.
+    """
+    length = round_up(len(design))
+    padded = [np.asarray(pad(x, length, x[0]) if np.ndim(x) else x, np.float32) for x in arguments]
+    present = pad(np.ones(len(design), np.float32), length)
+    context = jax.device_put((pad(design, length), present, padded))
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        gradient, terms = _terms(loss, weights.astype(np.float32), *context)
+        return np.asarray(terms).sum(dtype=float), np.asarray(gradient, float)
+
+    return objective
+
+
 @partial(jax.jit, static_argnums=0)
 @partial(jax.grad, argnums=1, has_aux=True)
-def _terms(
-    loss: Loss, weights: Array, design: Array, present: Array, arguments: list
-) -> tuple[Array, Array]:
+def _terms(loss: Callable, weights: Array, design: Array, present: Array, arguments: list) -> tuple:
     """The gradient, and the terms for the host to add: a float32 sum is too coarse."""
-    by_item, penalty = loss(design @ weights[:-1] + weights[-1], weights[:-1], *arguments)
-    terms = jax.numpy.append(by_item * present, penalty)
+    terms = present * loss(design @ weights[:-1] + weights[-1], *arguments)
     return terms.sum(), terms

@@ -18,9 +18,9 @@ from crowdppl.inference.loop import Progress, iterate
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 
-FIRST_STEP, SMALLEST_STEP, LARGEST_STEP = 1e-3, 1e-6, 50.0
+FIRST_STEP, SMALLEST_STEP, LARGEST_STEP = 1e-3, 1e-6, 0.1
 FASTER, SLOWER = 1.2, 0.5
-PATIENCE = 30
+PATIENCE = 100
 
 
 class State(NamedTuple):
@@ -48,9 +48,9 @@ class CPNN(DistributionMethod):
     hidden: int = 50
 
     def fit_rprop(
-        self, data: LabelDistributions, run: Run, *, max_iter: int = 1000, tol: float = 1
+        self, data: LabelDistributions, run: Run, *, max_iter: int = 5000, tol: float = 1
     ) -> Posterior:
-        """It stops after 30 steps without progress on the held-out items, unless `tol` is 0."""
+        """It stops after 100 steps without progress on the held-out items, unless `tol` is 0."""
         rng, (size, width) = np.random.default_rng(run.seed), data.design.shape
         weights = {
             "input": rng.normal(0, (width + self.hidden) ** -0.5, (width, self.hidden)),
@@ -62,9 +62,11 @@ class CPNN(DistributionMethod):
         state = State(weights, np.full(count, FIRST_STEP), np.zeros(count), weights, np.inf, 0)
         held = row_groups(data.design, run.seed) % 10 == 9
         roles = np.stack([~held, held if held.any() else ~held]).astype(np.float32).T
-        rows = [pad(x, round_up(size)) for x in (data.design, data.vote_shares(), roles)]
+        unit = max(float(data.design.std()), 1)  # large features would saturate the sigmoids
+        rows = [pad(x, round_up(size)) for x in (data.design / unit, data.vote_shares(), roles)]
         solution = iterate(_step, state, rows, max_iter=max_iter, tol=tol, progress=run.progress)
-        return self.result(jax.device_get(solution.state.best), data, solution)
+        best = jax.device_get(solution.state.best)
+        return self.result(best | {"input": best["input"] / unit}, data, solution)
 
     def scores(self, fitted: Arrays, data: LabelDistributions, design: np.ndarray) -> np.ndarray:
         parts = blocks(len(design), self.hidden * data.n_classes)

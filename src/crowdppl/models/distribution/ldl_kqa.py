@@ -4,16 +4,15 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from jax import Array
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import DataWarning
 from crowdppl.inference.ambiguity import FEWEST_LABELS, kqa_loss, kurtosis
-from crowdppl.inference.linear import LinearProblem
+from crowdppl.inference.linear import LinearProblem, jitted
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
-from crowdppl.models.distribution.sa_bfgs import divergence, mean_weights
+from crowdppl.models.distribution.sa_bfgs import mean_weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,16 +53,13 @@ class LDLKQA(DistributionMethod):
         typical = kurtosis(degrees).mean() if self.weighting else 1
         problem = LinearProblem(data.design, self.ridge, curvature=typical / k)
         limits: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "progress": run.progress}
-        solution = problem.minimise(
-            divergence, mean_weights(data), degrees, self.weighting, **limits
-        )
+        weighted = jitted(_loss, data.design, degrees, self.weighting)
+        solution = problem.minimise(weighted, mean_weights(data), **limits)
         if self.alignment and k >= FEWEST_LABELS:
-            arguments = degrees, self.weighting, np.float32(self.alignment)
-            solution = problem.minimise(_aligned, solution.state, *arguments, **limits)
+            aligned = jitted(_loss, data.design, degrees, self.weighting, self.alignment)
+            solution = problem.minimise(aligned, solution.state, **limits)
         return self.result({"weights": solution.state}, data, solution)
 
 
-def _aligned(
-    scores: Array, weights: Array, degrees: Array, weighting: Array, alignment: Array
-) -> tuple:
-    return kqa_loss(scores, degrees, weighting=weighting, alignment=alignment), 0.0
+def _loss(scores: Array, degrees: Array, weighting: Array, alignment: Array | None = None) -> Array:
+    return kqa_loss(scores, degrees, weighting=weighting, alignment=alignment)

@@ -2,20 +2,16 @@
 
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from crowdppl.data.basis import squared_distances
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.ambiguity import kqa_loss
-from crowdppl.inference.linear import LinearProblem
-from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.models.distribution.method import DistributionMethod
-from crowdppl.models.distribution.sa_bfgs import mean_weights
+from crowdppl.inference.linear import Objective
+from crowdppl.models.distribution.sa_bfgs import SABFGS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LDLLC(DistributionMethod):
+class LDLLC(SABFGS):
     """A softmax of linear scores. With w the weights of one label, it minimises
 
         sum KL + ridge / 2 * |W|² + correlation * sum over pairs of sign(corr(w, w')) |w - w'|
@@ -25,28 +21,20 @@ class LDLLC(DistributionMethod):
 
     name = "ldllc"
     citation = "Jia, Li, Liu and Zhang (2018)"
-    methods = ("lbfgs",)
 
     ridge: float = 0.2
     correlation: float = 0.01
 
-    def fit_lbfgs(
-        self, data: LabelDistributions, run: Run, *, max_iter: int = 400, tol: float = 1e-7
-    ) -> Posterior:
-        solution = LinearProblem(data.design, self.ridge, curvature=1 / data.n_classes).minimise(
-            _loss,
-            mean_weights(data),
-            *(data.vote_shares(), np.float32(self.correlation)),
-            max_iter=max_iter,
-            tol=tol,
-            progress=run.progress,
-        )
-        return self.result({"weights": solution.state}, data, solution)
+    def objective(self, data: LabelDistributions) -> Objective:
+        divergence = super().objective(data)
 
+        def with_pairs(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            (loss, gradient), slopes = divergence(weights), weights[:-1]
+            centred = slopes - slopes.mean(axis=0)
+            signs = self.correlation * np.sign(centred.T @ centred) * (1 - np.eye(data.n_classes))
+            distances = np.sqrt(squared_distances(slopes.T, slopes.T) + 1e-12)
+            pulls = signs / distances
+            gradient[:-1] += slopes * pulls.sum(axis=0) - slopes @ pulls
+            return loss + np.sum(signs * distances) / 2, gradient
 
-def _loss(scores: Array, weights: Array, degrees: Array, correlation: Array) -> tuple:
-    centred, products = weights - weights.mean(axis=0), weights.T @ weights
-    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
-    signed = jnp.sign(centred.T @ centred) * jnp.sqrt(jnp.maximum(squares, 0) + 1e-12)
-    by_item = kqa_loss(scores, degrees, weighting=False, alignment=None)
-    return by_item, correlation * jnp.triu(signed, 1).sum()
+        return with_pairs

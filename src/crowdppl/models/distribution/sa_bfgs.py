@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jax import Array
+from scipy.special import entr, log_softmax
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.ambiguity import kqa_loss
-from crowdppl.inference.linear import LinearProblem
+from crowdppl.inference.linear import LinearProblem, Objective, linear_scores
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 from crowdppl.models.feature_model import zero_weights
@@ -31,18 +30,28 @@ class SABFGS(DistributionMethod):
         self, data: LabelDistributions, run: Run, *, max_iter: int = 400, tol: float = 1e-7
     ) -> Posterior:
         solution = LinearProblem(data.design, self.ridge, curvature=1 / data.n_classes).minimise(
-            divergence,
+            self.objective(data),
             mean_weights(data),
-            *(data.vote_shares(), False),
             max_iter=max_iter,
             tol=tol,
             progress=run.progress,
         )
         return self.result({"weights": solution.state}, data, solution)
 
+    def objective(self, data: LabelDistributions) -> Objective:
+        """In NumPy, since compiling it would take longer than most fits."""
+        degrees = data.vote_shares()
+        least = entr(degrees).sum()
 
-def divergence(scores: Array, weights: Array, degrees: Array, weighting: Array) -> tuple:
-    return kqa_loss(scores, degrees, weighting=weighting, alignment=None), 0.0
+        def divergence(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            log_p = log_softmax(linear_scores(weights, data.design), axis=1)
+            excess = np.exp(log_p) - degrees
+            gradient = np.vstack(
+                [(excess.T.astype(np.float32) @ data.design).T, excess.sum(axis=0)]
+            )
+            return -np.sum(degrees * log_p) - least, gradient
+
+        return divergence
 
 
 def mean_weights(data: LabelDistributions) -> np.ndarray:

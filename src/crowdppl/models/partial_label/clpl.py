@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import LinearProblem
+from crowdppl.inference.linear import LinearProblem, jitted
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.feature_model import zero_weights
 from crowdppl.models.partial_label.method import PartialMethod, even_shares
@@ -30,9 +30,8 @@ class CLPL(PartialMethod):
         self, data: PartialLabels, run: Run, *, max_iter: int = 1000, tol: float = 1e-7
     ) -> Posterior:
         solution = LinearProblem(data.design, ridge=1 / self.cost, curvature=0.5).minimise(
-            _loss,
+            jitted(_loss, data.design, even_shares(data)),
             zero_weights(data),
-            even_shares(data),
             max_iter=max_iter,
             tol=tol,
             progress=run.progress,
@@ -40,7 +39,7 @@ class CLPL(PartialMethod):
         return self.result({"weights": solution.state}, data, solution)
 
 
-def _loss(scores: Array, weights: Array, shares: Array) -> tuple[Array, float]:
+def _loss(scores: Array, shares: Array) -> Array:
     inside = jnp.maximum(1 - (shares * scores).sum(axis=1), 0)
     outside = jnp.where(shares > 0, 0, jnp.maximum(1 + scores, 0))
-    return inside**2 + (outside**2).sum(axis=1), 0.0
+    return inside**2 + (outside**2).sum(axis=1)

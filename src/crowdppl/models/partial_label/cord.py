@@ -8,7 +8,7 @@ from jax import Array
 from scipy.special import softmax
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import LinearProblem, linear_scores
+from crowdppl.inference.linear import LinearProblem, jitted, linear_scores
 from crowdppl.inference.neighbours import as_shares
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.feature_model import zero_weights
@@ -44,10 +44,8 @@ class CORD(PartialMethod):
         for _ in range(self.rounds):
             log_confidence = np.log(confidence, out=np.full(sets.shape, -1e4), where=confidence > 0)
             solution = problem.minimise(
-                _loss,
+                jitted(_loss, data.design, log_confidence, importance),
                 weights,
-                log_confidence,
-                importance,
                 max_iter=max_iter,
                 tol=tol,
                 progress=run.progress,
@@ -75,5 +73,5 @@ class CORD(PartialMethod):
         return as_shares(scores)
 
 
-def _loss(scores: Array, weights: Array, log_confidence: Array, importance: Array) -> tuple:
-    return -importance * jax.nn.logsumexp(jax.nn.log_softmax(scores) + log_confidence, axis=1), 0.0
+def _loss(scores: Array, log_confidence: Array, importance: Array) -> Array:
+    return -importance * jax.nn.logsumexp(jax.nn.log_softmax(scores) + log_confidence, axis=1)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from crowdppl.data.basis import gram, nystrom, spread_rows, typical_distance
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import LinearProblem
+from crowdppl.inference.linear import LinearProblem, jitted
 from crowdppl.inference.neighbours import as_graph, as_shares, nearest, reconstruction
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.partial_label.method import PartialMethod, even_shares
@@ -52,10 +52,10 @@ class PLLEAF(PartialMethod):
         projection = nystrom(gram(design[rows], design[rows], width))
         features = gram(design, design[rows], width) @ projection
         mean = features.mean(axis=0)
-        solution = LinearProblem(features - mean, ridge=1 / self.cost, curvature=1.5).minimise(
-            _loss,
+        features -= mean
+        solution = LinearProblem(features, ridge=1 / self.cost, curvature=1.5).minimise(
+            jitted(_loss, features, confidence, contrast, self.tube),
             np.zeros((len(rows) + 1, data.n_classes)),
-            *(confidence, contrast, self.tube),
             max_iter=max_iter,
             tol=tol,
             progress=run.progress,
@@ -93,6 +93,6 @@ def _onto_simplex(rows: np.ndarray) -> np.ndarray:
     return np.maximum(rows - cuts.max(axis=1, keepdims=True), 0)
 
 
-def _loss(scores: Array, weights: Array, confidence: Array, contrast: Array, tube: Array) -> tuple:
+def _loss(scores: Array, confidence: Array, contrast: Array, tube: Array) -> Array:
     miss = jnp.sqrt(jnp.square(confidence - scores).sum(axis=1) + 1e-12)
-    return jnp.maximum(miss - tube, 0) ** 2 - (contrast * scores).sum(axis=1), 0.0
+    return jnp.maximum(miss - tube, 0) ** 2 - (contrast * scores).sum(axis=1)
