@@ -3,8 +3,8 @@
 python benchmarks/distribution_speed.py PYTHON_WITH_PYLDL FILE.mat [METHOD ...]
 
 PyLDL needs an environment of its own: `pip install python-ldl torch`. The clock starts after the
-imports, and counts processor time on one thread. LDLLC gets small penalties on both sides. Where PyLDL
-would take many minutes, it runs the first fold only, and its time is multiplied by ten.
+imports, and counts processor time on one thread. LDLLC gets small penalties on both sides. Where
+PyLDL would take many minutes, it runs the first fold only, and its time is multiplied by ten.
 """
 
 import importlib

@@ -107,3 +107,26 @@ def test_gradients_work_when_arviz_was_imported_first():
         subprocess.run([sys.executable, "-c", script, CASES / "ties.csv"], check=False).returncode
         == 0
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("birds", []),
+        ("faces", []),
+        ("pets", ["--features", ROOT / "examples" / "pets.features.csv"]),
+    ],
+)
+def test_fits_with_features_are_saved_and_predict(name, options, tmp_path):
+    source, saved, out = (
+        ROOT / "examples" / f"{name}.csv",
+        tmp_path / "fit.nc",
+        tmp_path / "out.csv",
+    )
+    new = options[-1] if options else source
+    assert main([*map(str, ["fit", source, *options, "--save", saved, "--out", out])]) == 0
+    fitted = pd.read_csv(out)
+    assert main([*map(str, ["predict", saved, new, "--out", out])]) == 0
+    predicted = pd.read_csv(out)
+    assert predicted.columns.equals(fitted.columns)
+    assert (predicted["label"] == fitted["label"]).mean() > 0.85

@@ -28,7 +28,7 @@ def test_the_examples_run(page, monkeypatch):
 
 
 def test_the_manual_lists_every_model_with_its_methods():
-    rows = "".join((ROOT / "docs" / page).read_text() for page in ("models.md", "tags.md"))
+    rows = "".join(page.read_text() for page in PAGES)
     for name, methods in cp.zoo()["methods"].items():
         assert re.search(rf"^\|[^|]*`{name}`.*\| {', '.join(methods)} \|$", rows, re.M), name
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from crowdppl.analysis import metrics
+from crowdppl.analysis.distribution_metrics import matched_distributions
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.reading import Labels
 from crowdppl.errors import InputError, examples
@@ -20,6 +21,7 @@ __all__ = [
     "comparison",
     "confusion",
     "convergence",
+    "distributions",
     "reliability",
     "tag_correlation",
     "uncertainty",
@@ -30,6 +32,7 @@ INK, PALE, ALERT = "#1f5f8b", "#a9c7dd", "#c8452c"
 NAMED_ROWS = 40
 NAMED_ENDS = 5
 LONGEST_NAME = 24
+RANKS = {"closest": 0, "median": 0.5, "worse than 90%": 0.9, "furthest": 1}
 
 
 def workers(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -202,6 +205,34 @@ def reliability(result: Fit | pd.DataFrame, truth: Labels, ax: Axes | None = Non
     ax.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="accuracy")
     ax.set_title(f"Reliability (ECE {metrics.calibration_error(bins):.3f})")
     return ax
+
+
+def distributions(predicted: Fit | pd.DataFrame, true: Any = None) -> np.ndarray:
+    """Every predicted degree against the true one, and items from the closest to the furthest.
+
+    `true` is as in `cp.metrics.score_distributions`; for a fit, it is the fitted distributions.
+    """
+    if true is None and not isinstance(predicted, Fit):
+        raise InputError("Pass the true distributions too, or a fit in place of its predictions.")
+    found, given = matched_distributions(predicted, predicted.data if true is None else true)
+    names = predicted.probabilities if isinstance(predicted, Fit) else pd.DataFrame(predicted)
+    figure = plt.figure(figsize=(11, 4.4), layout="constrained")
+    whole, *shown = axes = np.array([*figure.subplot_mosaic("aabc;aade").values()])
+    top, size = 1.05 * max(found.max(), given.max()), np.clip(8000 / given.size, 1, 12)
+    _tidy(whole).axline((0, 0), slope=1, color="grey", ls=":")
+    whole.scatter(given, found, size, INK, alpha=0.5, lw=0, rasterized=True)
+    whole.set(xlim=(-0.02 * top, top), ylim=(0, top), xlabel="true degree", ylabel="predicted")
+    whole.set_title("Every label of every item")
+    order, places = abs(found - given).sum(axis=1).argsort(), np.arange(given.shape[1])
+    step = -(-len(places) // 8)
+    for ax, (rank, share) in zip(shown, RANKS.items(), strict=True):
+        row = order[round(share * (len(order) - 1))]
+        _tidy(ax).bar(places, given[row], color=PALE, label="true")
+        ax.plot(places, found[row], "o", color=INK, ms=5, label="predicted")
+        ax.set_xticks(places[::step], _texts(names.columns[::step]), rotation=30, ha="right")
+        ax.set_title(f"{rank}: {_texts(names.index[[row]])[0]}", size=10)
+    figure.legend(*shown[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    return axes
 
 
 def tag_correlation(fit: Fit, ax: Axes | None = None) -> Axes:
