@@ -4,7 +4,7 @@ import sys
 
 import pandas as pd
 import pytest
-from helpers import CASES, table
+from helpers import CASES, ROOT, table
 
 import crowdppl as cp
 from crowdppl.cli import main

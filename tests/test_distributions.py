@@ -221,3 +221,19 @@ def test_ten_fold_divergence_on_sjaffe(name, most, shared, monkeypatch):
     data, truth = cp.datasets.load("SJAFFE")
     folds = KFold(10, shuffle=True, random_state=0)
     assert -cross_val_score(cp.Estimator(name), data.features, truth, cv=folds).mean() < most
+
+
+def test_shares_with_many_zeros_are_fitted_and_covered():
+    shares = np.random.default_rng(3).multinomial(6, MEANS) / 6
+    fit = cp.fit(cp.LabelDistributions(X, shares), "dirichlet-regression", method="lbfgs")
+    assert metrics.score_distributions(fit, MEANS)["kl"] < 0.04
+    bounds = fit.intervals()
+    assert ((bounds["low"] <= shares) & (shares <= bounds["high"])).mean(axis=None) > 0.85
+
+
+def test_a_prefix_does_not_settle_an_ambiguous_table():
+    table = pd.DataFrame({"f": [1, 2], "count_a": [1, 0], "count_b": [2, 5], "count_total": [3, 5]})
+    assert cp.read_distributions(table).classes.tolist() == ["a", "b"]
+    with pytest.raises(cp.InputError, match="could be the counts"):
+        cp.read_distributions(table.assign(happy=[0.2, 0.5], sad=[0.8, 0.5]))
+    assert cp.Estimator().fit(X[:3], [[3, 0, 0], [1, 1, 1], [0, 2, 1]]).fit_.data.is_counts

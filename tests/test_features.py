@@ -7,6 +7,7 @@ from helpers import blobs, table
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
 import crowdppl as cp
@@ -192,3 +193,43 @@ def test_the_default_on_real_crowds(name, least, real):
     gain = scores[0] - scores[1]
     assert gain["accuracy"] >= least
     assert gain["brier"] <= 0
+
+
+def test_gold_rules_out_a_feature_that_only_sways_the_workers():
+    rng = np.random.default_rng(0)
+    truth, length = rng.integers(2, size=400), rng.normal(size=(400, 1))
+    said = pd.DataFrame(2.4 * truth[:, None] - 1.2 + length + rng.normal(size=(400, 3)) > 0)
+    votes = said.astype(int).stack().rename("label").rename_axis(["item", "worker"]).reset_index()
+    assert "Only gold could show" in repr(cp.fit(cp.read(votes, features=length)))
+    fit = cp.fit(cp.read(votes, features=length, gold=pd.Series(truth[:60])))
+    assert "misleads the workers" in repr(fit)
+    assert fit.changes().empty
+
+
+def test_features_that_name_the_team_or_repeat_the_vote_change_nothing():
+    rng = np.random.default_rng(0)
+    truth, team = rng.integers(2, size=(2, 600))
+    right = rng.random((600, 3)) < np.where(truth == team, 0.97, 0.55)[:, None]
+    votes = answers(truth, [1] * 3)
+    votes["label"] = np.where(right.ravel(), votes["label"], 1 - votes["label"])
+    votes["worker"] += 3 * team.repeat(3)
+    crowd = cp.fit(cp.read(votes))
+    for column in (team, crowd.labels.to_numpy()):
+        fit = cp.fit(cp.read(votes, features=column[:, None]))
+        np.testing.assert_allclose(fit.probabilities, crowd.probabilities, atol=1e-6)
+
+
+def test_new_answers_bring_their_features_in_either_way(default):
+    new = ANSWERS[:100]
+    expected = default.predict(cp.read(new, features=X[:20]))
+    assert default.predict(new, X[:20]).equals(expected)
+    assert default.predict(new.join(pd.DataFrame(X), on="item")).equals(expected)
+    assert not default.predict(new).equals(expected)
+
+
+def test_a_classifier_of_counts_works_and_is_needed_again_after_saving(tmp_path):
+    fit = cp.fit(DATA, models.AVNC("majority-vote", classifier=MultinomialNB(), rounds=1))
+    assert accuracy(fit) > 0.8
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(cp.InputError, match="had its own"):
+        cp.load(tmp_path / "fit.nc", "avnc")

@@ -42,6 +42,10 @@ def test_every_way_to_give_the_sets_agrees():
         cp.PartialLabels(features, (2 * matrix - 1), classes=names),
         cp.PartialLabels(features.tolist(), matrix.tolist(), classes=names),
         cp.PartialLabels(features, lists),
+        cp.PartialLabels(features, ["a|b", "b", "c | a"]),
+        cp.PartialLabels(features, pd.Series(matrix.tolist()), classes=names),
+        cp.PartialLabels(features, pd.Series(lists, [2, 0, 1])),  # an array goes by position
+        cp.PartialLabels(pd.DataFrame(features, [2, 0, 1]), pd.Series(lists[1:] + lists[:1])),
         cp.PartialLabels(named, pd.Series(lists, [*"xyz"])[::-1]),
         cp.PartialLabels.from_complementary(features, ["c", ["a", "c"], "b"]),
     ):
@@ -296,3 +300,26 @@ def test_the_default_beats_the_published_methods_on_msrcv2(shared):
     predicted = cp.fit(data.subset(~test)).predict(data.features[test])
     assert np.mean(predicted.idxmax(axis=1) == truth[test]) > 0.58
     assert cp.metrics.score(cp.fit(data, "pl-knn"), path)["accuracy"] > 0.55
+
+
+def test_columns_and_items_go_by_name():
+    frame = pd.DataFrame(X, [f"i{at}" for at in range(120)], ["id", "label", "z"])
+    sets = pd.DataFrame(PAIRS.candidates, frame.index, [*"dcba"])
+    data = cp.PartialLabels(frame, sets)
+    fit, expected = cp.fit(data, "pl-knn"), cp.fit(PAIRS, "pl-knn").predict(X[[0, 0, 1]])
+    new = frame.iloc[[0, 0, 1], ::-1]
+    for form in (new, new.to_dict("list"), new.to_dict("records")):
+        np.testing.assert_allclose(fit.predict(form), expected)
+    np.testing.assert_allclose(
+        cp.fit(PAIRS, "pl-knn").predict(pd.DataFrame(X[[0, 0, 1]])[[2, 0, 1]]), expected
+    )
+    assert data.subset(["i7", "i3"]).to_frame().equals(data.subset([7, 3]).to_frame())
+    with pytest.raises(cp.InputError, match="once"):
+        data.subset([0, 0])
+    estimator = cp.Estimator("pl-knn").fit(frame, sets)
+    assert estimator.score(frame, sets[[*"abcd"]]) == estimator.score(frame, sets) > 0.8
+
+
+def test_the_default_claims_nothing_from_noise():
+    fit = cp.fit(cp.PartialLabels(np.random.default_rng(5).normal(size=(120, 6)), PAIRS.candidates))
+    assert fit.probabilities.max(axis=1).mean() < 0.56

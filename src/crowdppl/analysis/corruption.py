@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from crowdppl.data.partial import PartialLabels
 from crowdppl.errors import InputError, require_whole
@@ -41,4 +40,4 @@ def corrupt(
     queue[items, truth] = -2
     extra = r * (rng.permutation(size) < round(p * size))
     sets = queue.argsort(axis=1).argsort(axis=1) <= extra[:, None]
-    return PartialLabels(features, pd.DataFrame(sets, columns=true.axes.classes))
+    return PartialLabels(features, sets, classes=true.axes.classes)

@@ -21,7 +21,10 @@ def _table(given: Any) -> Any:
 
 
 def _degrees(given: Any) -> np.ndarray:
-    degrees = np.asarray(_table(given), float)
+    try:
+        degrees = np.asarray(_table(given), float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Expected label distributions, not {type(given).__name__}.") from error
     unusable = ~((degrees >= 0).all(axis=-1) & (abs(degrees.sum(axis=-1) - 1) < 0.02))
     if unusable.any():
         raise InputError(f"Row {unusable.argmax()} is no distribution. Normalise it.")

@@ -5,13 +5,13 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.data.partial import PartialLabels, is_matrix
-from crowdppl.data.reading import listed
+from crowdppl.data.partial import PartialLabels, is_matrix, members_of
 from crowdppl.errors import InputError, choices
 from crowdppl.fitting import fit
 from crowdppl.models.catalogue import DEFAULTS, ModelLike, any_model
@@ -72,7 +72,9 @@ class Estimator(BaseEstimator):
         model = None if self.model is None else any_model(self.model)
         task = self.task or (None if model is None or isinstance(model, Custom) else model.task)
         if task is None:
-            values = (y.data if sparse.issparse(y) else np.asarray(y)) if _is_table(y) else 0
+            values = (
+                (y.data if sparse.issparse(y) else np.asarray(y).tolist()) if is_matrix(y) else 0
+            )
             return "partial-label" if np.isin(values, (-1, 0, 1)).all() else "distribution"
         if task not in CONTAINERS:
             raise InputError(f"The estimator has no task {task!r}. {choices(task, CONTAINERS)}")
@@ -97,19 +99,13 @@ class Estimator(BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Needs no true labels: how often the predicted class is a candidate, or minus the KL."""
-        probabilities, fitted = self.predict_proba(X), self.fit_.data
-        # Lists in a test fold may name classes that the training fold never saw, or too few.
-        names = (
-            None if _is_table(y) else [*dict.fromkeys([*self.classes_, *chain(*map(listed, y))])]
-        )
-        given = CONTAINERS[fitted.task](_unnamed(X), _unnamed(y), classes=names or self.classes)
-        return given.match(
-            np.pad(probabilities, ((0, 0), (0, given.n_classes - len(self.classes_))))
-        )
-
-
-def _is_table(y: Any) -> bool:
-    return is_matrix(y) or any(isinstance(x, float) and x % 1 for row in y for x in listed(row))
+        probabilities, known = self.predict_proba(X), self.fit_.data.classes
+        # A test fold may name classes that the training fold never saw, or too few.
+        names = [*dict.fromkeys([*known, *([] if is_matrix(y) else chain(*map(members_of, y)))])]
+        if hasattr(y, "columns") and not isinstance(y.columns, pd.RangeIndex):
+            y = y.reindex(columns=(names := [*dict.fromkeys([*known, *y.columns])]), fill_value=0)
+        given = type(self.fit_.data)(_unnamed(X), _unnamed(y), classes=names)
+        return given.match(np.pad(probabilities, ((0, 0), (0, len(names) - len(known)))))
 
 
 def _unnamed(table: Any) -> Any:

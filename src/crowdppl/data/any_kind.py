@@ -1,6 +1,9 @@
 """Reading a source without being told its kind, or in the way that fitted data were read."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import pandas as pd
 
 from crowdppl.data import array_files
 from crowdppl.data.annotations import Annotations
@@ -16,7 +19,7 @@ from crowdppl.data.example_reading import (
     read_partial,
 )
 from crowdppl.data.exports import export_in
-from crowdppl.data.features import read_features
+from crowdppl.data.features import Features, encode_features, indexed_by_item, read_features
 from crowdppl.data.names import MISSING, bare, lookup
 from crowdppl.data.partial import PartialLabels
 from crowdppl.data.reading import read
@@ -88,8 +91,12 @@ def as_task(data: Answers, task: str | None) -> Answers:
     return data
 
 
-def read_like(fitted: Any, source: Any) -> Any:
+def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
     """Read new answers in the way that the fitted ones were read, or else new features."""
+    if features is not None:
+        if fitted.features is None or not fitted.n_workers:
+            raise InputError("features= is for new answers, in a fit of a crowd with features.")
+        return read_like(fitted, source).with_features(_new_features(fitted, features), [])
     if isinstance(source, Answers):
         source = as_task(source, fitted.task)
         if source.task != fitted.task:
@@ -101,7 +108,38 @@ def read_like(fitted: Any, source: Any) -> Any:
     keys = roles(item=options.get("item"), worker=options.get("worker"))
     tables = [open_table(part, keys) for part in several(source) if _has_headings(part)]
     if fitted.features is not None and not any(_has_workers(x, fitted) for x in tables):
-        return fitted.unanswered(read_features(source, [], options.get("item")))
+        return fitted.unanswered(_new_features(fitted, source))
+    if fitted.features is not None and (beside := _features_beside(tables, fitted)) is not None:
+        return _read_answers(fitted, source, tables, options).with_features(beside, [])
+    return _read_answers(fitted, source, tables, options)
+
+
+def _new_features(fitted: Any, source: Any) -> Features:
+    """A fitted column is a feature, even if a reader would take its heading for something else."""
+    names, item = fitted.axes.features, fitted.axes.reader.get("item")
+    if isinstance(source, Mapping) and names.isin(list(source)).all():
+        source = pd.DataFrame(source)
+    frame = getattr(source, "frame", source)
+    if not isinstance(frame, pd.DataFrame) or not names.isin(frame.columns).all():
+        return read_features(source, [], item)
+    rest = frame.drop(columns=names)
+    items = indexed_by_item(rest, item).index if rest.shape[1] else frame.index
+    return encode_features(frame[names].reset_index(drop=True), [])._replace(items=items)
+
+
+def _features_beside(tables: list[Table], fitted: Any) -> Features | None:
+    """The fitted features, where a table of answers has them all as further columns."""
+    wanted: dict[str, Any] = roles(item=fitted.axes.reader.get("item"))
+    wanted |= {f"feature {name}": (name,) for name in fitted.axes.features}
+    if not tables or not all(
+        matches(x.headings, names) for x in tables for names in wanted.values()
+    ):
+        return None
+    rows = pd.concat([table.select(wanted) for table in tables]).drop_duplicates()
+    return encode_features(rows.set_index("item").set_axis(fitted.axes.features, axis=1), [])
+
+
+def _read_answers(fitted: Any, source: Any, tables: list[Table], options: dict[str, Any]) -> Any:
     for name in set.intersection(*(unusable(x, options) for x in tables)) if tables else ():
         del options[name]  # the usual heading may stand in
     options["repeats"] = fitted.repeats

@@ -51,7 +51,13 @@ class LabelDistributions(Examples):
             raise InputError(f"LabelDistributions has no option {name!r}. It has classes, counts.")
         notes: list[str] = []
         table = encode_features(as_table(features, "features"), notes).require_finite(gaps=False)
-        given = in_rows_of(table, as_table(distributions, "distributions"), "distributions")
+        given = in_rows_of(
+            table,
+            as_table(distributions, "distributions"),
+            "distributions",
+            features,
+            distributions,
+        )
         given = class_columns(given, classes, "classes")
         label, counts = _checked(_numbers(given), table.items, counts, notes)
         fields = self._fields(table, label, given.columns)
@@ -144,7 +150,7 @@ def _checked(
     refuse((values < 0).any(axis=1), "has a negative degree", "Degrees run from 0 to 1.")
     sums = values.sum(axis=1, keepdims=True)
     refuse(sums[:, 0] == 0, "is all zeros", "Remove the row.")
-    if counts or (counts is None and not (values % 1).any() and (sums != 1).any()):
+    if counts or (counts is None and not (values % 1).any()):
         return values, True
     if counts is None:
         rounding = [0.5 * 10.0**-n for n in (2, 3, 4) if np.allclose(values, values.round(n), 0)]

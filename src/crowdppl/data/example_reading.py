@@ -100,6 +100,8 @@ def read_partial(
             repeats="keep",
         )
         data = PartialLabels.from_tags(crowd, features)
+        if features is None and column is not None and len(first.named_columns()) > 3:
+            data = _noted(data, ["A crowd's further columns are not features. Pass features=."])
         if gold is None:
             return data
         return _noted(data.with_gold(read_labels(gold, item), notes), notes)
@@ -115,6 +117,7 @@ def read_partial(
     else:
         said, rest = table[[column]].set_axis(["tags"], axis=1), table.drop(columns=column)
     cells = parse_cells(said, None if column is None else "tags", None, classes, separator, notes)
+    notes = [note for note in notes if not note.endswith("separating tags.")]  # they must be lists
     sets = np.zeros((len(table), len(cells.tags)), bool)
     sets[cells.row, cells.tag] = cells.value == 1
     rest = _features(rest, features, item, notes)
@@ -151,6 +154,8 @@ def read_distributions(
         labels = list(table) if features is not None else _summing_to_one(table)
         said, rest = table[labels], table.drop(columns=labels)
         notes.append(f"Read the columns {examples(labels, 10)} as the distribution.")
+    elif labels is None:
+        said = _guessed(said, rest, notes)
     rest = _features(rest, features, item, notes)
     return _noted(LabelDistributions(rest, said, counts=counts), notes)
 
@@ -172,26 +177,42 @@ def _take_columns(
     return table[columns].set_axis(names, axis=1), table.drop(columns=columns)
 
 
+def _guessed(said: pd.DataFrame, rest: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The columns that a prefix picked, unless others look more like the distribution."""
+    if (total := find_heading(list(said), ("total", "sum", "all"))) is not None:
+        notes.append(f"Left out the label {total!r}, as a total. List it in labels= to keep it.")
+        said = said.drop(columns=total)
+    if rest.shape[1] and not _runs(said) and len(runs := _runs(rest)) == 1:
+        raise InputError(
+            f"The distribution could be the counts of {examples(said.columns)}, or the columns "
+            f"{examples(runs[0])}. List its columns with labels= (--distribution)."
+        )
+    return said
+
+
 def _summing_to_one(table: pd.DataFrame) -> list[Any]:
-    """The one run of neighbouring columns that sums to 1 in most rows."""
+    if len(runs := _runs(table)) != 1:
+        raise InputError(
+            f"Cannot tell which of {examples(table.columns, 20)} hold the distribution. "
+            "List them with labels= (--distribution)."
+        )
+    return runs[0]
+
+
+def _runs(table: pd.DataFrame) -> list[list[Any]]:
+    """The runs of neighbouring columns that sum to 1 in most rows."""
     head = [as_reals(column) for _, column in table[:50].items()]
     degrees = np.array([np.full(min(len(table), 50), 2.0) if x is None else x for x in head])
     degrees[~((degrees >= 0) & (degrees <= 1))] = 2
     totals = np.pad(degrees.cumsum(axis=0), ((1, 0), (0, 0)))
-    runs = [
-        (first, first + size)
+    return [
+        list(table.columns[first : first + size])
         for first in range(len(degrees))
         for size in np.flatnonzero(
             np.mean(abs(totals[first:] - totals[first] - 1) <= MOST_ROUNDING, axis=1) > 0.9
         )
         if size > 1
     ]
-    if len(runs) != 1:
-        raise InputError(
-            f"Cannot tell which of {examples(table.columns, 20)} hold the distribution. "
-            "List them with labels= (--distribution)."
-        )
-    return list(table.columns[slice(*runs[0])])
 
 
 def _features(rest: pd.DataFrame, source: Any, item: Hashable | None, notes: list[str]) -> Any:

@@ -1,5 +1,6 @@
 """What candidate sets and label distributions share: features, and a value for every class."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -58,17 +59,28 @@ class Examples(OneClass):
         votes[votes.sum(axis=1) == 0] = 1
         return self.clamp(votes)
 
+    @abstractmethod
     def log_score(self, probabilities: np.ndarray) -> np.ndarray:
         """How well probabilities predict what was said of each item, in nats. 0 is the best."""
-        raise NotImplementedError
 
+    @abstractmethod
     def match(self, probabilities: np.ndarray) -> float:
         """The field's own score of predictions, without true labels. Higher is better."""
-        raise NotImplementedError
 
-    def subset(self, rows: np.ndarray) -> Self:
-        """The chosen items, by position or mask, such as a training fold."""
+    def inseparable_classes(self) -> pd.Index:
+        """The classes that no model could tell from another."""
+        return self.classes[:0]
+
+    def subset(self, rows: Any) -> Self:
+        """The chosen items, such as a training fold: a mask, whole-number positions, or names."""
+        rows = np.asarray(rows)
+        if rows.dtype.kind not in "biu":
+            names, rows = rows, lookup(self.items, rows)
+            if (rows == MISSING).any():
+                raise InputError(f"No item is named {examples(names[rows == MISSING])}.")
         rows = np.arange(self.n_items)[rows]
+        if len(np.unique(rows)) < len(rows):
+            raise InputError("subset takes each item once. For a bootstrap, build new data.")
         position = np.full(self.n_items, MISSING, np.int32)
         position[rows] = np.arange(len(rows))
         kept = self.take(position[self.item] != MISSING)
@@ -111,8 +123,8 @@ class Examples(OneClass):
         return self.take(np.zeros(self.n_answers, bool)).hold_out(gold=True)
 
 
-def in_rows_of(features: Features, table: Any, what: str) -> Any:
-    """Match a table's rows to the features': by name if both have names, or else by position."""
+def in_rows_of(features: Features, table: Any, what: str, *given: Any) -> Any:
+    """Match a table's rows to the features': by name if both were `given` with names."""
     if len(table) != len(features.items):
         first = min(len(table), len(features.items))
         raise InputError(
@@ -120,12 +132,13 @@ def in_rows_of(features: Features, table: Any, what: str) -> Any:
             f"so row {first} has only one of them. Both need a row an item."
         )
     numbered = pd.RangeIndex(len(table))
-    if any(map(table.index.equals, (features.items, numbered))):
+    is_named = all(isinstance(x, pd.DataFrame | pd.Series | dict) for x in given)
+    if not is_named or table.index.equals(features.items):
         return table
     row = lookup(table.index, features.items) if table.index.is_unique else np.array([MISSING])
     if (row != MISSING).all():
         return table.iloc[row]
-    if features.items.equals(numbered):
+    if any(map(numbered.equals, (table.index, features.items))):
         return table
     raise InputError(
         f"The features and the {what} name different items: {examples(features.items, 3)} "

@@ -85,6 +85,8 @@ class Featured(Answers):
             raise InputError("These data have no features. Pass features= (--features).")
         if self.axes.basis == repr(recipe):
             return self
+        if not isinstance(self.features, np.ndarray):
+            raise InputError("Features cannot be prepared under jit. Pass model.prepared(data).")
         words = np.flatnonzero(self.axes.features.map(str).isin(self.axes.feature_levels))
         basis = Basis.fit(self.features, words, recipe)
         axes = replace(self.axes, basis=repr(recipe))

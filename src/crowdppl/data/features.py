@@ -31,7 +31,7 @@ __all__ = ["Features", "as_reals", "as_table", "encode_features", "read_features
 
 MAX_ENTRIES = 10**9
 VECTOR = r"\[\s*[-\d][-+\d.eE,\s]*\]"
-ANSWER_HEADINGS = (*TRUTH_HEADINGS, "label", "target")
+ANSWER_HEADINGS = (*TRUTH_HEADINGS, "label", "target", "class")
 
 
 class Features(NamedTuple):
@@ -47,7 +47,7 @@ class Features(NamedTuple):
         if self.names.equals(fitted.names) and self.levels == fitted.levels:
             return self.values
         column = lookup(self.names, fitted.names, any_case=True)
-        if _is_unnamed(self.names) or _is_unnamed(fitted.names):
+        if _is_unnamed(self.names) or (_is_unnamed(fitted.names) and MISSING in column):
             if len(self.names) != len(fitted.names):
                 raise InputError(
                     f"The fit has {counted(len(fitted.names), 'feature')}, and the new items "
@@ -183,6 +183,8 @@ def as_table(source: Any, what: str) -> pd.DataFrame:
         return pd.DataFrame(source)
     if isinstance(source, Mapping):
         return pd.DataFrame.from_dict(dict(source), orient="index")
+    if isinstance(source, list) and source and isinstance(source[0], Mapping):
+        return pd.DataFrame(source)
     if is_arrow(source):
         return arrow_frame(source)
     if sparse.issparse(source):

@@ -50,7 +50,7 @@ class PartialLabels(Examples):
             raise InputError(f"PartialLabels has no option {name!r}. It takes classes and gold.")
         notes: list[str] = []
         table = encode_features(as_table(features, "features"), notes).require_finite(gaps=False)
-        sets = as_sets(table, candidates, classes, notes)
+        sets = as_sets(table, features, candidates, classes, notes)
         if (empty := ~sets.any(axis=1).to_numpy()).any():
             raise InputError(
                 f"The candidate set of {row_name(table.items, empty.argmax())} is empty "
@@ -60,6 +60,10 @@ class PartialLabels(Examples):
         self._fill(vars(reported(self._checked_gold(gold, notes), notes)))
 
     def _checked_gold(self, gold: Labels | None, notes: list[str]) -> Self:
+        if isinstance(gold, list | np.ndarray):
+            if len(gold) != self.n_items:
+                raise InputError("A list of gold needs a label or None for every item.")
+            gold = pd.Series(gold, self.items, object)
         data = self if gold is None else self.with_gold(read_labels(gold), notes)
         outside = data.has_gold & ~self.candidates[np.arange(self.n_items), data.gold]
         if outside.any():
@@ -74,8 +78,8 @@ class PartialLabels(Examples):
     ) -> Self:
         """From what each item is not: one class an item, lists of them, or a 0/1 matrix."""
         table = encode_features(as_table(features, "features"), [])
-        sets = as_sets(table, excluded, classes, [])
-        return cls(features, ~sets.reset_index(drop=True))
+        sets = as_sets(table, features, excluded, classes, [])
+        return cls(features, ~sets.to_numpy(), classes=sets.columns)
 
     @classmethod
     def from_tags(cls, tags: TagAnnotations, features: Any = None) -> Self:
@@ -134,6 +138,10 @@ class PartialLabels(Examples):
         top = top_classes(probabilities)
         return float(np.mean((top & self.known_candidates).sum(axis=1) / top.sum(axis=1)))
 
+    def inseparable_classes(self) -> pd.Index:
+        columns = pd.Index(map(np.ndarray.tobytes, self.known_candidates.T.copy()))
+        return self.classes[columns.duplicated(keep=False) & self.label.any(axis=0)]
+
     def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
         return self.single_labels().confusion_axes()
 
@@ -154,19 +162,23 @@ class PartialLabels(Examples):
 
 
 def as_sets(
-    features: Features, given: Any, classes: Iterable[Any] | None, notes: list[str]
+    features: Features, source: Any, given: Any, classes: Iterable[Any] | None, notes: list[str]
 ) -> pd.DataFrame:
-    """Sets of classes as a bool table of items by classes."""
+    """Sets of classes as a bool table of items by classes. `source` is the features as given."""
     if given is None or isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError("candidates must be a 0/1 matrix, or a list of classes for each item.")
     if not is_matrix(given):
-        lists = in_rows_of(features, _as_series(given), "candidates").reset_index(drop=True)
-        members = lists.map(listed).explode().infer_objects().rename("candidate")
+        lists = in_rows_of(features, _as_series(given), "candidates", source, given).reset_index(
+            drop=True
+        )
+        members = lists.map(members_of).explode().infer_objects().rename("candidate")
         code, names, *_ = encode_labels(members, classes, None, notes)
         sets = np.zeros((len(lists), len(names)), bool)
         sets[members.index[code != MISSING], code[code != MISSING]] = True
         return pd.DataFrame(sets, columns=names)
-    table = in_rows_of(features, as_table(given, "candidates"), "candidates")
+    rows = pd.DataFrame([*given], given.index) if isinstance(given, pd.Series) else given
+    rows = [*rows] if getattr(rows, "ndim", 2) == 1 else rows
+    table = in_rows_of(features, as_table(rows, "candidates"), "candidates", source, given)
     table = class_columns(table, classes, "classes")
     ticks = table.to_numpy()
     absent = -1 if (ticks == -1).any() and not (ticks == 0).any() else 0
@@ -183,16 +195,23 @@ def _as_series(given: Any) -> pd.Series:
     return pd.Series(given if isinstance(given, pd.Series | dict) else list(given))
 
 
+def members_of(cell: Any) -> list[Any]:
+    """The classes in a list of them, a single one, or text such as "cat|dog"."""
+    return [x.strip() for x in cell.split("|")] if isinstance(cell, str) else listed(cell)
+
+
 def is_matrix(given: Any) -> bool:
-    """Lists of lists are a matrix only if they are equally long and all 0 or 1."""
+    """Equally long lists of numbers are a matrix if they are all 0 or 1, or cannot be sets."""
     if sparse.issparse(given) or hasattr(given, "columns"):
         return True
-    if hasattr(given, "ndim"):
-        return given.ndim == 2 and given.dtype.kind in "fiub"
+    if getattr(given, "ndim", 1) == 2:
+        return given.dtype.kind in "fiub"
     rows = list(given)
-    return (
-        all(isinstance(row, list | tuple | np.ndarray) for row in rows)
-        and len({len(row) for row in rows}) == 1
-        and len(rows[0]) > 1
-        and all(cell in (0, 1) for row in rows for cell in row)
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        return False
+    if len({len(row) for row in rows}) != 1 or len(rows[0]) < 2:
+        return False
+    cells = np.array(rows)
+    return cells.dtype.kind in "fiub" and bool(
+        np.isin(cells, (0, 1)).all() or (cells % 1).any() or not np.diff(np.sort(cells)).all()
     )

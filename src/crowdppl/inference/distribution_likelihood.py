@@ -37,9 +37,8 @@ class Distributions(Likelihood):
             arrangements = gammaln(value.sum(-1) + 1) - gammaln(value + 1).sum(-1)
             updated = gammaln((alpha + value).sum(-1)) - gammaln(alpha + value).sum(-1)
             return arrangements + log_normaliser - updated
-        # A zero has no density, so its row moves towards uniform (Smithson and Verkuilen 2006).
-        share = (value.min(-1, keepdims=True) < TINY) / (self.data.n_items + 1)
-        degrees = (1 - share) * value + share / value.shape[-1]
+        degrees = jnp.where(value < TINY, zero_stand_in(value), value)
+        degrees /= degrees.sum(-1, keepdims=True)
         return log_normaliser + ((alpha - 1) * jnp.log(degrees)).sum(-1)
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
@@ -68,6 +67,13 @@ class Distributions(Likelihood):
         return self.expected, jax.random.multinomial(
             vote_key, data.votes_cast.round(), own[data.item]
         )
+
+
+def zero_stand_in(degrees: Array) -> Array:
+    """A zero has no density, so it is read as half the smallest degree that was recorded."""
+    return jnp.minimum(
+        jnp.where(degrees < TINY, 1, degrees).min(initial=1) / 2, 0.2 / degrees.shape[-1]
+    )
 
 
 def observe_distributions(data: LabelDistributions, mean: ArrayLike, precision: ArrayLike) -> None:

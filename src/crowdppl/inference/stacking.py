@@ -11,6 +11,7 @@ from crowdppl.inference.lbfgs import minimise
 # log probabilities (item, class) -> their log likelihood, and its gradient in them
 type Judge = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
+GATE = 6.0  # nats that features must gain; choosing among kernels gains a few even on noise
 STRENGTH_PRIOR = 10.0  # standard deviation; it only keeps a perfect predictor's strength finite
 
 
@@ -55,6 +56,13 @@ def fit_stack(members: np.ndarray, judge: Judge, *, offsets: bool) -> tuple[Stac
     bounds = [(0, None)] * n_members + [(None, None)] * k
     solution = minimise(loss, np.zeros(len(scale)), max_iter=200, tol=1e-9, bounds=bounds)
     return Stack(*np.split(solution.state * scale, [n_members])), solution.objective[-1] * size
+
+
+def gain_over_prevalence(members: np.ndarray, judge: Judge) -> float:
+    """In nats."""
+    return (
+        fit_stack(members, judge, offsets=True)[1] - fit_stack(members[:0], judge, offsets=True)[1]
+    )
 
 
 def describe_stack(names: Sequence[str], strengths: np.ndarray) -> str:

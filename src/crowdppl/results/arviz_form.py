@@ -27,7 +27,7 @@ def draws_of(fit: "Fit") -> dict[str, np.ndarray]:
         others = [name for name in program.methods if name not in {"em", "lbfgs", fit.method}]
         raise InputError(
             f"{fit.method} gives a point estimate here, without draws. "
-            f"Fit with one of these methods: {', '.join(others)}."
+            f"Fit with one of these methods: {', '.join(others) or 'svi or nuts of its program'}."
         )
     return program.draws(fit.posterior, fit.data, fit.seed)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 def changes(fit: "Fit", since: "Fit | None") -> pd.DataFrame:
     data, after = fit.data, fit.data.decisions_in(fit.posterior.probabilities)
+    is_vote = since is None and "crowd_alone" not in fit.posterior.extras
     if since is None:
         alone = fit.posterior.extras.get("crowd_alone")
         before = data.decisions_in(data.vote_shares() if alone is None else data.clamp(alone))
@@ -37,4 +38,6 @@ def changes(fit: "Fit", since: "Fit | None") -> pd.DataFrame:
         },
         after.index,
     )
-    return table[old_now != new].sort_values("old_label_now", kind="stable")
+    # The vote's ties had no label to change from.
+    changed = ~top_classes(before.to_numpy())[rows, new] if is_vote else old_now != new
+    return table[changed].sort_values("old_label_now", kind="stable")

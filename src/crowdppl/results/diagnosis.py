@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import sparse
 
@@ -121,18 +120,14 @@ def convergence(fit: "Fit") -> Iterator[Finding]:
 
 def _inseparable_classes(fit: "Fit") -> Iterator[Finding]:
     data = fit.data
-    said = data.label > 0
-    if len(unused := data.classes[~said.any(axis=0)]):
+    if len(unused := data.classes[~data.label.any(axis=0)]):
         yield Finding("classes", f"No item has the class {examples(unused)}.")
-    columns = pd.Series(map(np.ndarray.tobytes, data.label.T.copy()), data.classes)[
-        said.any(axis=0)
-    ]
-    if data.task == "partial-label" and len(twins := columns.index[columns.duplicated(keep=False)]):
+    if len(twins := data.inseparable_classes()):
         yield Finding(
             "identification",
             f"The classes {examples(twins)} only ever appear with a twin, so no model can tell "
             "which of the two is true.",
-            None if data.has_gold.any() else "Merge them, or add gold labels.",
+            "Merge them, or add gold labels.",
         )
 
 

@@ -179,18 +179,18 @@ class Fit:
         self._axis("tag", "a fit of cp.read_tags")
         return validation.tuned_tags(self)
 
-    def predict(self, new: Any) -> pd.DataFrame:
+    def predict(self, new: Any, features: Any = None) -> pd.DataFrame:
         """Probabilities of new items, from their answers or their features.
 
-        `new` is data, a DataFrame, a path or a feature matrix. An unseen worker counts as a
-        typical one; an unseen class is an error.
+        `new` is data, a DataFrame, a path or a feature matrix; `features` go with new answers.
+        An unseen worker counts as a typical one; an unseen class is an error.
         """
-        aligned, probabilities = self.apply_to(new)
+        aligned, probabilities = self.apply_to(new, features)
         return aligned.name_probabilities(probabilities)
 
-    def apply_to(self, new: Any) -> tuple[Answers, np.ndarray]:
+    def apply_to(self, new: Any, features: Any = None) -> tuple[Answers, np.ndarray]:
         """The new items in this fit's terms, and their probabilities."""
-        aligned = self.data.align(read_like(self.data, new))
+        aligned = self.data.align(read_like(self.data, new, features))
         probabilities = self.model.predict(self.found, self.data, aligned)
         return aligned, aligned.clamp(self.data.without_guesses(probabilities))
 

@@ -10,6 +10,7 @@ from scipy.special import betaincinv
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import InputError
+from crowdppl.inference.distribution_likelihood import zero_stand_in
 from crowdppl.inference.programs import count_draws, likelihood_in, replay
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ def intervals(fit: "Fit", items: Any, coverage: float) -> pd.DataFrame:
     ends = {"low": (1 - coverage) / 2, "high": (1 + coverage) / 2}
     shapes = size * mean + 1e-12, size * (1 - mean) + 1e-12
     tables = {end: items.name_probabilities(betaincinv(*shapes, at)) for end, at in ends.items()}
+    if not (fit.data.is_counts or fit.data.label.all()):
+        tables["low"] *= tables["low"] > 2 * float(zero_stand_in(fit.data.label))
     return pd.concat(tables, axis=1)
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
 
 FORMAT_VERSION = 1
+DESCRIPTION = {"model", "arguments", "requested", "adapted"}
 VERSION_ATTRIBUTE = "crowdppl_format"
 
 
@@ -38,7 +39,9 @@ class Unavailable(Model):
         return self.record["model"]
 
     def why_no_program(self) -> str:
-        return f"A file cannot hold the code of {self.name}. Use cp.load(path, model={self.name})."
+        arguments = sorted({*self.record.get("arguments", ())} - {"function"})
+        given = f"the model with its {', '.join(arguments)}" if arguments else self.name
+        return f"A file cannot hold the code of {self.name}. Use cp.load(path, model={given})."
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise InputError(self.why_no_program())
@@ -70,6 +73,7 @@ def _describe(fit: "Fit") -> dict[str, Any]:
         return dict(fit.model.record)
     return {
         "model": fit.model.name,
+        "arguments": sorted(fit.requested.arguments),
         "requested": to_record(fit.requested),
         "adapted": to_record(fit.model),
     }
@@ -153,7 +157,11 @@ def _models(record: Mapping[str, Any], given: ModelLike | None, data: Any) -> tu
     if record["requested"] is not None and record["adapted"] is not None:
         return from_record(record["requested"]), from_record(record["adapted"])
     if given is None:
-        absent = Unavailable({name: record[name] for name in ("model", "requested", "adapted")})
+        absent = Unavailable({name: record[name] for name in record.keys() & DESCRIPTION})
         return absent, absent
     model = as_model(given, data)
+    if lacking := {*record.get("arguments", ())} - {"function", *model.arguments}:
+        raise InputError(
+            f"The saved {record['model']} had its own {min(lacking)}. Pass that model."
+        )
     return model, model.adapted(data, Run(record["seed"]))

@@ -8,7 +8,7 @@ from numpyro import sample
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import counted
-from crowdppl.inference.distribution_likelihood import observe_distributions
+from crowdppl.inference.distribution_likelihood import observe_distributions, zero_stand_in
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import Values
 from crowdppl.models.priors import Prior
@@ -58,6 +58,6 @@ class DirichletRegression(ShrunkRegression):
         if data.is_counts or not (n_zeros := np.sum(data.label.min(axis=1) == 0)):
             return []
         return [
-            f"A zero degree has no Dirichlet density, so {counted(n_zeros, 'row')} moved "
-            f"1/{data.n_items + 1} of the way to uniform. If many rows have zeros, give counts."
+            f"A zero has no Dirichlet density, so in {counted(n_zeros, 'row')} it was read as "
+            f"{float(zero_stand_in(data.label)):.2g}. Counts of votes need no such repair."
         ]

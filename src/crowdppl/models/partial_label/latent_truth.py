@@ -52,6 +52,13 @@ class LatentTruth(Regression):
             raise InputError(f"Unknown rates={self.rates!r}. {choices(self.rates, RATES)}")
         if data.n_workers and self.rates == "pair":
             return "A crowd's sets take rates='shared' or 'class', not 'pair'."
+        absent = {"prevalence"} if data.features is not None else {"weights", "intercept"}
+        absent |= set() if data.n_workers else {"hit_logit"}
+        for name in absent & self.arguments.keys():
+            return (
+                f"These data give {self.name} no site {name!r}: prevalence is for data without "
+                "features, weights and intercept for those with, and hit_logit for a crowd."
+            )
         return None
 
     def program(self, data: PartialLabels) -> None:

@@ -10,7 +10,14 @@ from crowdppl.inference.likelihood import TINY
 from crowdppl.inference.loop import progress_bar
 from crowdppl.inference.neighbours import as_shares
 from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.inference.stacking import Stack, by_evidence, describe_stack, fit_stack
+from crowdppl.inference.stacking import (
+    GATE,
+    Stack,
+    by_evidence,
+    describe_stack,
+    fit_stack,
+    gain_over_prevalence,
+)
 from crowdppl.models.partial_label.method import PartialMethod, even_shares
 
 ROUNDS_A_CHOICE = 3  # of the penalties and the stack
@@ -56,13 +63,15 @@ class PLStack(PartialMethod):
                 members = np.array([x.left_out(confidence, level) for x, level in chosen])
                 if choosing:
                     stack, _ = fit_stack(members, judge, offsets=False)
+                if done == 0 and gain_over_prevalence(members, judge) < GATE:
+                    break  # further rounds would only find patterns in noise
                 if done < max_iter:
                     mean = np.average(members, axis=0, weights=stack.strengths + 1e-9)
                     confidence = self._balanced(sets * np.maximum(mean, LEAST_SUPPORT) ** 2, shares)
                 bar.update()
         # Self-teaching breeds false confidence, the more so the less the features know.
-        missed = 1 - data.match(np.exp(stack.log_probabilities(members)))
-        stack = stack._replace(strengths=stack.strengths / (1 + TEMPERING * missed))
+        hits = data.match(np.exp(stack.log_probabilities(members)))
+        stack = stack._replace(strengths=stack.strengths * hits / (hits + TEMPERING * (1 - hits)))
         functions = [smoother.function(confidence, level) for smoother, level in chosen]
         fitted = kernel_ridge.to_arrays(functions) | stack._asdict()
         result = self.result(fitted, data, scores=stack.log_probabilities(members))

@@ -89,6 +89,7 @@ class Task:
     ) -> np.ndarray:
         """Class probabilities of `points`, from a fresh classifier trained on the masked items."""
         from sklearn.base import clone
+        from sklearn.utils import get_tags
 
         k, labels = self.beliefs.shape[1], self.labels[train]
         if len(present := np.unique(labels)) < 2:
@@ -99,7 +100,10 @@ class Task:
         for name, value in getattr(learner, "get_params", dict)().items():
             if name.endswith("random_state") and value is None:
                 learner.set_params(**{name: int(self.rng.integers(2**31))})
-        learner.fit(self.design[train] if design is None else design, labels)
+        design = self.design[train] if design is None else design
+        if hasattr(learner, "__sklearn_tags__") and get_tags(learner).input_tags.positive_only:
+            design, points = (np.maximum(x - design.min(axis=0), 0) for x in (design, points))
+        learner.fit(design, labels)
         if not hasattr(learner, "predict_proba"):
             return np.eye(k)[np.asarray(learner.predict(points), int)]
         return learner.predict_proba(points) @ np.eye(k)[present]
