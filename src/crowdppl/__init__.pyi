@@ -1,8 +1,14 @@
 from . import models as models
 from .analysis import metrics as metrics
 from .analysis import plots as plots
+from .analysis.allocation import next_labels as next_labels
+from .analysis.audit import audit as audit
 from .analysis.checks import check as check
 from .analysis.comparison import compare as compare
+from .analysis.explanation import explain as explain
+from .analysis.reporting.page import report as report
+from .analysis.review import review as review
+from .analysis.shares import class_shares as class_shares
 from .analysis.simulation import simulate as simulate
 from .data import datasets as datasets
 from .data.annotations import Annotations as Annotations

@@ -3,10 +3,14 @@
 from argparse import Namespace
 from itertools import chain
 
+import numpy as np
+import pandas as pd
+
 import crowdppl as cp
-from crowdppl.cli.inputs import check_outputs, given, keep_compiled_code, read_data
+from crowdppl.cli.inputs import check_outputs, data_arguments, given, keep_compiled_code, read_data
 from crowdppl.cli.output import emit
 from crowdppl.cli.parser import say
+from crowdppl.errors import InputError, counted
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
 RIVALS = {
@@ -78,3 +82,57 @@ def compare(options: Namespace) -> None:
 def models(options: Namespace) -> None:
     table = cp.zoo().reset_index()
     emit(table.assign(methods=table["methods"].str.join(" ")), None)
+
+
+def explain(options: Namespace) -> None:
+    _emit_decision(cp.explain(_fitted(options), options.items), options, most=None)
+
+
+def review(options: Namespace) -> None:
+    table = cp.review(_fitted(options), **given(options, ["below"]))
+    _emit_decision(table, options)
+    say(f"{counted(len(table), 'label')} to review.")
+
+
+def audit(options: Namespace) -> None:
+    table = cp.audit(_fitted(options), **given(options, ["certainty"]))
+    _emit_decision(table, options)
+    say(", ".join(f"{n:,} {verdict}" for verdict, n in table["verdict"].value_counts().items()))
+
+
+def next(options: Namespace) -> None:
+    from crowdppl.analysis.allocation import outcome_of
+
+    limits, rules = given(options, ["n", "min_gain"]), given(options, ["by", "per_worker"])
+    table = cp.next_labels(_fitted(options), workers=options.among, **limits, **rules)
+    _emit_decision(table, options)
+    say(outcome_of(table, **limits))
+
+
+def shares(options: Namespace) -> None:
+    table = cp.class_shares(_fitted(options), **given(options, ["coverage", "population"]))
+    _emit_decision(table, options, most=None)
+
+
+def report(options: Namespace) -> None:
+    cp.report(_fitted(options), options.out, **given(options, ["title"]))
+
+
+def _fitted(options: Namespace) -> "cp.Fit":
+    """The fit that a decision starts from: a new one, or with --load a saved one."""
+    check_outputs(options, options.out)
+    if not options.load:
+        return cp.fit(read_data(options), options.model, method=options.method, seed=options.seed)
+    unset = vars(data_arguments().parse_args(["FILE"])) | {"model": None, "method": None}
+    for name in sorted(unset.keys() - {"file", "out"}):
+        if getattr(options, name) != unset[name]:
+            raise InputError(f"--{name} cannot change a saved fit. Drop it, or drop --load.")
+    path, *others = np.ravel(options.file).tolist()
+    if others:
+        raise InputError("--load takes one saved fit.")
+    keep_compiled_code()
+    return cp.load(path)
+
+
+def _emit_decision(table: pd.DataFrame, options: Namespace, most: int | None = SHOWN_ITEMS) -> None:
+    emit(table.reset_index(), options.out, most=most)

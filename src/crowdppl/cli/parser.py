@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from crowdppl.cli.decision_arguments import add_decisions
 from crowdppl.cli.inputs import data_arguments, listed
 from crowdppl.errors import InputError
 
@@ -72,6 +73,7 @@ def build_parser() -> Parser:
     predict.add_argument("saved", metavar="FIT", help="a file that 'fit --save' wrote")
     predict.add_argument("file", metavar="FILE", help="new answers, or new items' features")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
+    add_decisions(commands)
     commands.add_parser("models", help="list the models and their methods")
     return parser
 

@@ -1,0 +1,176 @@
+"""`cp.audit`: which workers are spammers, adversaries, biased or copies, and how surely."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import gammaln, logsumexp, softmax
+
+from crowdppl.analysis.edges import names_or_gaps, require_share
+from crowdppl.analysis.panel import Panel, panel_of
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.names import MISSING
+from crowdppl.models.single_label.pooling import normalise
+from crowdppl.results.fit import Fit
+
+CERTAINTY = 0.9
+FAULTS = ("spammer", "adversary", "biased", "copy")
+# The share of each kind of worker before any answer is seen, and how many workers that is worth.
+USUAL = {"sound": 0.88, "spammer": 0.06, "adversary": 0.02, "biased": 0.04}
+USUAL_WORKERS = 30
+MIXTURE_ROUNDS = 20
+# The forms that each kind takes, as shares of a worker's answers.
+EXPERTISE = (0, 0.5, 0.97)  # right, where the crowd's usual worker may err
+GUESSING = (0, 0.25, 0.5, 0.75)
+LEANING = (0.4, 0.6, 0.8)  # given to one class, whatever the item
+SPITE = (0.4, 0.7, 0.95)  # wrong on purpose
+
+
+def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
+    """By worker, the likeliest faults first: a `verdict`, its `certainty`, and each fault's chance.
+
+    - `spammer`: the answers do not depend on the item.
+    - `adversary`: they are wrong more often than guesses would be.
+    - `biased`: they depend on the item, but 40% or more go to one class (`leans_to`) regardless.
+    - `copy`: they repeat those of another worker (`copy_of`), mistakes included.
+
+    A worker with none of these is `sound`, which does not mean accurate. A verdict that falls short
+    of `certainty` is `unclear`. Each answer is judged by the item's other answers and its gold.
+    """
+    require_share("certainty", certainty)
+    panel = panel_of(fit)
+    judged = _judge(panel, fit.data.n_items)
+    evidence, favourite = _evidence(judged)
+    chances = _chances(evidence)
+    chances["copy"], original = _closest_copy(panel)
+    chances["sound"] *= 1 - chances["copy"]
+    # Copying can go with any of the other faults, and is then the one to act on.
+    verdict = chances.idxmax(axis=1).mask(chances["copy"] >= certainty, "copy")
+    sureness = chances.max(axis=1).mask(verdict == "copy", chances["copy"])
+    is_clear = (sureness >= certainty) & (judged.answers.support()["worker"] > 0)
+    verdict = verdict.where(is_clear | (chances["copy"] >= certainty), "unclear")
+
+    def named(names: pd.Index, chosen: np.ndarray, fault: str) -> np.ndarray:
+        return names_or_gaps(names, np.where(verdict == fault, chosen, MISSING))
+
+    table = pd.DataFrame(
+        {
+            "verdict": verdict,
+            "certainty": sureness.where(verdict != "unclear"),
+            **fit.workers[["labels", "accuracy"]].reset_index(drop=True),
+            "leans_to": named(panel.answers.classes, favourite, "biased"),
+            "copy_of": named(fit.data.workers, original, "copy"),
+            **chances[list(FAULTS)].add_prefix("p_"),
+        }
+    )
+    order = np.lexsort((-table["labels"], chances["sound"].round(3), ~verdict.isin(FAULTS)))
+    return table.set_axis(fit.data.workers).iloc[order]
+
+
+class Judged(NamedTuple):
+    """The answers that something else can vouch for."""
+
+    answers: Annotations
+    truth: np.ndarray  # (answer, class) by gold, or by workers who are not linked to this one
+    crowd: np.ndarray  # (class, response) the usual worker's table
+
+
+def _judge(panel: Panel, n_items: int) -> Judged:
+    data, k = panel.discounted, panel.discounted.n_classes
+    _, party = np.unique(
+        data.item * np.int64(data.n_workers) + panel.groups[data.worker], return_inverse=True
+    )
+
+    def from_others(values: np.ndarray) -> np.ndarray:
+        def pooled(group: np.ndarray) -> np.ndarray:
+            members = sparse.csr_array((data.weight, (group, np.arange(data.n_answers))))
+            return (members @ values)[group]
+
+        return pooled(data.item) - pooled(party)
+
+    base_rates = panel.beliefs.reshape(n_items, -1, k).mean(axis=0) + 1e-4  # for each tag
+    log_truth = from_others(np.log(panel.confusion, dtype=np.float32)[data.worker, :, data.label])
+    log_truth += np.log(base_rates)[data.item % len(base_rates)]
+    gold = data.gold[data.item]
+    truth = softmax(log_truth, axis=1)
+    truth[gold != MISSING] = np.eye(k)[gold[gold != MISSING]]
+    vouched = (from_others(np.ones(data.n_answers)) > 1e-3) | (gold != MISSING)
+
+    # Prolific spammers must not set the standard.
+    skill = (np.einsum("wkk->w", panel.confusion) - 1).clip(1e-6)
+    weights = skill * np.sqrt(data.support()["worker"] + 1e-9)
+    crowd = np.average(panel.confusion, axis=0, weights=weights)
+    return Judged(panel.answers.take(vouched), truth[vouched], crowd)
+
+
+def _evidence(judged: Judged) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each kind's log likelihoods as (form, worker), and the class that a bias would favour."""
+    data, truth, crowd = judged
+    k, said = data.n_classes, data.worker_counts()
+    cell = data.worker * np.int64(k) + data.label
+
+    def by_response(chance: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, data.weight * np.log(chance), said.size).reshape(said.shape)
+
+    right = truth[np.arange(data.n_answers), data.label]
+    usual = np.einsum("nk,nk->n", truth, crowd.T.astype(truth.dtype)[data.label])
+    guesses = 1 / k, normalise(said.sum(axis=0) + 1)[data.label]
+
+    def sound(expertise: float, guessing: float, guess: float | np.ndarray) -> np.ndarray:
+        return (1 - guessing) * (expertise * right + (1 - expertise) * usual) + guessing * guess
+
+    def biased(leaning: float, expertise: float) -> np.ndarray:
+        """As (worker, favourite class)."""
+        rest = (1 - leaning) * sound(expertise, 0, 0)
+        unfavoured = by_response(rest)
+        return unfavoured.sum(axis=1, keepdims=True) - unfavoured + by_response(rest + leaning)
+
+    def spiteful(wrong: np.ndarray) -> np.ndarray:
+        return np.array([by_response(x * wrong + (1 - x) / k).sum(axis=1) for x in SPITE])
+
+    leanings = np.array([biased(*form) for form in product(LEANING, EXPERTISE)])
+    swapped = spiteful(_swapped(judged)) - k * np.log(k - 1)  # it was the best of so many swaps
+    evidence = {
+        "sound": np.array(
+            [by_response(sound(*x)).sum(axis=1) for x in product(EXPERTISE, GUESSING, guesses)]
+        ),
+        "spammer": np.array([said.sum(axis=1) * -np.log(k), _any_habit(said)]),
+        "adversary": np.concatenate([spiteful((1 - right) / (k - 1)), swapped]),
+        "biased": logsumexp(leanings, axis=2) - np.log(k),
+    }
+    return evidence, logsumexp(leanings, axis=0).argmax(axis=1)
+
+
+def _any_habit(said: np.ndarray) -> np.ndarray:
+    """The log chance of each worker's responses, drawn from a Dirichlet(1 / k) habit."""
+    prior = 1 / said.shape[1]
+    return (gammaln(said + prior) - gammaln(prior)).sum(axis=1) - gammaln(said.sum(axis=1) + 1)
+
+
+def _swapped(judged: Judged) -> np.ndarray:
+    """Each answer's chance if its worker always gives one particular wrong class for each class."""
+    data, truth, _ = judged
+    k = data.n_classes
+    cells = data.worker * np.int64(k) + data.label, np.arange(data.n_answers)
+    counts = sparse.csr_array((data.weight, cells), (data.n_workers * k, data.n_answers)) @ truth
+    swap = np.where(np.eye(k), -1, counts.reshape(-1, k, k)).argmax(axis=1)  # (worker, class)
+    return truth.sum(axis=1, where=swap[data.worker] == data.label[:, None])
+
+
+def _chances(evidence: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Each worker's posterior over the kinds. How common each form is, the crowd itself shows."""
+    kinds = np.repeat(list(evidence), [len(forms) for forms in evidence.values()])
+    prior = np.array([USUAL[kind] / len(evidence[kind]) for kind in kinds])
+    likelihood, common = softmax(np.concatenate(list(evidence.values())), axis=0), prior
+    for _ in range(MIXTURE_ROUNDS):
+        posterior = normalise(common[:, None] * likelihood, axis=0)
+        common = USUAL_WORKERS * prior + posterior.sum(axis=1)
+    return pd.DataFrame({kind: posterior[kinds == kind].sum(axis=0) for kind in evidence})
+
+
+def _closest_copy(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """Each worker's greatest chance of being one of a copying pair, and the other of that pair."""
+    chances = panel.copies.matrix(panel.answers.n_workers)
+    return chances.max(axis=1).toarray(), chances.argmax(axis=1)

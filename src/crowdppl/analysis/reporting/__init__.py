@@ -1,0 +1,1 @@
+"""The HTML report: `sections` gathers what it says, and `page` fills the templates in."""
