@@ -124,7 +124,10 @@ def public():
     table = pd.DataFrame(rows).T
     print(pd.concat([table, table.agg(["mean"])]).round(3))
     covered = np.array(covered)  # (set, constant)
-    print("coverage by constant:", dict(zip(SHARED_ERRORS.round(3), covered.mean(0).round(3), strict=True)))
+    print(
+        "coverage by constant:",
+        dict(zip(SHARED_ERRORS.round(3), covered.mean(0).round(3), strict=True)),
+    )
     others = (covered.sum(axis=0) - covered) / (len(covered) - 1)
     chosen = abs(others - 0.9).argmin(axis=1)
     print("leave one set out:", covered[np.arange(len(covered)), chosen].mean().round(3))

@@ -1,16 +1,14 @@
 """`cp.audit`: which workers are spammers, adversaries, biased or copies, and how surely."""
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import gammaln, logsumexp, softmax
 
+from crowdppl.analysis.census import one_hot
 from crowdppl.analysis.edges import names_or_gaps, require_share
-from crowdppl.analysis.panel import Panel, panel_of
-from crowdppl.data.annotations import Annotations
+from crowdppl.analysis.panel import Judged, Panel, panel_of
 from crowdppl.data.names import MISSING
 from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
@@ -23,7 +21,7 @@ USUAL_WORKERS = 30
 MIXTURE_ROUNDS = 20
 # The forms that each kind takes, as shares of a worker's answers.
 EXPERTISE = (0, 0.5, 0.97)  # right, where the crowd's usual worker may err
-GUESSING = (0, 0.25, 0.5, 0.75)
+GUESSING = (0, 0.25, 0.5, 0.7)
 LEANING = (0.4, 0.6, 0.8)  # given to one class, whatever the item
 SPITE = (0.4, 0.7, 0.95)  # wrong on purpose
 
@@ -41,8 +39,8 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     """
     require_share("certainty", certainty)
     panel = panel_of(fit)
-    judged = _judge(panel, fit.data.n_items)
-    evidence, favourite = _evidence(judged)
+    judged = panel.judged()
+    evidence, favourite = _evidence(judged, panel.usual_confusion(skilled=True))
     chances = _chances(evidence)
     chances["copy"], original = _closest_copy(panel)
     chances["sound"] *= 1 - chances["copy"]
@@ -69,53 +67,16 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     return table.set_axis(fit.data.workers).iloc[order]
 
 
-class Judged(NamedTuple):
-    """The answers that something else can vouch for."""
-
-    answers: Annotations
-    truth: np.ndarray  # (answer, class) by gold, or by workers who are not linked to this one
-    crowd: np.ndarray  # (class, response) the usual worker's table
-
-
-def _judge(panel: Panel, n_items: int) -> Judged:
-    data, k = panel.discounted, panel.discounted.n_classes
-    _, party = np.unique(
-        data.item * np.int64(data.n_workers) + panel.groups[data.worker], return_inverse=True
-    )
-
-    def from_others(values: np.ndarray) -> np.ndarray:
-        def pooled(group: np.ndarray) -> np.ndarray:
-            members = sparse.csr_array((data.weight, (group, np.arange(data.n_answers))))
-            return (members @ values)[group]
-
-        return pooled(data.item) - pooled(party)
-
-    base_rates = panel.beliefs.reshape(n_items, -1, k).mean(axis=0) + 1e-4  # for each tag
-    log_truth = from_others(np.log(panel.confusion, dtype=np.float32)[data.worker, :, data.label])
-    log_truth += np.log(base_rates)[data.item % len(base_rates)]
-    gold = data.gold[data.item]
-    truth = softmax(log_truth, axis=1)
-    truth[gold != MISSING] = np.eye(k)[gold[gold != MISSING]]
-    vouched = (from_others(np.ones(data.n_answers)) > 1e-3) | (gold != MISSING)
-
-    # Prolific spammers must not set the standard.
-    skill = (np.einsum("wkk->w", panel.confusion) - 1).clip(1e-6)
-    weights = skill * np.sqrt(data.support()["worker"] + 1e-9)
-    crowd = np.average(panel.confusion, axis=0, weights=weights)
-    return Judged(panel.answers.take(vouched), truth[vouched], crowd)
-
-
-def _evidence(judged: Judged) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _evidence(judged: Judged, crowd: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each kind's log likelihoods as (form, worker), and the class that a bias would favour."""
-    data, truth, crowd = judged
+    (data, truth), right = judged, judged.right
     k, said = data.n_classes, data.worker_counts()
     cell = data.worker * np.int64(k) + data.label
 
     def by_response(chance: np.ndarray) -> np.ndarray:
         return np.bincount(cell, data.weight * np.log(chance), said.size).reshape(said.shape)
 
-    right = truth[np.arange(data.n_answers), data.label]
-    usual = np.einsum("nk,nk->n", truth, crowd.T.astype(truth.dtype)[data.label])
+    usual = np.einsum("nk,nk->n", truth, crowd.T[data.label])
     guesses = 1 / k, normalise(said.sum(axis=0) + 1)[data.label]
 
     def sound(expertise: float, guessing: float, guess: float | np.ndarray) -> np.ndarray:
@@ -151,10 +112,10 @@ def _any_habit(said: np.ndarray) -> np.ndarray:
 
 def _swapped(judged: Judged) -> np.ndarray:
     """Each answer's chance if its worker always gives one particular wrong class for each class."""
-    data, truth, _ = judged
+    data, truth = judged
     k = data.n_classes
-    cells = data.worker * np.int64(k) + data.label, np.arange(data.n_answers)
-    counts = sparse.csr_array((data.weight, cells), (data.n_workers * k, data.n_answers)) @ truth
+    cells = one_hot(data.worker * np.int64(k) + data.label, data.n_workers * k)
+    counts = (cells.T * data.weight) @ truth
     swap = np.where(np.eye(k), -1, counts.reshape(-1, k, k)).argmax(axis=1)  # (worker, class)
     return truth.sum(axis=1, where=swap[data.worker] == data.label[:, None])
 

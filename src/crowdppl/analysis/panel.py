@@ -1,69 +1,79 @@
 """The workers as their answers show them, whatever model was fitted.
 
 A vote cannot see an adversary, one coin cannot see a bias, and most models take copies for skill.
-So decisions that hang on such things share one pooled Dawid-Skene fit with copies discounted.
+So the decisions that hang on such things share one `Census`, with suspected copies discounted.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import expit, logsumexp, xlogy
+from scipy.special import softmax
 
-from crowdppl.data.agreement import shared_items
+from crowdppl.analysis.census import Census, one_hot
+from crowdppl.analysis.copies import Pairings
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.names import MISSING
 from crowdppl.errors import InputError
 from crowdppl.models.single_label import dependence
 from crowdppl.models.single_label.dependence import Links
 from crowdppl.models.single_label.pooling import Loop, normalise
 from crowdppl.results.fit import Fit
 
-LOOP = Loop(max_iter=200, tol=1e-4, progress=None)
-# The share of the disagreements of two independent workers that is left between two who are not.
-LEFT_BY_COPIES = np.linspace(0.002, 0.3, 16)
-LEFT_BY_OTHERS = np.linspace(0.4, 1, 16)
-COPIERS = 0.02  # the share of workers, before their answers are seen
+START = Loop(max_iter=30, tol=1e-4, progress=False)
+
+
+class Judged(NamedTuple):
+    """The answers that something else can vouch for."""
+
+    answers: Annotations
+    truth: np.ndarray  # (answer, class) by gold, or by workers who are not linked to this one
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.truth[np.arange(len(self.truth)), self.answers.label]
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """For tags, each tag of each item is an item here."""
+    """For tags, each tag of each item is an item here. Abstentions are left out."""
 
-    answers: Annotations  # without abstentions
-    discounted: Annotations  # the same, each weighted by its worth
-    confusion: np.ndarray  # (worker, class, response)
-    beliefs: np.ndarray  # (item, class)
-    links: Links
+    answers: Annotations
+    pairings: Pairings
+    suspects: Links
+    census: Census
+
+    @classmethod
+    def of(cls, answers: Annotations, n_tags: int) -> Self:
+        """The default model's plain fit settles what the classes mean, and finds cliques."""
+        repeats, links, plain, _ = dependence.discounted_fit(answers, START, None)
+        pairings = Pairings(answers)
+        suspects = pairings.suspects(links)
+        worth = dependence.repeat_worth(answers, repeats) * suspects.discount(answers)
+        confusion = normalise(np.exp(plain.tables.log_confusion.astype(float)) + 1e-6)
+        prevalence = plain.probabilities.reshape(-1, n_tags, answers.n_classes).sum(0, float) + 1
+        census = Census.of(dependence.scaled(answers, worth), confusion, normalise(prevalence))
+        return cls(answers, pairings, suspects, census)
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """A number for each worker, shared by those who err together."""
-        return self.links.groups(self.answers.n_workers)
+        """A number for each worker, shared by those suspected of erring together."""
+        return self.suspects.groups(self.answers.n_workers)
 
     @cached_property
     def error_correlation(self) -> float:
-        return dependence.error_correlation(self.discounted, self.beliefs, self.groups)
+        census = self.census
+        return dependence.error_correlation(census.data, census.read().beliefs, self.groups)
 
     @cached_property
     def copies(self) -> Links:
-        """The linked pairs, with the chance that one copies the other in place of `shared`."""
-        first, second, _ = self.links
-        if not len(first):
-            return self.links
-        linked = self.answers.take(np.isin(self.answers.worker, [first, second]))
-        overlaps = shared_items(linked)
-        overlap = overlaps[first, second]
-        differing = (overlap - shared_items(linked, agreeing=True)[first, second]).clip(0)
-        expected = overlap * (1 - self._agreement(first, second))
-
-        def evidence(left: np.ndarray) -> np.ndarray:
-            rate = left[:, None] * expected + 1e-9
-            return logsumexp(xlogy(differing, rate) - rate, axis=0)  # Poisson
-
-        partners = (overlaps.count_nonzero(axis=1) - 1)[[first, second]].mean(axis=0)
-        log_odds = np.log(COPIERS / partners) + evidence(LEFT_BY_COPIES) - evidence(LEFT_BY_OTHERS)
-        return Links(first, second, expit(log_odds))
+        """Pairs of workers, with the chance that one copies the other in place of `shared`."""
+        if not len(self.suspects.shared):
+            return self.suspects
+        judged = self.judged()
+        return self.pairings.chances(self.suspects, judged.answers, judged.right)
 
     @cached_property
     def voices(self) -> np.ndarray:
@@ -71,10 +81,34 @@ class Panel:
         likely = self.copies.shared > 0.5
         return Links(*(x[likely] for x in self.copies)).groups(self.answers.n_workers)
 
-    def _agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """How often each pair would agree if they erred independently."""
-        tables = self.confusion
-        return np.einsum("k,pkr,pkr->p", self.beliefs.mean(axis=0), tables[first], tables[second])
+    def judged(self) -> Judged:
+        """What each answer's item is, were neither it nor its suspected copies there."""
+        data, (_, _, log_prior, confusion) = self.census.data, self.census.read()
+        key = data.item * np.int64(data.n_workers) + self.groups[data.worker]
+        parties, party = np.unique(key, return_inverse=True)
+
+        def from_others(values: np.ndarray) -> np.ndarray:
+            by_party = (one_hot(party, len(parties)).T * data.weight) @ values
+            by_item = one_hot(parties // data.n_workers, data.n_items).T @ by_party
+            return by_item[data.item] - by_party[party]
+
+        evidence = from_others(np.log(confusion)[self.census.seat, :, data.label])
+        truth = softmax(evidence + log_prior[data.item % len(log_prior)], axis=1)
+        gold = data.gold[data.item]
+        truth[gold != MISSING] = np.eye(data.n_classes)[gold[gold != MISSING]]
+        vouched = (from_others(np.ones(data.n_answers)) > 1e-3) | (gold != MISSING)
+        return Judged(self.answers.take(vouched), truth[vouched])
+
+    def usual_confusion(self, *, skilled: bool = False) -> np.ndarray:
+        """The table behind the average answer, or with `skilled`, the average skilled worker."""
+        confusion, load = (
+            self.census.read().confusion,
+            np.bincount(self.census.seat, self.answers.weight),
+        )
+        skill = (np.einsum("skk->s", confusion) - 1).clip(1e-6)
+        return np.average(
+            confusion, axis=0, weights=(skill * np.sqrt(load) if skilled else load) + 1e-12
+        )
 
 
 _PANELS: WeakKeyDictionary[Fit, Panel] = WeakKeyDictionary()
@@ -91,7 +125,5 @@ def panel_of(fit: Fit) -> Panel:
         answers = fit.data.single_labels().without_abstentions()
         if answers.n_classes == 1:
             raise InputError(answers.ONE_CLASS)
-        _, links, fitted, discounted = dependence.discounted_fit(answers, LOOP, None)
-        confusion = normalise(np.exp(fitted.tables.log_confusion.astype(float)))
-        _PANELS[fit] = Panel(answers, discounted, confusion, fitted.probabilities, links)
+        _PANELS[fit] = Panel.of(answers, answers.n_items // fit.data.n_items)
     return _PANELS[fit]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from crowdppl.analysis.census import Estimate
 from crowdppl.analysis.edges import by_decision, require_share
 from crowdppl.analysis.panel import Panel, has_panel, panel_of
-from crowdppl.analysis.recount import Estimate, recount
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
 from crowdppl.inference.gold import weigh_gold
@@ -51,20 +51,32 @@ def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = Fal
 
 def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERROR) -> Estimate:
     """Shares as (decision, class), from a fit's probabilities by decision."""
-    estimate = recount(panel, fitted)
+    estimate = _if_independent(panel, fitted)
     if panel.error_correlation <= MISFIT:
         return estimate
     # No count of answers averages out what workers get wrong together, and only gold measures it.
-    share = (estimate.share + fitted.mean(axis=0)) / 2
+    share = (estimate.mean + fitted.mean(axis=0)) / 2
     estimate = Estimate(share, estimate.variance + (shared * _errors(panel, fitted)) ** 2)
     return _with_gold(estimate, panel.answers) if fitted.shape[1] == 1 else estimate
+
+
+def _if_independent(panel: Panel, fitted: np.ndarray) -> Estimate:
+    """The census's shares. Items known only by their features count as the fit has them."""
+    data = panel.answers
+    is_blank = (data.support()["item"] == 0) & ~data.has_gold
+    by_features = is_blank & (data.features is not None)
+    count, variance = panel.census.counts(~by_features)
+    guessed = fitted * by_features.reshape(len(fitted), -1, 1)
+    doubt = (guessed * (1 - guessed)).sum(axis=0)
+    # Their own luck averages out, but a classifier is no surer than the items that taught it.
+    variance = (variance + doubt * np.mean(~by_features)) / (np.mean(~by_features) ** 2 + 1e-12)
+    return Estimate((count + guessed.sum(axis=0)) / len(fitted), variance / len(fitted) ** 2)
 
 
 def _errors(panel: Panel, fitted: np.ndarray) -> np.ndarray:
     """The share of answers that wrongly name each class or wrongly miss it, gold items aside."""
     data = panel.answers
-    usual = np.average(panel.confusion, axis=0, weights=data.support()["worker"] + 1e-9)
-    mistakes = usual * (1 - np.eye(data.n_classes))
+    mistakes = panel.usual_confusion() * (1 - np.eye(data.n_classes))
     unknown = np.mean(fitted * ~data.has_gold.reshape(len(fitted), -1, 1), axis=0)
     return unknown @ mistakes + unknown * mistakes.sum(axis=1)
 
@@ -80,5 +92,5 @@ def _with_gold(estimate: Estimate, data: Annotations) -> Estimate:
     # The 1 stands for a miss that so few labels have not shown yet.
     variance = (weights @ (missed - bias) ** 2 + 1) / size**2 * np.mean(~data.has_gold)
     trust = estimate.variance / (estimate.variance + variance + 1e-30)
-    share = estimate.share + trust * (votes.mean(axis=0) + bias - estimate.share)
+    share = estimate.mean + trust * (votes.mean(axis=0) + bias - estimate.mean)
     return Estimate(normalise(share.clip(0)), trust * variance)
