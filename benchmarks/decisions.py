@@ -1,6 +1,6 @@
 """How far the decisions can be trusted: on simulated crowds, and against the public sets' truth.
 
-Takes the studies to run: `audit`, `coverage`, `public` or `report`.
+Takes the study to run: `audit`, `coverage`, `public`, `tags FOLDER` or `report`.
 """
 
 import sys
@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import cold, large_table, public_sets, tag_crowd, timed
+from common import cold, large_table, public_sets, tag_crowd, tag_set, timed
+from tags import SETS as TAG_SETS
 
 import crowdppl as cp
 from crowdppl.analysis.audit import FAULTS
@@ -25,6 +26,7 @@ DESIGNS = {
     "five a worker": ([0.7, 0.3], 400, 400, 5),
     "five classes": ([0.4, 0.25, 0.2, 0.1, 0.05], 600, 30, 5),
 }
+MEASURES = ("covered", "half width", "error", "labels' error", "votes' error")
 SHARED_ERRORS = np.arange(0.1, 0.55, 0.025)
 
 
@@ -82,8 +84,7 @@ def coverage(runs=60):
     for seed in range(runs // 2):
         data, truth = tag_crowd(500, 8, 30, 4, seed=seed)
         rows.append(("tags", *judged(cp.fit(data), truth.mean().to_numpy()), np.nan))
-    columns = ["design", "covered", "half width", "error", "labels' error", "votes' error"]
-    table = pd.DataFrame(rows, columns=[*columns, "population covered"])
+    table = pd.DataFrame(rows, columns=["design", *MEASURES, "population covered"])
     print(table.groupby("design", sort=False).mean().round(3))
 
 
@@ -115,9 +116,10 @@ def public():
         true = truth.value_counts(normalize=True).reindex(data.classes, fill_value=0).to_numpy()
         gold = truth.sample(frac=0.2, random_state=0)
         with_gold = cp.fit(cp.read(data.to_frame(), gold=gold), progress=False)
-        names = ("covered", "half width", "error", "labels' error", "votes' error")
-        rows[name] |= zip(names, judged(fit, true), strict=True)
-        rows[name] |= zip((f"gold: {x}" for x in names[:3]), judged(with_gold, true), strict=False)
+        rows[name] |= zip(MEASURES, judged(fit, true), strict=True)
+        rows[name] |= zip(
+            (f"gold: {x}" for x in MEASURES[:3]), judged(with_gold, true), strict=False
+        )
         fitted = by_decision(fit, fit.posterior.probabilities)
         estimates = (estimate_shares(panel_of(fit), fitted, x) for x in SHARED_ERRORS)
         covered.append([np.mean((x - true) ** 2 <= 1.645**2 * spread) for x, spread in estimates])
@@ -131,6 +133,17 @@ def public():
     others = (covered.sum(axis=0) - covered) / (len(covered) - 1)
     chosen = abs(others - 0.9).argmin(axis=1)
     print("leave one set out:", covered[np.arange(len(covered)), chosen].mean().round(3))
+
+
+def tags(folder):
+    rows = {}
+    for name in TAG_SETS:
+        data, truth = tag_set(folder / name)
+        true = truth.astype({"value": int}).groupby("tag")["value"].mean()[data.tags].to_numpy()
+        if len(truth) == data.gold.size:
+            rows[name] = dict(zip(MEASURES, judged(cp.fit(data), true), strict=True))
+    table = pd.DataFrame(rows).T
+    print(pd.concat([table, table.agg(["mean"])]).round(3))
 
 
 def report():
@@ -148,5 +161,5 @@ def report():
 
 
 if __name__ == "__main__":
-    for study in sys.argv[1:]:
-        {x.__name__: x for x in (audit, coverage, public, report)}[study]()
+    study, *folder = sys.argv[1:]
+    {x.__name__: x for x in (audit, coverage, public, tags, report)}[study](*map(Path, folder))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp, pdtr, xlogy
 
-from crowdppl.data.agreement import shared_items
+from crowdppl.data.agreement import agreement_by_worker, shared_items
 from crowdppl.data.annotations import Annotations
 from crowdppl.models.single_label import dependence
 from crowdppl.models.single_label.dependence import FEWEST_SHARED, Links
@@ -37,7 +37,9 @@ class Pairings:
 
     def suspects(self, known: Links) -> Links:
         """The known links, and the pairs who differ far less than this crowd's usual pair."""
-        usual = self.by_chance * self.differing.sum() / (self.by_chance.sum() + 1e-9) + 1e-9
+        habit = normalise(self.data.worker_counts().sum(axis=0) + 0.5)
+        disagreement = (1 - agreement_by_worker(self.data).mean) / (1 - habit @ habit)
+        usual = self.by_chance * min(disagreement, 1) + 1e-9
         is_close = self.differing < np.minimum(usual / 2, CLOSE * self.by_chance)
         is_close &= pdtr(self.differing, usual) < 0.05 / self.data.n_workers
         shared = np.where(is_close, 1 - self.differing / usual, 0)

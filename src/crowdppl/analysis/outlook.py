@@ -15,7 +15,7 @@ from crowdppl.results.fit import Fit
 
 LOOK_AHEAD = np.array([1, 2, 4, 8])  # one answer often cannot turn a label that a few could
 SATURATION = 3.0  # times the measured error correlation, of which a fit absorbs the most
-OPEN_MIND = 0.25  # the vote's weight against the fit's, which gains 1 for each answer past one
+OPEN_MIND = 0.25  # answers' worth of doubt in the fit, which may be certain after a single answer
 USUAL_SKILL, USUAL_ANSWERS = 0.6, 20  # what a crowd is taken for until its answers overlap
 # Two poor workers who agree look good, so a shorter record than usual counts against a worker.
 POOR_SKILL, PROOF = 0.25, 15
@@ -45,9 +45,14 @@ class Outlook:
     @classmethod
     def of(cls, fit: Fit) -> Self:
         data, panel = fit.data, panel_of(fit)
+        cells = data.single_labels()
+        is_checked = (cells.support()["item"] > 1.001) | cells.has_gold  # a lone answer is not
+        record = np.bincount(cells.worker, cells.weight * is_checked[cells.item], data.n_workers)
+        # Until answers overlap, a fit knows nothing of the workers, whatever it says.
+        ignorance = USUAL_ANSWERS / (USUAL_ANSWERS + record.sum())
         return cls(
-            _beliefs(fit),
-            _confusion(fit),
+            _beliefs(fit, ignorance),
+            _confusion(fit.outcomes, record + 1e-9, ignorance),
             (1 + SATURATION * panel.error_correlation * data.support()["item"]) ** -2,
             np.pad(panel.voices, (0, 1), constant_values=data.n_workers),
             Pairs(data.item, data.worker).take(data.weight > 0),
@@ -84,27 +89,24 @@ class Outlook:
         return {"information": information, "gain": gain}
 
 
-def _beliefs(fit: Fit) -> np.ndarray:
+def _beliefs(fit: Fit, ignorance: float) -> np.ndarray:
     data = fit.data
     fitted, votes = (by_decision(fit, x) for x in (fit.posterior.probabilities, data.vote_shares()))
     answers = data.single_labels().support()["item"].reshape(data.n_items, -1, 1)
     by_vote = (answers * votes + 1 / votes.shape[2]) / (answers + 1)
     is_voted = (answers > 0) & (data.gold == MISSING).reshape(answers.shape)
-    return fitted + is_voted * OPEN_MIND / (OPEN_MIND + (answers - 1).clip(0)) * (by_vote - fitted)
+    doubt = is_voted * np.maximum(OPEN_MIND / (OPEN_MIND + answers), ignorance)
+    return fitted + doubt * (by_vote - fitted)
 
 
-def _confusion(fit: Fit) -> np.ndarray:
-    data, outcomes = fit.data.single_labels(), fit.outcomes
-    is_checked = (data.support()["item"] > 1.001) | data.has_gold  # a lone answer proves nothing
-    record = np.bincount(data.worker, data.weight * is_checked[data.item], data.n_workers) + 1e-9
-
+def _confusion(outcomes: np.ndarray, record: np.ndarray, ignorance: float) -> np.ndarray:
     def towards(tables: np.ndarray, skill: float, share: Any) -> np.ndarray:
         target = skill * np.eye(*tables.shape[1:]) + (1 - skill) / tables.shape[2]
         return tables + np.reshape(share, (-1, 1, 1)) * (target - tables)
 
     typical = np.average(outcomes, axis=0, weights=record)
     tables = normalise(np.concatenate([outcomes, typical[None]]) + 1e-12)
-    tables = towards(tables, USUAL_SKILL, USUAL_ANSWERS / (USUAL_ANSWERS + record.sum()))
+    tables = towards(tables, USUAL_SKILL, ignorance)
     unproven = PROOF / (PROOF + np.pad(record, (0, 1), "mean"))
     unproven -= np.average(unproven[:-1], weights=record)
     return towards(tables, POOR_SKILL, unproven.clip(0))

@@ -17,7 +17,7 @@ from crowdppl.results.fit import Fit
 COVERAGE = 0.9
 # Where workers err together, a share is off by about this much of the errors that touch its class.
 # It is fitted by `benchmarks/decisions.py`.
-SHARED_ERROR = 0.25
+SHARED_ERROR = 0.275
 
 
 def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = False) -> pd.DataFrame:
@@ -35,11 +35,7 @@ def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = Fal
         variance = variance + population * (share * (1 - share) + 1 / data.n_items) / data.n_items
         margin = ndtri((1 + coverage) / 2) * np.sqrt(variance) + 0.5 / data.n_items  # whole items
         columns = {"share": share, "share_low": share - margin, "share_high": share + margin}
-    columns["labelled"] = (
-        normalise(top_classes(fitted.reshape(-1, fitted.shape[2])))
-        .reshape(fitted.shape)
-        .mean(axis=0)
-    )
+    columns["labelled"] = _labelled(fitted)
     votes = by_decision(fit, data.hold_out(gold=True).vote_shares())
     columns["votes"] = votes[data.answered_items()].mean(axis=0)
     # One decision has a share for each class, and each tag has the share of its presence.
@@ -55,9 +51,16 @@ def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERR
     if panel.error_correlation <= MISFIT:
         return estimate
     # No count of answers averages out what workers get wrong together, and only gold measures it.
-    share = (estimate.mean + fitted.mean(axis=0)) / 2
+    # The census would take it for skill, so the fit decides: its probabilities lean towards even
+    # shares, and its labels away from them.
+    share = (fitted.mean(axis=0) + _labelled(fitted)) / 2
     estimate = Estimate(share, estimate.variance + (shared * _errors(panel, fitted)) ** 2)
     return _with_gold(estimate, panel.answers) if fitted.shape[1] == 1 else estimate
+
+
+def _labelled(fitted: np.ndarray) -> np.ndarray:
+    labels = normalise(top_classes(fitted.reshape(-1, fitted.shape[2])))
+    return labels.reshape(fitted.shape).mean(axis=0)
 
 
 def _if_independent(panel: Panel, fitted: np.ndarray) -> Estimate:

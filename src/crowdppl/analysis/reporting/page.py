@@ -1,17 +1,14 @@
 """`cp.report`: one page that needs nothing but a browser."""
 
-from typing import Any
+from functools import partial
 
 import jinja2
-import numpy as np
 import pandas as pd
 
-from crowdppl.analysis.reporting.sections import gather
+from crowdppl.analysis.reporting.sections import GAP, gather, has_tags, spoken
 from crowdppl.errors import counted
 from crowdppl.files import PathLike, replacing
 from crowdppl.results.fit import Fit
-
-GAP = "\N{EN DASH}"
 
 
 def report(fit: Fit, path: PathLike, *, title: str = "Labelling report") -> None:
@@ -29,17 +26,9 @@ def _environment(fit: Fit) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    has_tags = "tag" in fit.data.coordinates()
-
-    def label(value: Any, gap: str = GAP) -> Any:
-        if pd.isna(value):
-            return gap
-        is_state = has_tags and isinstance(value, bool | np.bool_)
-        return ("present" if value else "absent") if is_state else value
-
-    environment.globals["has_tags"] = has_tags
+    environment.globals["has_tags"] = has_tags(fit)
     environment.filters |= {
-        "label": label,
+        "label": partial(spoken, fit),
         "counted": counted,
         "percent": lambda share, places=0: GAP if pd.isna(share) else f"{share:.{places}%}",
         "number": lambda value: f"{value:,.0f}",

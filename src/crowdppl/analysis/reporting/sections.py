@@ -16,6 +16,7 @@ from crowdppl.errors import InputError
 from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
 
+GAP = "\N{EN DASH}"
 SHOWN_ROWS = 10
 SHOWN_REVIEWS = 200
 SHOWN_CLASSES = 40
@@ -50,6 +51,18 @@ def gather(fit: Fit) -> dict[str, Any]:
         "advice": attempt(_advice),
         "diagnosis": attempt(_diagnosis),
     }
+
+
+def has_tags(fit: Fit) -> bool:
+    return "tag" in fit.data.coordinates()
+
+
+def spoken(fit: Fit, label: Any, gap: str = GAP) -> str:
+    """A label as the page writes it."""
+    if pd.isna(label):
+        return gap
+    is_state = isinstance(label, bool | np.bool_) and has_tags(fit)
+    return ("present" if label else "absent") if is_state else str(label)
 
 
 def _records(table: pd.DataFrame, most: int) -> list[dict]:
@@ -123,7 +136,7 @@ def _workers(fit: Fit) -> Section:
     plotted = table.sample(min(len(table), PLOTTED_WORKERS), random_state=0).sort_index()
     decades = max(int(np.ceil(np.log10(table["labels"].max() + 1))), 1)
     return {
-        "rows": list(_worker_rows(table)),
+        "rows": list(_worker_rows(fit, table)),
         "verdicts": table["verdict"].value_counts().to_dict(),
         "faults": FAULTS,
         "flagged": int(is_flagged.sum()),
@@ -137,12 +150,12 @@ def _workers(fit: Fit) -> Section:
     }
 
 
-def _worker_rows(table: pd.DataFrame) -> Iterator[str]:
+def _worker_rows(fit: Fit, table: pd.DataFrame) -> Iterator[str]:
     """As many as there is room for, as the JSON that `workers.js` reads."""
     room = WORKER_BYTES
     for row in table.round({"accuracy": 3, "certainty": 3}).itertuples():
         certainty = None if pd.isna(row.certainty) else row.certainty
-        about = [str(name) for name in (row.leans_to, row.copy_of) if not pd.isna(name)]
+        about = [spoken(fit, name) for name in (row.leans_to, row.copy_of) if not pd.isna(name)]
         cells = [str(row.worker), row.labels, row.accuracy, row.verdict, certainty, *about]
         text = htmlsafe_json_dumps(cells, separators=(",", ":"), ensure_ascii=False)
         if (room := room - len(text.encode())) < 0:
