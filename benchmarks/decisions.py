@@ -27,7 +27,7 @@ DESIGNS = {
     "five classes": ([0.4, 0.25, 0.2, 0.1, 0.05], 600, 30, 5),
 }
 MEASURES = ("covered", "half width", "error", "labels' error", "votes' error")
-SHARED_ERRORS = np.arange(0.1, 0.55, 0.025)
+SHARED_ERRORS = np.arange(0.05, 0.45, 0.025)
 
 
 def honest_tables(rng, workers, k):
@@ -128,7 +128,7 @@ def public():
     covered = np.array(covered)  # (set, constant)
     print(
         "coverage by constant:",
-        dict(zip(SHARED_ERRORS.round(3), covered.mean(0).round(3), strict=True)),
+        dict(zip(SHARED_ERRORS.round(3).tolist(), covered.mean(0).round(3).tolist(), strict=True)),
     )
     others = (covered.sum(axis=0) - covered) / (len(covered) - 1)
     chosen = abs(others - 0.9).argmin(axis=1)

@@ -135,7 +135,12 @@ class Plan:
             item, worker = pairs.take(at)
             is_free = load[int(worker)] < self.per_worker and turns[at] not in planned
             if (is_free or worker == MISSING) and left * worth["gain"][at] >= self.min_gain:
-                yield int(item), int(worker), *(left * worth[name][at] for name in RANKINGS)
+                yield (
+                    int(item),
+                    int(worker),
+                    left * worth["gain"][at],
+                    left * worth["information"][at],
+                )
                 load[int(worker)] += 1
                 planned.add(turns[at])
                 left *= max(1 - score[at] / (at_stake[item] + 1e-12), 0)

@@ -17,11 +17,12 @@ CERTAINTY = 0.9
 FAULTS = ("spammer", "adversary", "biased", "copy")
 # The share of each kind of worker before any answer is seen, and how many workers that is worth.
 USUAL = {"sound": 0.88, "spammer": 0.06, "adversary": 0.02, "biased": 0.04}
-USUAL_WORKERS = 30
+USUAL_WORKERS = 15
 MIXTURE_ROUNDS = 20
 # The forms that each kind takes, as shares of a worker's answers.
 EXPERTISE = (0, 0.5, 0.97)  # right, where the crowd's usual worker may err
-GUESSING = (0, 0.25, 0.5, 0.7)
+GUESSING = (0, 1 / 3, 2 / 3, 1)  # of the way down to the least skill that is still sound
+LEAST_SKILL = 0.25  # Youden's J: 62% right of two classes, and 50% of three
 LEANING = (0.4, 0.6, 0.8)  # given to one class, whatever the item
 SPITE = (0.4, 0.7, 0.95)  # wrong on purpose
 
@@ -39,8 +40,9 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     """
     require_share("certainty", certainty)
     panel = panel_of(fit)
-    judged = panel.judged()
-    evidence, favourite = _evidence(judged, panel.usual_confusion(skilled=True))
+    jury = panel.without_spam()
+    judged = jury.judged()
+    evidence, favourite = _evidence(judged, jury.usual_confusion(skilled=True))
     chances = _chances(evidence)
     chances["copy"], original = _closest_copy(panel)
     chances["sound"] *= 1 - chances["copy"]
@@ -80,6 +82,8 @@ def _evidence(judged: Judged, crowd: np.ndarray) -> tuple[dict[str, np.ndarray],
     guesses = 1 / k, normalise(said.sum(axis=0) + 1)[data.label]
 
     def sound(expertise: float, guessing: float, guess: float | np.ndarray) -> np.ndarray:
+        skill = expertise + (1 - expertise) * (crowd.trace() - 1) / (k - 1)
+        guessing *= 1 - LEAST_SKILL / max(skill, LEAST_SKILL)
         return (1 - guessing) * (expertise * right + (1 - expertise) * usual) + guessing * guess
 
     def biased(leaning: float, expertise: float) -> np.ndarray:

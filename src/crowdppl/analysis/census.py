@@ -61,8 +61,6 @@ class Census:
         seats, seat = np.unique(
             data.worker * np.int64(n_tags) + data.item % n_tags, return_inverse=True
         )
-        cells = data.item, seat * k + data.label
-        said = sparse.csr_array((data.weight.astype(float), cells), (data.n_items, len(seats) * k))
         busiest = np.argsort(-load, kind="stable")[: np.sum(load >= FEWEST_ANSWERS)]
         workers = one_hot(seats // n_tags, data.n_workers)[:, busiest]
         design = _design(workers, one_hot(seats % n_tags, n_tags), k)
@@ -71,7 +69,11 @@ class Census:
         ability = logit(np.einsum("wkk->w", confusion[busiest]) / k) - logit(usual.trace() / k)
         effects = np.pad(ability[:, None] / WORKER, ((0, 0), (0, k))).ravel()
         start = np.pad(effects, (prevalence.size + design.shape[1] - effects.size, 0))
-        return cls(data, seat, said, design, usual, prevalence, start)._climbed()
+        return cls(data, seat, _said(data, seat), design, usual, prevalence, start)._climbed()
+
+    def refit(self, data: Annotations) -> Self:
+        """Fit the same answers under other weights, starting from here."""
+        return replace(self, data=data, said=_said(data, self.seat))._climbed()
 
     def read(self, parameters: np.ndarray | None = None) -> Reading:
         (n_tags, k), gold = self.prevalence.shape, self.data.gold
@@ -149,6 +151,15 @@ class Census:
         slopes = said.data[:, None] * ((label == classes) - _right(confusion)[seat, classes])
         cells = (said.row[:, None] * k + classes).ravel(), (seat * k + classes).ravel()
         return sparse.csr_array((slopes.ravel(), cells), (said.shape[0] * k, said.shape[1]))
+
+
+def _said(data: Annotations, seat: np.ndarray) -> sparse.csr_array:
+    k = data.n_classes
+    cells, shape = (
+        (data.item, seat * k + data.label),
+        (data.n_items, (seat.max(initial=-1) + 1) * k),
+    )
+    return sparse.csr_array((data.weight.astype(float), cells), shape)
 
 
 def _design(workers: sparse.csr_array, tags: sparse.csr_array, k: int) -> sparse.csr_array:

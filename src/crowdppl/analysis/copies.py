@@ -56,14 +56,13 @@ class Pairings:
         if not len(first):
             return suspects
         guess = self.habit[judged.worker, judged.label]
-        records = np.array(
-            [
-                np.bincount(
-                    judged.worker, judged.weight * np.log((1 - x) * right + x * guess), n_workers
-                )
-                for x in GUESSING
-            ]
-        )
+
+        def likelihoods(knowing: np.ndarray) -> list[np.ndarray]:
+            logs = (np.log((1 - x) * knowing + x * guess) for x in GUESSING)
+            return [np.bincount(judged.worker, judged.weight * x, n_workers) for x in logs]
+
+        # Adversaries who know the truth also agree without copying.
+        records = np.maximum(likelihoods(right), likelihoods((1 - right) / (judged.n_classes - 1)))
         record = (records[:, first] + records[:, second]) / 2  # nearly the same answers, twice
         is_suspect = self._entries(suspects.matrix(n_workers)) > 0
         expected = np.outer(1 - (1 - GUESSING) ** 2, self.by_chance[is_suspect])

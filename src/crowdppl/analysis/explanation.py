@@ -147,7 +147,7 @@ def _rows(fit: Fit, items: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[int
             logs = np.log(np.concatenate([predicted, fitted[[case.item]]]) + SMALLEST)
             odds = logs[:, decisions, label] - logs[:, decisions, runner_up]
             weights, rest = case.game.credit @ odds[:-1], odds[-1] - odds[-2]
-            for at, cell in enumerate(case.item * len(decisions) + decisions):
+            for at, cell in enumerate((case.item * len(decisions) + decisions).tolist()):
                 yield cell, "prior", MISSING, odds[0, at]
                 for seat in np.argsort(-weights[:, at].round(6), kind="stable"):
                     yield cell, "answer", case.workers[seat], weights[seat, at]

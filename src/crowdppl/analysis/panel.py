@@ -4,7 +4,7 @@ A vote cannot see an adversary, one coin cannot see a bias, and most models take
 So the decisions that hang on such things share one `Census`, with suspected copies discounted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -23,6 +23,8 @@ from crowdppl.models.single_label.pooling import Loop, normalise
 from crowdppl.results.fit import Fit
 
 START = Loop(max_iter=30, tol=1e-4, progress=False)
+IDLE = 0.1  # the most that the truth changes the chance of any response
+NOTABLE_SPAM = 0.15  # of the answers
 
 
 class Judged(NamedTuple):
@@ -44,6 +46,7 @@ class Panel:
     pairings: Pairings
     suspects: Links
     census: Census
+    is_idle: np.ndarray  # (worker,) whether the plain fit learned next to nothing from them
 
     @classmethod
     def of(cls, answers: Annotations, n_tags: int) -> Self:
@@ -55,7 +58,8 @@ class Panel:
         confusion = normalise(np.exp(plain.tables.log_confusion.astype(float)) + 1e-6)
         prevalence = plain.probabilities.reshape(-1, n_tags, answers.n_classes).sum(0, float) + 1
         census = Census.of(dependence.scaled(answers, worth), confusion, normalise(prevalence))
-        return cls(answers, pairings, suspects, census)
+        is_idle = np.ptp(confusion, axis=1).max(axis=1) < IDLE
+        return cls(answers, pairings, suspects, census, is_idle)
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -81,6 +85,14 @@ class Panel:
         likely = self.copies.shared > 0.5
         return Links(*(x[likely] for x in self.copies)).groups(self.answers.n_workers)
 
+    def without_spam(self) -> Self:
+        """Fit again without the likely spammers, if they are enough to blur every judgement."""
+        data = self.census.data
+        if data.weight @ self.is_idle[data.worker] <= NOTABLE_SPAM * data.weight.sum():
+            return self
+        kept = dependence.scaled(data, np.where(self.is_idle, 1e-6, 1)[data.worker])
+        return replace(self, census=self.census.refit(kept))
+
     def judged(self) -> Judged:
         """What each answer's item is, were neither it nor its suspected copies there."""
         data, (_, _, log_prior, confusion) = self.census.data, self.census.read()
@@ -103,7 +115,7 @@ class Panel:
         """The table behind the average answer, or with `skilled`, the average skilled worker."""
         confusion, load = (
             self.census.read().confusion,
-            np.bincount(self.census.seat, self.answers.weight),
+            np.bincount(self.census.seat, self.census.data.weight),
         )
         skill = (np.einsum("skk->s", confusion) - 1).clip(1e-6)
         return np.average(

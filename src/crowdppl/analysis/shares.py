@@ -15,9 +15,12 @@ from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
 
 COVERAGE = 0.9
+BY_CHANCE = (
+    1.6  # over the root of the pairs of answers: what independent errors seldom correlate by
+)
 # Where workers err together, a share is off by about this much of the errors that touch its class.
 # It is fitted by `benchmarks/decisions.py`.
-SHARED_ERROR = 0.275
+SHARED_ERROR = 0.225
 
 
 def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = False) -> pd.DataFrame:
@@ -48,13 +51,16 @@ def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = Fal
 def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERROR) -> Estimate:
     """Shares as (decision, class), from a fit's probabilities by decision."""
     estimate = _if_independent(panel, fitted)
-    if panel.error_correlation <= MISFIT:
+    votes = panel.answers.support()["item"]
+    pairs = votes @ (votes - 1).clip(0) / 2
+    if panel.error_correlation <= max(MISFIT, BY_CHANCE / np.sqrt(pairs + 1)):
         return estimate
     # No count of answers averages out what workers get wrong together, and only gold measures it.
     # The census would take it for skill, so the fit decides: its probabilities lean towards even
     # shares, and its labels away from them.
     share = (fitted.mean(axis=0) + _labelled(fitted)) / 2
-    estimate = Estimate(share, estimate.variance + (shared * _errors(panel, fitted)) ** 2)
+    doubt = (shared * _errors(panel, fitted)) ** 2 + (share - estimate.mean) ** 2
+    estimate = Estimate(share, estimate.variance + doubt)
     return _with_gold(estimate, panel.answers) if fitted.shape[1] == 1 else estimate
 
 

@@ -84,7 +84,7 @@ def _shares(fit: Fit) -> Section:
 def _doubt(fit: Fit, table: pd.DataFrame) -> Section:
     doubtful, confidence = review(fit), table["confidence"].clip(0, 1)
     counts, edges = np.histogram(confidence, np.arange(CONFIDENCE_BINS + 1) / CONFIDENCE_BINS)
-    first = min(np.flatnonzero(counts)[0], CONFIDENCE_BINS // 2) // 2 * 2
+    first = min(int(np.flatnonzero(counts)[0]), CONFIDENCE_BINS // 2) // 2 * 2
     return {
         "accuracy": confidence.mean(),
         "bins": list(zip(edges[first:], edges[first + 1 :], counts[first:], strict=False)),
