@@ -14,6 +14,7 @@ from scipy.stats import entropy
 
 import crowdppl as cp
 from crowdppl.cli import main
+from crowdppl.inference.posterior import Run
 
 FAULTS = ["spammer", "adversary", "biased", "copy"]
 
@@ -171,6 +172,15 @@ def test_honest_workers_are_not_accused(accuracies, items, per_item):
         assert cp.audit(cp.fit(frame, "majority-vote"))["verdict"].isin(FAULTS).mean() <= 0.005
 
 
+def test_adversaries_who_agree_are_no_copies_and_a_majority_of_spammers_hides_no_one():
+    found = cp.audit(cp.fit(CASES / "adversaries.csv"))["verdict"]
+    assert found.tolist() == ["adversary"] * 4 + ["sound"] * 6
+    found = cp.audit(cp.fit(CASES / "spammers.csv"))
+    is_good = found.index.str.startswith("good")
+    assert (found["verdict"][is_good] == "sound").all()
+    assert found["p_spammer"][~is_good].median() > 0.7
+
+
 def test_a_worker_whom_nobody_can_check_is_unclear(crowd):
     alone = table([(f"own{at}", "hermit", "ant") for at in range(50)])
     found = cp.audit(cp.fit(pd.concat([crowd[0], alone]), "majority-vote"))
@@ -308,6 +318,18 @@ def test_the_replay_cannot_see_unbought_answers_and_beats_even_allocation():
     assert again.equals(advice)
     even = market.fit(np.array(market.even_order(0) < bought.sum() / 0.7))
     assert accuracy(fit, truth) > accuracy(even, truth)
+
+
+def test_data_without_workers_get_what_needs_none(tmp_path):
+    data = cp.PartialLabels(np.arange(4.0)[:, None], [["a"], ["a"], ["b"], ["a", "b"]])
+    fit = cp.Fit.of(data, cp.models.MajorityVote(), "count", Run())
+    assert cp.review(fit).index.tolist() == [3]
+    assert cp.class_shares(fit)["share"].to_dict() == {"a": 0.625, "b": 0.375}
+    for decision in (cp.explain, cp.audit, cp.next_labels):
+        with pytest.raises(cp.InputError, match="no workers"):
+            decision(fit)
+    cp.report(fit, tmp_path / "report.html")
+    assert "62.5%" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_mistakes_are_refused(fit):

@@ -10,6 +10,7 @@ from crowdppl.analysis.census import one_hot
 from crowdppl.analysis.edges import names_or_gaps, require_share
 from crowdppl.analysis.panel import Judged, Panel, panel_of
 from crowdppl.data.names import MISSING
+from crowdppl.models.base import accuracy_of
 from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
 
@@ -59,7 +60,9 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
         {
             "verdict": verdict,
             "certainty": sureness.where(verdict != "unclear"),
-            **fit.workers[["labels", "accuracy"]].reset_index(drop=True),
+            # As in `fit.workers`, whose intervals are slow to draw for a large crowd.
+            "labels": np.bincount(fit.data.worker, minlength=fit.data.n_workers),
+            "accuracy": accuracy_of(fit.outcomes),
             "leans_to": named(panel.answers.classes, favourite, "biased"),
             "copy_of": named(fit.data.workers, original, "copy"),
             **chances[list(FAULTS)].add_prefix("p_"),
