@@ -31,7 +31,7 @@ SHARED_ERRORS = np.arange(0.05, 0.45, 0.025)
 
 
 def honest_tables(rng, workers, k):
-    """Workers from 60% to 95% accurate, and up to 10 points better or worse on each class."""
+    """Workers from 60% to 95% accurate, on classes that are up to 10 points easier or harder."""
     right = (rng.uniform(0.6, 0.95, (workers, 1)) + rng.uniform(-0.1, 0.1, k)).clip(0.55, 0.98)
     return np.where(np.eye(k), right[..., None], (1 - right[..., None]) / (k - 1))
 

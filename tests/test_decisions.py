@@ -219,6 +219,18 @@ def test_the_interval_covers_the_share_that_the_votes_miss():
     assert errors["share"].abs().mean() < 0.02 < errors["labelled"].mean() < errors["votes"].mean()
 
 
+def test_the_share_stays_unbiased_in_a_large_crowd_of_light_workers():
+    rng, items, workers = np.random.default_rng(0), 20_000, 1500
+    truth, item = rng.random(items) < 0.2, np.arange(items).repeat(5)
+    worker = rng.integers(workers, size=len(item))
+    right = rng.uniform(0.6, 0.92, workers)[worker] + np.where(truth[item], -0.08, 0.06)
+    frame = table(
+        {"item": item, "worker": worker, "label": truth[item] ^ (rng.random(len(item)) > right)}
+    )
+    shares = cp.class_shares(cp.fit(frame, "majority-vote"), 0.99).loc[True]
+    assert shares["share_low"] < truth.mean() < shares["share_high"] < truth.mean() + 0.02
+
+
 def test_flawless_workers_leave_only_the_doubt_of_sampling():
     frame, truth = simulated([1] * 5, items=400)
     fit, share = cp.fit(frame, "majority-vote"), np.mean(truth == "yes")

@@ -75,6 +75,19 @@ class Census:
         """Fit the same answers under other weights, starting from here."""
         return replace(self, data=data, said=_said(data, self.seat))._climbed()
 
+    def for_counting(self) -> Self:
+        """Keep the effects only of workers with more answers than the root of them all.
+
+        Each worker's mode is biased by the inverse of their answers. That does not average out
+        over a large crowd, so it must stay below the error that does.
+        """
+        (n_tags, k), support = self.prevalence.shape, self.data.support()
+        kept = k + n_tags * k + (k + 1) * np.sum(support["worker"] ** 2 >= support["all"])
+        if kept >= self.design.shape[1]:
+            return self
+        parameters = self.parameters[: n_tags * k + kept]
+        return replace(self, design=self.design[:, :kept], parameters=parameters)._climbed()
+
     def read(self, parameters: np.ndarray | None = None) -> Reading:
         (n_tags, k), gold = self.prevalence.shape, self.data.gold
         shift, effects = np.split(

@@ -20,7 +20,7 @@ BY_CHANCE = (
 )
 # Where workers err together, a share is off by about this much of the errors that touch its class.
 # It is fitted by `benchmarks/decisions.py`.
-SHARED_ERROR = 0.225
+SHARED_ERROR = 0.25
 
 
 def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = False) -> pd.DataFrame:
@@ -74,7 +74,7 @@ def _if_independent(panel: Panel, fitted: np.ndarray) -> Estimate:
     data = panel.answers
     is_blank = (data.support()["item"] == 0) & ~data.has_gold
     by_features = is_blank & (data.features is not None)
-    count, variance = panel.census.counts(~by_features)
+    count, variance = panel.census.for_counting().counts(~by_features)
     guessed = fitted * by_features.reshape(len(fitted), -1, 1)
     doubt = (guessed * (1 - guessed)).sum(axis=0)
     # Their own luck averages out, but a classifier is no surer than the items that taught it.
