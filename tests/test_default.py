@@ -245,3 +245,10 @@ def test_answers_given_as_probabilities_do_as_well_as_their_mean(sharpness):
         np.testing.assert_allclose(fit.predict(answers), fit.probabilities, atol=0.02)
     assert fit.probabilities.max(axis=1).mean() == pytest.approx(right, abs=0.08)
     np.testing.assert_allclose(cp.read(answers).to_frame()["probability"], rows.ravel(), atol=1e-6)
+
+
+def test_lone_answers_stand():
+    frame, _ = simulated(np.linspace(0.5, 0.9, 30), items=800, classes="abcd", per_item=1)
+    fit = cp.fit(cp.read(frame))
+    assert fit.labels.tolist() == frame["label"].tolist()
+    assert 0.5 < fit.probabilities.max(axis=1).mean() < 0.9

@@ -5,6 +5,8 @@ from .analysis.allocation import next_labels as next_labels
 from .analysis.audit import audit as audit
 from .analysis.checks import check as check
 from .analysis.comparison import compare as compare
+from .analysis.corruption import corrupt as corrupt
+from .analysis.estimator import Estimator as Estimator
 from .analysis.explanation import explain as explain
 from .analysis.reporting.page import report as report
 from .analysis.review import review as review
@@ -19,11 +21,15 @@ from .data.partial import PartialLabels as PartialLabels
 from .data.reading import read as read
 from .data.tag_reading import read_tags as read_tags
 from .data.tags import TagAnnotations as TagAnnotations
+from .data.writing import write as write
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .fitting import fit as fit
+from .inference.ambiguity import kqa_loss as kqa_loss
+from .inference.distribution_likelihood import observe_distributions as observe_distributions
 from .inference.likelihood import observe as observe
+from .inference.set_likelihood import observe_candidates as observe_candidates
 from .inference.silrtc import silrtc as silrtc
 from .inference.tag_likelihoods import observe_tags as observe_tags
 from .models.catalogue import zoo as zoo

@@ -22,7 +22,7 @@ class Pairings:
     """How often the workers who share enough items differ, and how often their habits would."""
 
     def __init__(self, data: Annotations) -> None:
-        busy = dependence._busiest(data)
+        busy = dependence.busiest(data)
         pairs = sparse.triu(shared_items(busy), k=1).tocoo()
         tested = pairs.data >= FEWEST_SHARED - 1e-3
         self.data, self.first, self.second = data, pairs.row[tested], pairs.col[tested]

@@ -16,8 +16,8 @@ ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
 RIVALS = {
     "single-label": ("one-coin", "dawid-skene"),
     "multi-label": ("dawid-skene", "tag-mixture"),
-    "partial-label": ("pl-em", "latent-truth"),
-    "distribution": ("sa-bfgs", "dirichlet-regression"),
+    "partial-label": ("pl-em", "pl-knn"),
+    "distribution": ("sa-bfgs", "aa-knn"),
 }
 SHOWN_ITEMS = 20
 
@@ -60,15 +60,18 @@ def fit(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     check_outputs(options, options.out)
     keep_compiled_code()
-    new, probabilities = cp.load(options.saved).apply_to(options.file)
+    new, probabilities = cp.load(options.saved).apply_to(options.file, options.features)
     emit(new.result_table(probabilities, new.decide(probabilities)), options.out, most=SHOWN_ITEMS)
 
 
 def compare(options: Namespace) -> None:
+    from crowdppl.models.catalogue import as_model
+
     check_outputs(options, options.out)
     data = read_data(options)
     fits = {}
-    for entry in chain(*options.models) if options.models else (*RIVALS[data.task], ""):
+    rivals = [name for name in RIVALS[data.task] if not as_model(name, data).objection(data)]
+    for entry in chain(*options.models) if options.models else (*rivals, ""):
         name, _, method = entry.partition(":")
         result = cp.fit(data, name or None, method=method or None, seed=options.seed)
         fits[entry or result.model.name] = result

@@ -27,6 +27,8 @@ def _show(table: pd.DataFrame, most: int) -> None:
     from rich.text import Text
 
     def cell(value: object) -> Text:
+        if value is None or value is pd.NA or value != value:
+            return Text()
         text = f"{value:,.3f}" if isinstance(value, float) else str(value)
         return Text(text if text.isprintable() else repr(text))  # no control codes to the terminal
 

@@ -71,7 +71,10 @@ def build_parser() -> Parser:
     )
     predict = commands.add_parser("predict", help="label new items with a saved fit")
     predict.add_argument("saved", metavar="FIT", help="a file that 'fit --save' wrote")
-    predict.add_argument("file", metavar="FILE", help="new answers, or new items' features")
+    predict.add_argument(
+        "file", nargs="+", metavar="FILE", help="new answers, or new items' features"
+    )
+    predict.add_argument("--features", metavar="FILE", help="features, beside new answers")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
     add_decisions(commands)
     commands.add_parser("models", help="list the models and their methods")

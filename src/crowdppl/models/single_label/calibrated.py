@@ -128,7 +128,10 @@ class Calibrated(Program):
     def _without_recalibration(
         self, data: Annotations, loop: Loop, start: np.ndarray | None
     ) -> Posterior:
-        repeats, links, plain, weighted = dependence.discounted_fit(data, loop, start)
+        # Answers that nothing checks fit any accuracy, and where they prevail it drifts to chance.
+        lone = (data.overlap() == 1) & ~data.has_gold
+        taught = data.hold_out(lone[data.item]) if lone.sum() > data.is_answered.sum() / 2 else data
+        repeats, links, plain, weighted = dependence.discounted_fit(taught, loop, start)
         # Unclamped, so that a crowd gets the same figure with gold as without.
         beliefs = (
             plain.probabilities

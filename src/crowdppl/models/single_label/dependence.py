@@ -101,7 +101,7 @@ def discounted_fit(data: Annotations, loop: Loop, start: np.ndarray | None) -> D
 
 def _find_links(data: Annotations, fitted: Pooled, stage: Stage) -> Links:
     """Find pairs who disagree far less than their own error rates would make them."""
-    busy = _busiest(data)
+    busy = busiest(data)
     pairs = sparse.triu(shared_items(busy), k=1).tocoo()
     tested = pairs.data >= FEWEST_SHARED - 1e-3
     if not tested.any():
@@ -130,7 +130,7 @@ def _find_links(data: Annotations, fitted: Pooled, stage: Stage) -> Links:
     return links
 
 
-def _busiest(data: Annotations) -> Annotations:
+def busiest(data: Annotations) -> Annotations:
     """The answers of as many of the busiest workers as can be paired within the budget."""
     load, least = data.support()["worker"][data.worker], FEWEST_SHARED - 1e-3
     while (np.bincount(data.item[load >= least]) ** 2.0).sum() > PAIR_BUDGET:
