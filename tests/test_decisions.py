@@ -14,7 +14,6 @@ from scipy.stats import entropy
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.inference.posterior import Run
 
 FAULTS = ["spammer", "adversary", "biased", "copy"]
 
@@ -334,7 +333,7 @@ def test_the_replay_cannot_see_unbought_answers_and_beats_even_allocation():
 
 def test_data_without_workers_get_what_needs_none(tmp_path):
     data = cp.PartialLabels(np.arange(4.0)[:, None], [["a"], ["a"], ["b"], ["a", "b"]])
-    fit = cp.Fit.of(data, cp.models.MajorityVote(), "count", Run())
+    fit = cp.fit(data, cp.models.IPAL(spreading=0))
     assert cp.review(fit).index.tolist() == [3]
     assert cp.class_shares(fit)["share"].to_dict() == {"a": 0.625, "b": 0.375}
     for decision in (cp.explain, cp.audit, cp.next_labels):

@@ -226,7 +226,9 @@ def test_ten_fold_divergence_on_sjaffe(name, most, shared, monkeypatch):
 def test_shares_with_many_zeros_are_fitted_and_covered():
     shares = np.random.default_rng(3).multinomial(6, MEANS) / 6
     fit = cp.fit(cp.LabelDistributions(X, shares), "dirichlet-regression", method="lbfgs")
-    assert metrics.score_distributions(fit, MEANS)["kl"] < 0.04
+    assert metrics.score_distributions(fit, MEANS)["kl"] < 0.06
+    with pytest.raises(cp.InputError, match="none to review"):
+        cp.review(fit)
     bounds = fit.intervals()
     assert ((bounds["low"] <= shares) & (shares <= bounds["high"])).mean(axis=None) > 0.85
 

@@ -233,3 +233,16 @@ def test_a_classifier_of_counts_works_and_is_needed_again_after_saving(tmp_path)
     fit.save(tmp_path / "fit.nc")
     with pytest.raises(cp.InputError, match="had its own"):
         cp.load(tmp_path / "fit.nc", "avnc")
+
+
+def test_decisions_follow_a_fit_with_features(default, tmp_path):
+    item = default.changes().index[0]
+    weights, odds = cp.explain(default, [item]), np.log(default.probabilities.loc[item]).diff()
+    assert weights["weight"].sum() == pytest.approx(abs(odds.iloc[1]), abs=0.02)
+    assert (
+        weights.set_index("source").loc["prior", "weight"] > 0
+    )  # the features overruled the crowd
+    shares = cp.class_shares(default).loc[1]
+    assert shares["share_low"] < TRUTH.mean() < shares["share_high"]
+    cp.report(default, tmp_path / "report.html")
+    assert "The features were used" in (tmp_path / "report.html").read_text()

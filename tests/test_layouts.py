@@ -166,7 +166,11 @@ def test_a_wide_table_of_tags():
 )
 def test_an_answer_may_be_probabilities(source, options):
     data = read(source, **options) if isinstance(source, str) else cp.read(source, **options)
-    assert rows_of(data) == [("a", "v", "cat"), ("a", "v", "dog"), ("a", "w", "dog")]
+    assert [x[:3] for x in rows_of(data)] == [
+        ("a", "v", "cat"),
+        ("a", "v", "dog"),
+        ("a", "w", "dog"),
+    ]
     assert data.weight == pytest.approx([0.8, 0.2, 1])
     assert data.n_items == 2
     assert not any("repeat" in note for note in data.notes)

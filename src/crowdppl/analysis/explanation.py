@@ -35,7 +35,7 @@ def explain(fit: Fit, items: Any = None) -> pd.DataFrame:
     An item's rows have a `weight` each, and these add up to the log odds of its `label` against
     the `runner_up`. The `source` of a weight is
 
-    - `prior`: what the fit expects before any answer;
+    - `prior`: what the fit expects before any answer, given any features;
     - `answer`: one `worker`'s `answer`, beside the `votes` that a plain count would give it;
     - `rest`: what the fit learned of this item that it would not know of a new one, if anything;
     - `gold`, whose weight is infinite.

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.analysis.edges import names_or_gaps, require_share
+from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import top_classes
+from crowdppl.errors import InputError
 from crowdppl.results.fit import Fit
 
 BELOW = 0.8
@@ -53,6 +55,11 @@ def leading(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def standings(fit: Fit) -> pd.DataFrame:
     """Each label beside its runner-up and the plain vote, which is empty where it is tied."""
+    if isinstance(fit.data, LabelDistributions):
+        raise InputError(
+            "A distribution's degrees are no confidence in one label, so there is none to review. "
+            "See cp.metrics.score_distributions and cp.plots.distributions."
+        )
     data, decisions = fit.data, fit.data.decisions_in(fit.posterior.probabilities)
     probabilities, rows = decisions.to_numpy(), np.arange(len(decisions))
     label, runner_up = leading(probabilities)

@@ -119,6 +119,8 @@ def _new_features(fitted: Any, source: Any) -> Features:
     names, item = fitted.axes.features, fitted.axes.reader.get("item")
     if isinstance(source, Mapping) and names.isin(list(source)).all():
         source = pd.DataFrame(source)
+    if isinstance(source, list) and isinstance(source[0], Mapping):
+        source = pd.DataFrame(source)
     frame = getattr(source, "frame", source)
     if not isinstance(frame, pd.DataFrame) or not names.isin(frame.columns).all():
         return read_features(source, [], item)
