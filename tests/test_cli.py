@@ -130,3 +130,13 @@ def test_fits_with_features_are_saved_and_predict(name, options, tmp_path):
     predicted = pd.read_csv(out)
     assert predicted.columns.equals(fitted.columns)
     assert (predicted["label"] == fitted["label"]).mean() > 0.85
+
+
+def test_a_refused_output_leaves_every_other_as_it_was(tmp_path, capfd):
+    table([("a", "w" * 40_000, "x"), ("b", "v", "y")]).to_csv(tmp_path / "in.csv", index=False)
+    (out := tmp_path / "out.csv").write_text("yesterday")
+    fit = ["fit", tmp_path / "in.csv", "--model", "majority-vote", "--out", out]
+    assert run(capfd, *fit, "--workers", tmp_path / "workers.xlsx")[0] == 2
+    assert run(capfd, *fit, "--save", "-")[0] == 2
+    assert run(capfd, "report", *fit[1:])[0] == 2
+    assert out.read_text() == "yesterday"

@@ -195,3 +195,54 @@ def test_one_new_row_is_read_as_the_wide_table_was():
     new = read_like(fitted, io.StringIO("photo,ann,newcomer\np9,cat,dog\n"))
     assert rows_of(new) == [("p9", "ann", "cat"), ("p9", "newcomer", "dog")]
     assert rows_of(read_like(fitted, table([("p9", "ann", "cat")]))) == [("p9", "ann", "cat")]
+
+
+PAIRS = [(i, ["cat", "dog"][i % 2]) for i in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "item,ann,ann_conf,bob,bob_conf\n"
+            + "".join(
+                f"{i},{x},{'high' if i % 3 else 'low'},{x},{'low' if i % 4 else 'high'}\n"
+                for i, x in PAIRS
+            ),
+            "No column 'worker'",
+        ),
+        (
+            "item,cat,dog,bird\np1,3,0,0\np2,1,2,1\np3,0,0,5\np4,0,3,0\np5,2,1,0\n",
+            "No column 'worker'",
+        ),
+        (
+            "ann,bob,cases\nyes,yes,40\nyes,no,3\nno,no,57\nno,yes,5\n",
+            "may count items or name them",
+        ),
+        ("ann,bob,count\nyes,yes,40\nno,yes,3\nno,no,57\n,,100\n", "is a total"),
+        ("item,worker,label\na,v,1\nb,v,2\nTotal,1,2\n", "is a total"),
+        ("item,worker,label\na,v,x\nworker,item,label\nv,b,y\n", "another header"),
+        ("task,image_id,worker,label\npets,1,v,cat\npets,2,v,dog\n", "never changes"),
+        (
+            "item,worker,answer,label\n"
+            + "".join(f"{i},v,cat,{x}\n{i},w,dog,{x}\n" for i, x in PAIRS),
+            "same for every worker",
+        ),
+    ],
+)
+def test_a_table_that_is_not_what_it_seems_is_refused(text, message):
+    with pytest.raises(cp.InputError, match=message):
+        read(text)
+
+
+def test_a_row_of_probabilities_counts_as_one_answer():
+    rows = [
+        f'{{"item": {i}, "judge": {j}, "answer": {{"cat": 0.6, "dog": 0.4}}}}'
+        for i in range(4)
+        for j in range(3)
+    ]
+    fit = cp.fit(read("\n".join(rows)), "dawid-skene")
+    assert fit.data.size() == "12 answers, 4 items, 3 workers, 2 classes"
+    assert fit.workers["labels"].tolist() == [4] * 3
+    assert cp.review(fit, 1)["answers"].eq(3).all()
+    assert cp.explain(fit, ["0"])["answer"].dropna().tolist() == ["cat"] * 3

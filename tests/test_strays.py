@@ -118,3 +118,22 @@ def test_tags_follow_them_too():
     data = cp.read_tags(frame, mapping={"neg": "negative"}, unknown="drop")
     assert data.label[data.worker == 0].tolist() == [[0, 1], [1, 1]]
     assert read_like(data, frame[-2:]).label.tolist() == [[0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("failure", ["Request timed out", "I'm not able to help with that."])
+def test_an_outage_is_no_class_though_every_judge_agrees(failure):
+    failed = table([(f"x{i}", f"w{j}", failure) for i in range(50) for j in range(3)])
+    with pytest.raises(cp.InputError, match="looks like an error"):
+        cp.read([judged(), failed])
+    assert cp.read([judged(), failed], unknown="drop").n_answers == 60
+
+
+@pytest.mark.parametrize("label", ["error", "I can't tell", "none of the above"])
+def test_an_odd_class_on_which_workers_agree_stays(label):
+    agreed = table([("x", worker, label) for worker in "vw"])
+    assert label in cp.read([judged(), agreed]).classes
+
+
+def test_a_failed_call_does_not_say_that_no_tag_applies():
+    frame = judged("ERROR 429").rename(columns={"label": "tags"})
+    assert cp.read_tags(frame, unknown="drop").n_answers == 60

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.analysis.edges import names_or_gaps, positions, require_share
+from crowdppl.analysis.edges import names_or_gaps, positions, require_fit, require_share
 from crowdppl.analysis.outlook import Outlook, Pairs
 from crowdppl.data.names import MISSING
 from crowdppl.errors import InputError, choices, require_whole
@@ -49,6 +49,7 @@ def next_labels(
         per_worker: The most answers to ask of one worker; by default a tenth of the batch.
         min_gain: The least that an answer must gain: its price over that of a wrong label.
     """
+    require_fit(fit)
     require_whole("n", n, 1, Integral)
     require_share("min_gain", min_gain, closed=True)
     if by not in RANKINGS:

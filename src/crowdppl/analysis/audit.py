@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import gammaln, logsumexp, softmax
 
 from crowdppl.analysis.census import one_hot
-from crowdppl.analysis.edges import names_or_gaps, require_share
+from crowdppl.analysis.edges import names_or_gaps, require_fit, require_share
 from crowdppl.analysis.panel import Judged, Panel, panel_of
 from crowdppl.data.names import MISSING
 from crowdppl.models.base import accuracy_of
@@ -39,6 +39,7 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     A worker with none of these is `sound`, which does not mean accurate. A verdict that falls short
     of `certainty` is `unclear`. Each answer is judged by the item's other answers and its gold.
     """
+    require_fit(fit)
     require_share("certainty", certainty)
     panel = panel_of(fit)
     jury = panel.without_spam()
@@ -61,7 +62,7 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
             "verdict": verdict,
             "certainty": sureness.where(verdict != "unclear"),
             # As in `fit.workers`, whose intervals are slow to draw for a large crowd.
-            "labels": np.bincount(fit.data.worker, minlength=fit.data.n_workers),
+            "labels": fit.data.answers_by_worker(),
             "accuracy": accuracy_of(fit.outcomes),
             "leans_to": named(panel.answers.classes, favourite, "biased"),
             "copy_of": named(fit.data.workers, original, "copy"),

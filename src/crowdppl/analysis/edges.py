@@ -25,6 +25,11 @@ def positions(axis: pd.Index, given: Any) -> np.ndarray:
     return found
 
 
+def require_fit(fit: Any) -> None:
+    if not isinstance(fit, Fit):
+        raise InputError(f"This takes the result of cp.fit or cp.load, not {type(fit).__name__}.")
+
+
 def require_share(name: str, value: Any, *, closed: bool = False) -> None:
     """Refuse what does not lie between 0 and 1, which themselves pass only if `closed`."""
     if not (isinstance(value, Real) and (0 < float(value) < 1 or (closed and value in (0, 1)))):

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import comb
 
-from crowdppl.analysis.edges import by_decision, names_or_gaps, positions
+from crowdppl.analysis.edges import by_decision, names_or_gaps, positions, require_fit
 from crowdppl.analysis.review import leading, standings
 from crowdppl.data.answers import Answers, first_of_pair
 from crowdppl.data.names import MISSING
@@ -42,6 +42,7 @@ def explain(fit: Fit, items: Any = None) -> pd.DataFrame:
 
     For tags there are such rows for each tag.
     """
+    require_fit(fit)
     data, fitted = fit.data, by_decision(fit, fit.posterior.probabilities)
     if not data.n_workers:
         raise data.lack_of_workers()
@@ -168,9 +169,10 @@ def _said(fit: Fit, cells: np.ndarray) -> pd.DataFrame:
     answers = data.responses.to_numpy(object)[data.label[opens]]
     for torn in np.unique(vote[data.label != data.label[opens][vote]]):  # repeats that differ
         own = slice(*np.searchsorted(vote, [torn, torn + 1]))
-        answers[torn] = "|".join(map(str, data.responses[np.unique(data.label[own])]))
+        said = data.label[own][data.weight[own] == data.weight[own].max()]
+        answers[torn] = "|".join(map(str, data.responses[np.unique(said)]))
     votes = np.bincount(
         vote, data.weight * (1.0 * (data.label == label) - (data.label == runner_up))
     )
     index = pd.MultiIndex.from_arrays([data.item[opens], data.worker[opens]])
-    return pd.DataFrame({"answer": answers, "votes": votes}, index)
+    return pd.DataFrame({"answer": answers, "votes": votes / data.axes.worth}, index)

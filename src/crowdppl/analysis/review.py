@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from crowdppl.analysis.edges import names_or_gaps, require_share
+from crowdppl.analysis.edges import names_or_gaps, require_fit, require_share
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import top_classes
@@ -22,6 +22,7 @@ def review(fit: Fit, below: float = BELOW) -> pd.DataFrame:
     that the answers contradict comes first, with the confidence that they alone would give it.
     For tags there is a row for each doubtful tag of an item.
     """
+    require_fit(fit)
     require_share("below", below, closed=True)
     data, table = fit.data, standings(fit)
     doubt, is_gold = 1 - table["confidence"].to_numpy(), data.gold.ravel() != MISSING
@@ -66,7 +67,8 @@ def standings(fit: Fit) -> pd.DataFrame:
     votes = data.single_probabilities(data.hold_out(gold=True).vote_shares())
     winners = top_classes(votes)
     vote = np.where(winners.sum(axis=1) == 1, winners.argmax(axis=1), MISSING)
-    answers = (data.single_labels() if data.n_workers else data).support()["item"].round(3)
+    answers = (data.single_labels() if data.n_workers else data).support()["item"]
+    answers = (answers / data.axes.worth).round(3)
     columns = {
         "label": decisions.columns[label],
         "confidence": probabilities[rows, label],

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from crowdppl.analysis.census import Estimate
-from crowdppl.analysis.edges import by_decision, require_share
+from crowdppl.analysis.edges import by_decision, require_fit, require_share
 from crowdppl.analysis.panel import Panel, has_panel, panel_of
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
@@ -30,6 +30,7 @@ def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = Fal
     all that they are a random sample of. Data without workers get no interval. Beside it stand the
     shares of the items that were `labelled` so, and of the `votes`, which errors both distort.
     """
+    require_fit(fit)
     require_share("coverage", coverage)
     data, fitted = fit.data, by_decision(fit, fit.posterior.probabilities)
     columns = {"share": fitted.mean(axis=0)}

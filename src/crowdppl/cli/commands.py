@@ -1,7 +1,9 @@
 """The commands, each a few calls of the public names."""
 
 from argparse import Namespace
+from contextlib import ExitStack
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from crowdppl.cli.inputs import check_outputs, data_arguments, given, keep_compi
 from crowdppl.cli.output import emit
 from crowdppl.cli.parser import say
 from crowdppl.errors import InputError, counted
+from crowdppl.files import STANDARD_STREAM, replacing
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
 RIVALS = {
@@ -36,17 +39,26 @@ def fit(options: Namespace) -> None:
         **given(options, ENGINE_OPTIONS),
     )
     labels = result.tuned_labels() if options.tune_threshold else result.labels
-    # Every table is made before any is written, so a refusal leaves nothing half done.
     wanted = {options.workers: "workers", options.correlation: "tag_correlation"}
     tables = {path: getattr(result, name) for path, name in wanted.items() if path}
     if options.changes:
         tables[options.changes] = result.changes(earlier)
     table = result.data.result_table(result.posterior.probabilities, labels)
-    emit(table, options.out, most=SHOWN_ITEMS)
-    for path, table in tables.items():
-        emit(table.reset_index(allow_duplicates=True), path)
-    if options.save:
-        result.save(options.save)
+    # No file takes its place until all are written, so a refusal leaves nothing half done.
+    with ExitStack() as stack:
+
+        def staged(path: str | None) -> Any:
+            is_file = path not in {None, STANDARD_STREAM}
+            return str(stack.enter_context(replacing(str(path)))) if is_file else path
+
+        if options.save:
+            result.save(staged(options.save))
+        for path, further in tables.items():
+            emit(further.reset_index(allow_duplicates=True), staged(path))
+        if to_file := options.out not in {None, STANDARD_STREAM}:
+            emit(table, staged(options.out))
+    if not to_file:
+        emit(table, None, most=SHOWN_ITEMS)
     say("; ".join(result.summary()))
     if options.diagnose:
         say(result.diagnose())

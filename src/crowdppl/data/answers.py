@@ -175,6 +175,11 @@ class Answers(ABC):
         """Whether the answers were given as probabilities."""
         return bool(self.axes.reader.get("probabilities"))
 
+    def answers_by_worker(self) -> np.ndarray:
+        """How many answers each worker gave. A row of probabilities is one."""
+        rows = first_of_pair(self.item, self.worker) if self.is_soft else slice(None)
+        return np.bincount(self.worker[rows] + 1, minlength=self.n_workers + 1)[1:]
+
     @property
     def is_answered(self) -> np.ndarray:
         """Mark the items with any answer."""

@@ -10,6 +10,7 @@ from crowdppl.data.exports import export_in
 from crowdppl.data.labels import listed
 from crowdppl.data.names import of_one_kind
 from crowdppl.data.work import QUESTION_HEADINGS, Work
+from crowdppl.errors import InputError
 
 COLUMN_OPTIONS = ("item", "worker", "label", "question", "wide", "count", "tag", "value")
 
@@ -39,6 +40,15 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
     """The work of several tables, in their order. Rows are indexed by table and row."""
     if len(parts) == 1:
         return parts[0]
+    asked: dict[str, tuple[Table, Any]] = {}
+    for table, part in zip(tables, parts, strict=True):
+        if (export := export_in(table)) and (names := part.headings.get("label")):
+            first, question = asked.setdefault(export.platform.name, (table, names[0]))
+            if question != names[0]:
+                raise InputError(
+                    f"{first.name} asks {question!r} and {table.name} asks {names[0]!r}. "
+                    "Fit each question on its own, or rename one column if they are the same."
+                )
     filled = [
         (table.name, part.rows.set_axis(part.rows.index.to_flat_index()))
         for table, part in zip(tables, parts, strict=True)

@@ -35,7 +35,15 @@ VAGUE = {
     "worker": _equals("model llm user user_id"),
     "label": _equals("annotation class category grade score decision prediction output"),
 }
-TRUTH_HEADINGS = ("gold", "gold_label", "truth", "true_label", "ground_truth")
+TRUTH_HEADINGS = (
+    "gold",
+    "gold_label",
+    "truth",
+    "true_label",
+    "ground_truth",
+    "correct_label",
+    "correct_answer",
+)
 HINTS = {
     "worker": " For a table with a column a worker, pass wide=True or those columns (--wide).",
     "label": " For tags, use cp.read_tags (--tags).",

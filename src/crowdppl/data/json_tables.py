@@ -144,6 +144,10 @@ def _prodigy_row(record: Record) -> Record:
         offered = sorted(str(option["id"]) for option in record.get("options") or ())
         chosen = _choices(record.get("accept") or [])
         return row | {"question": asked or "|".join(offered), "status": button, "accept": chosen}
+    if "manual" in str(record.get("_view_id")):
+        raise InputError(f"Prodigy's {record['_view_id']!r} marks spans, which are no labels.")
+    if "spans" in record:  # each span of a text is a question of its own
+        row["_input_hash"] = record["_task_hash"]
     # In a binary interface, the button is the answer.
     status = "accept" if button == "reject" else button
     return row | {"question": asked, "status": status, "accept": [button]}

@@ -110,9 +110,9 @@ def encode_labels(
             found = find_strays(said[named], uses[named], confirmed[named])
             strays = {named[at]: resemblance for at, resemblance in found.items()}
             named = np.setdiff1d(named, list(strays))
-            notes += doubts(said[named], uses[named], confirmed[named]) if noun != "tag" else []
+            notes += doubts(said[named], uses[named], confirmed[named], noun == "tag")
         known = said[named].infer_objects()
-    if len(said) and not len(known):
+    if len(said) and not (len(known) or strays):
         raise InputError("Every answer is an abstention, so there is no class to choose.")
 
     responses = known.append(said[abstains]) if abstains.any() else known

@@ -12,6 +12,7 @@ from crowdppl.data.columns import Frame, Table, Wanted, is_filled, roles
 from crowdppl.data.exports import export_in
 from crowdppl.data.features import as_table
 from crowdppl.data.labels import listed
+from crowdppl.data.long_checks import check_long
 from crowdppl.data.reals import as_reals
 from crowdppl.data.tables import is_table, open_table
 from crowdppl.data.wide import (
@@ -24,7 +25,9 @@ from crowdppl.data.wide import (
 from crowdppl.data.work import Work, row_at, rows_of_question
 from crowdppl.errors import InputError, counted, examples
 
-PROBABILITY_PREFIX = re.compile(r"(?i)(p|prob|probs|probability|probabilities)[_ :.](?=.)|label\.")
+PROBABILITY_PREFIX = re.compile(
+    r"(?i)(p|prob|probs|probability|probabilities)[_ :.](?=.)|(label|answer|response|verdict)\."
+)
 MOST_ROUNDING = 0.02  # of a row's sum
 
 
@@ -120,6 +123,7 @@ def _long(
         wanted["count"] = COUNT_HEADINGS
     used = table.locate(wanted)
     rows = table.cells(used).set_axis(list(wanted), axis=1)
+    check_long(table, rows, used, columns, notes)
     kept = np.flatnonzero(rows_of_question(table, rows["item"], layout.question, used))
     if "count" in wanted:
         kept = kept[is_filled(rows).any(axis=1).to_numpy()[kept]]

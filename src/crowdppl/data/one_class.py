@@ -31,7 +31,7 @@ class OneClass(Featured):
 
     def size(self) -> str:
         sizes = {"item": self.n_items, "worker": self.n_workers, "class": self.n_classes}
-        sizes = {"answer": self.n_answers * bool(self.n_workers), **sizes}
+        sizes = {"answer": self.answers_by_worker().sum(), **sizes}
         sizes["feature"] = len(self.axes.features)
         return ", ".join(counted(size, noun) for noun, size in sizes.items() if size)
 

@@ -10,13 +10,18 @@ from crowdppl.data.names import as_numbers, bare
 from crowdppl.errors import counted, examples
 
 FAILURE = re.compile(
-    r"""\W*( (?!terror)\w*(error|exception)\b | time(d\ ?)?out\b | rate.?limit | traceback
+    r"""\W*( \w*(error|exception)\W+(code\W*)?\d{3} | timed\ out | rate.?limit | traceback
            | http\W*[45]\d\d | (429|50[0-4])\W+(too|internal|bad|service|gateway|client|server)
            | too\ many\ req | (internal\ server|api|connection)\ error | service\ unavail
            | (request|api\ call)\ (failed|timed) | (i'm\ |i\ am\ )?sorry, | as\ an\ ai\b
-           | i\ (can.?not|can.t|am\ unable|apologi)\w*\ \w{4} | \#(n/a|value!|ref!|name\?) )""",
+           | i(\ can.?not|\ can.t|\ won.t|(.m|\ am)\ (unable|not\ able)\ to)
+             \ (help|assist|provide|comply|fulfil|answer|continue)
+           | i\ apologi | \#(n/a|value!|ref!|name\?) )""",
     re.VERBOSE,
 )
+# These may be failures, or the classes of a job about errors.
+SUSPECT = re.compile(r"\W*((?!terror)\w*(error|exception)|time.?out|unable to)\b")
+WAY_OUT = re.compile(r"(none|neither|not|other|no) ")  # "none of the above" is long, but a class
 JOINTS = re.compile(r"(?<=[^\W\d])[ _-](?=\w)")
 WORDS = re.compile(r"[\w+#*<>=%-]+")  # "A+" is not "A"
 GAP_WORDS = {"na", "n/a", "nan", "null", "none"}
@@ -31,16 +36,16 @@ def find_strays(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray) -> dic
     A label is `confirmed` if two workers gave it to one item, which accidents of typing are not.
     """
     texts, strays = list(map(bare, names)), {}
-    failures = np.array([bool(FAILURE.match(text)) for text in texts])
-    if 2 * uses[failures].sum() > uses.sum() or _are_numbers(names):
-        return {}  # where most labels name errors, those are the classes
-    largest = uses[~failures].max()
+    failures = np.array([bool(FAILURE.match(text) or SUSPECT.match(text)) for text in texts])
     for at in np.flatnonzero(failures):
-        # "error" is a class beside "no error", or where it is common and workers agree on it.
+        # An outage hits all the judges of an item, so agreement cannot clear a plain failure.
         is_paired = any(texts[at] in texts[other] for other in np.flatnonzero(~failures))
-        is_agreed = confirmed[at] and RARER * uses[at] > largest
-        if re.search(r"\d{3}", texts[at]) or not (is_paired or is_agreed):
+        is_class = is_paired or confirmed[at] or 2 * uses[failures].sum() > uses.sum()
+        if FAILURE.match(texts[at]) or not is_class:
             strays[int(at)] = "an error"
+    if failures.all() or _are_numbers(names):
+        return strays
+    largest = uses[~failures].max()
     common = np.flatnonzero(~failures & (RARER * uses > largest))
     for at in np.flatnonzero(~failures & ~confirmed):
         likelier = common if len(names) > MOST_CLASSES_COMPARED else np.flatnonzero(~failures)
@@ -61,7 +66,8 @@ def _resemblance(text: str, classes: dict[str, object], n_uses: int) -> str | No
         return "several classes at once"
     longest = max((len(WORDS.findall(other)) for other in classes), default=len(words))
     # "very positive" may be a class; "the review is positive" is not.
-    if len(words) > longest + 2 or (set(words) & set(classes) and re.search(r"[:{(\n\t]", text)):
+    is_long = len(words) > longest + 2 and not WAY_OUT.match(text)
+    if is_long or (set(words) & set(classes) and re.search(r"[:{(\n\t]", text)):
         return "free text"
     return None
 
@@ -87,9 +93,16 @@ def _are_numbers(names: pd.Index) -> bool:
     return as_numbers(names) is not None
 
 
-def doubts(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray) -> list[str]:
+def doubts(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray, are_tags: bool) -> list[str]:
     """Notes on the classes that are kept although they are odd."""
     notes, is_gap = [], names.map(bare).isin(GAP_WORDS)
+    is_odd = np.array([bool(SUSPECT.match(bare(name))) for name in names], bool) | is_gap & are_tags
+    if 0 < 2 * uses[is_odd].sum() < uses.sum():
+        notes.append(
+            f"Kept {examples(names[is_odd])}. If it marks a failure, drop it with mapping=."
+        )
+    if are_tags:  # many of which are rare
+        return notes
     if is_gap.any() and np.sum(~is_gap) > 1 and _are_numbers(names[~is_gap]):
         notes.append(
             f"Kept {examples(names[is_gap])} as a class among numbers. If it means no answer, "

@@ -7,6 +7,7 @@ import io
 import lzma
 import os
 import sys
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ from crowdppl.data.columns import Frame, Table, Wanted
 from crowdppl.data.delimited import Text
 from crowdppl.data.json_tables import JSON_START, json_table
 from crowdppl.data.workbooks import read_workbook
-from crowdppl.errors import InputError, examples
+from crowdppl.errors import DataWarning, InputError, examples
 from crowdppl.files import STANDARD_STREAM, PathLike, file_and_sheet
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
@@ -187,6 +188,9 @@ def _in_utf8(name: str, content: bytes) -> bytes:
     # The best match is the tidiest, which a few symbols in UTF-8 are not.
     if match is not None and not any("utf_8" in x.could_be_from_charset for x in matches):
         content = str(match).encode()
+        if not match.bom:
+            advice = "If names look wrong, save it as UTF-8."
+            warnings.warn(f"Read {name} as {match.encoding}. {advice}", DataWarning, stacklevel=2)
     if match is None or b"\0" in content:
         raise InputError(
             f"{name} is not a text table, or holds a NUL character. Save it as CSV in UTF-8."

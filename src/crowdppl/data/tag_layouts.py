@@ -34,6 +34,7 @@ class Cells(NamedTuple):
     value: np.ndarray  # (cell,) 0 or 1
     tags: pd.Index
     layout: str  # "values", "columns", "lists" or "ticks"
+    void: np.ndarray = np.zeros(0, int)  # rows whose every tag was dropped, which are no answer
 
     @property
     def ticks_only(self) -> bool:
@@ -91,8 +92,15 @@ def parse_cells(
     row = ticks.index.to_numpy()
     voters = voters and (voters[0][row], voters[1][row])
     code, names, *_ = encode_labels(ticks, tags, None, notes, rules, voters)
-    row, code = row[code != MISSING], code[code != MISSING]
-    return Cells(row, code, np.ones(len(row), np.int8), names, "lists" if is_listing else "ticks")
+    void = np.setdiff1d(row[is_filled(ticks).to_numpy()], row[code != MISSING])
+    if rules is None or rules.unknown != "drop":  # "none" may be mapped to nothing
+        void = void[:0]
+    row, code, layout = (
+        row[code != MISSING],
+        code[code != MISSING],
+        "lists" if is_listing else "ticks",
+    )
+    return Cells(row, code, np.ones(len(row), np.int8), names, layout, void)
 
 
 def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[str]) -> Cells:

@@ -100,8 +100,9 @@ def read_tags(
     _check_seen(cells, (voters[0] != MISSING) & (voters[1] != MISSING), seen)
 
     answered = (item_code != MISSING) & (worker_code != MISSING) & cells.ticks_only
-    answered[cells.row] = True
-    rows = answered_rows(pairs.index, item_code, worker_code, answered, notes)
+    answered[cells.row], answered[cells.void] = True, False
+    is_void = np.isin(np.arange(len(answered)), cells.void)
+    rows = answered_rows(pairs.index, item_code, worker_code, answered, notes, is_void)
     if not len(cells.tags):
         raise InputError(
             "Nobody ticked any tag. Check the tag column, or list the tags with tags=."

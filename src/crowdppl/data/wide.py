@@ -10,6 +10,7 @@ import pandas as pd
 from crowdppl.data.columns import (
     HEADINGS,
     TRUTH_HEADINGS,
+    VAGUE,
     Frame,
     Table,
     Wanted,
@@ -23,7 +24,12 @@ from crowdppl.data.reals import check_sheet
 from crowdppl.data.work import Work, row_at
 from crowdppl.errors import InputError, counted, examples
 
-COUNT_HEADINGS = ("count", "frequency", "freq")
+COUNT_HEADINGS = ("count", "counts", "frequency", "freq", "n_items")
+NO_WORKERS = (
+    *TRUTH_HEADINGS,
+    *("final", "final_label", "majority", "majority_vote", "consensus", "adjudicated"),
+    *("note", "notes", "comment", "comments", "remarks"),
+)
 MAX_ANSWERS = 5 * 10**7  # that counts may stand for
 FEWEST_TO_TELL_CODES = 20  # rows, from which numbered items and workers differ from ratings
 
@@ -66,7 +72,20 @@ def wide_work(
         twice = examples(workers[workers.duplicated()])
         raise InputError(f"Several columns of {table.name} are named {twice}. Keep one.")
     if wide is None:
-        notes.append(f"Read each of the columns {examples(workers)} as a worker.")
+        notes.append(f"Read each of the columns {examples(workers, 20)} as a worker.")
+    if item is None and columns.item is not None:
+        heading = table.headings[columns.item]
+        if (
+            as_numbers(pd.Index(cells[columns.item])) is not None
+            and is_named(heading)
+            and not matches([heading], (*HEADINGS["item"], VAGUE["item"]))
+        ):
+            if columns.item > 0 and columns.count is None:
+                raise InputError(
+                    f"Column {heading!r} of {table.name} may count items or name them. Pass it as "
+                    "count= (--count) or as item= (--item)."
+                )
+            notes.append(f"Read column {heading!r} as the items' names.")
     used = {columns.item, columns.count, *columns.workers, *further_at.values()}
     unused = [table.headings[at] for at in cells if at not in used and is_filled(cells[at]).any()]
     if unused and isinstance(wide, bool | None):
@@ -76,7 +95,10 @@ def wide_work(
     items = pd.Series(cells.index if columns.item is None else cells[columns.item].array)
     if columns.count is not None:
         counts = cells[columns.count].rename(table.headings[columns.count])
-        cells, items = _expanded(cells, items, counts_in(counts, len(workers), notes))
+        times = counts_in(counts, len(workers), notes)
+        if 2 * times[-1] == times.sum() and not is_filled(cells[columns.workers]).iloc[-1].any():
+            raise InputError(f"The last row of {table.name} is a total. Remove it.")
+        cells, items = _expanded(cells, items, times)
     if is_numbered:
         items = pd.Series(first_number + np.arange(len(cells)))
     filled = {at: np.flatnonzero(is_filled(cells[at])) for at in columns.workers}
@@ -109,8 +131,8 @@ def _columns(
 ) -> Columns | None:
     """Which columns are workers: those listed, or else those that share one vocabulary."""
     item_at, count_at = _item_and_count(table, cells, item, count)
-    truth_at = [at for name in TRUTH_HEADINGS for at in matches(table.headings, [name])]
-    rest = table.named_columns([item_at, count_at, *further, *truth_at])
+    others_at = [at for name in NO_WORKERS for at in matches(table.headings, [name])]
+    rest = table.named_columns([item_at, count_at, *further, *others_at])
     if not (len(cells) and rest):
         return None
     if isinstance(wide, bool | None):
@@ -209,6 +231,15 @@ def _overlap(said: dict[int, pd.Series]) -> dict[int, float]:
     return dict(zip(said, shares, strict=True))
 
 
+def _share_words(cells: pd.DataFrame) -> bool:
+    """Whether the columns have one vocabulary, and not, say, one of names and one of labels."""
+    words = [set(map(bare, _comparable(x[is_filled(x)]).unique())) for _, x in cells.items()]
+    known, *waiting = [x for x in words if x]
+    while joining := [x for x in waiting if x & known]:
+        known, waiting = known.union(*joining), [x for x in waiting if not x & known]
+    return not waiting
+
+
 def _is_remark(column: pd.Series, n_rows: int) -> bool:
     """Whether a column is like an item's text, a comment or a constant."""
     n_values = column.nunique()
@@ -222,6 +253,7 @@ def _is_wide(cells: pd.DataFrame, columns: Columns, apart: list[int]) -> bool:
     if (
         sum(at not in apart and filled[at].any() for at in workers) < 2
         or any(at in apart and filled[at].mean() > 0.5 for at in workers)
+        or not _share_words(cells[[at for at in workers if at not in apart]])
         or (item_at is not None and not _comparable(cells[item_at]).is_unique)
     ):
         return False
@@ -232,6 +264,9 @@ def _is_wide(cells: pd.DataFrame, columns: Columns, apart: list[int]) -> bool:
     are_measures = any((x % 1).any() and len(np.unique(x)) > 20 for x in numbers)
     totals = np.sum(numbers, axis=0)
     are_votes = len(numbers) == len(workers) and len(cells) > 2 and np.allclose(totals, totals[0])
+    # Counts of votes by class compete for an item, where workers' ratings go together.
+    if len(numbers) == len(workers) and count_at is None and np.min(numbers) == 0:
+        are_votes |= np.max(numbers) > 1 and totals.var() < np.var(numbers, axis=1).sum()
     can_tell = len(cells) >= FEWEST_TO_TELL_CODES or item_at is None
     if count_at is not None:  # patterns all differ, so two of their columns may tell them apart
         can_tell = len(cells) >= FEWEST_TO_TELL_CODES and len(workers) == 3

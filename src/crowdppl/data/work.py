@@ -10,7 +10,7 @@ from crowdppl.data.columns import Names, Table, matches
 from crowdppl.data.names import MISSING, encode, lookup, of_one_kind
 from crowdppl.errors import InputError, counted, examples
 
-QUESTION_HEADINGS = ("question", "criterion", "dimension", "aspect")
+QUESTION_HEADINGS = ("question", "criterion", "dimension", "aspect", "question_id")
 
 
 class Work(NamedTuple):

@@ -18,6 +18,13 @@ class Workbook:
         tables = {title: self._table(title, wanted) for title in self.sheets}
         named = {title: roles_named(table.headings, wanted) for title, table in tables.items()}
         best = [title for title in named if named[title] == max(named.values())]
+        # A sheet of the same width that lacks one heading may be more of the same.
+        best += [
+            title
+            for title, table in tables.items()
+            if 2 <= named[title] == max(named.values()) - 1
+            and len(table.named_columns()) >= len(tables[best[0]].named_columns())
+        ]
         if len(best) > 1:
             raise InputError(
                 f"{self.name} has the sheets {examples(best, 20)}. Name one, or several as "

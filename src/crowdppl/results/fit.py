@@ -143,7 +143,7 @@ class Fit:
     @cached_property
     def _workers(self) -> pd.DataFrame:
         data, outcomes = self.data, self.outcomes
-        table = pd.DataFrame({"labels": np.bincount(data.worker, minlength=data.n_workers)})
+        table = pd.DataFrame({"labels": data.answers_by_worker()})
         table["accuracy"] = accuracy_of(outcomes) if outcomes.shape[1] > 1 else np.nan
         if self.has_draws:
             draws = self.program.accuracy_draws(self.posterior, data, self.seed)

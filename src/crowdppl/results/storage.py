@@ -11,7 +11,7 @@ import numpy as np
 
 from crowdppl.data.any_kind import CONTAINERS
 from crowdppl.errors import InputError
-from crowdppl.files import PathLike, replacing
+from crowdppl.files import STANDARD_STREAM, PathLike, replacing
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, as_model, from_record, to_record
@@ -50,6 +50,8 @@ class Unavailable(Model):
 
 
 def write(fit: "Fit", path: PathLike) -> None:
+    if str(path) == STANDARD_STREAM:
+        raise InputError("A fit is saved to a file, not to standard output.")
     data_arrays, data_text = fit.data.to_record()
     posterior = {f.name: getattr(fit.posterior, f.name) for f in fields(Posterior)}
     scalars = {name: posterior.pop(name) for name in ("n_iter", "converged")}

@@ -1,18 +1,24 @@
 """`cp.report`: one page that needs nothing but a browser."""
 
 from functools import partial
+from pathlib import Path
 
 import jinja2
 import pandas as pd
 
+from crowdppl.analysis.edges import require_fit
 from crowdppl.analysis.reporting.sections import GAP, gather, has_tags, spoken
-from crowdppl.errors import counted
+from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
 from crowdppl.results.fit import Fit
 
 
 def report(fit: Fit, path: PathLike, *, title: str = "Labelling report") -> None:
     """Write an HTML page for someone who runs the job: the labels, the workers, and what to do."""
+    require_fit(fit)
+    # Another suffix is a slip, and may well be the name of the data.
+    if Path(path).suffix.lower() not in {".html", ".htm"} and not Path(path).is_char_device():
+        raise InputError(f"A report is an HTML file, so {path} must end in .html.")
     page = _environment(fit).get_template("page.html").render(title=title, **gather(fit))
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
