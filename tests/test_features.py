@@ -246,3 +246,9 @@ def test_decisions_follow_a_fit_with_features(default, tmp_path):
     assert shares["share_low"] < TRUTH.mean() < shares["share_high"]
     cp.report(default, tmp_path / "report.html")
     assert "The features were used" in (tmp_path / "report.html").read_text()
+
+
+def test_perfect_features_break_the_ties_of_two_good_workers():
+    features, truth = blobs(600, classes=2, gap=3)
+    fit = cp.fit(cp.read(answers(truth, [0.96, 0.96]), features=features))
+    assert np.mean(fit.labels == truth) > 0.99

@@ -24,6 +24,7 @@ from crowdppl.models.with_features.corrector import Corrector
 from crowdppl.models.with_features.learners import learn, names_of, scores_of
 
 FEWEST_ITEMS = 10
+CLOSE = 0.1  # the chance of a wrong label, from which a vote counts as close
 SHARED_ERRORS = 0.03  # the crowd's error correlation at which features count for half
 POWER_PRIOR = 0.5  # standard deviation of the log of each power, against the gold
 
@@ -61,10 +62,8 @@ class CalibratedFeatures(Corrector):
     citation = "crowdppl"
 
     def correct(self, alone: Posterior, data: Annotations, seed: int) -> tuple[np.ndarray, Arrays]:
-        beliefs, taught = (
-            alone.probabilities,
-            data.has_features & (data.is_answered | data.has_gold),
-        )
+        beliefs = alone.probabilities
+        taught = data.has_features & (data.is_answered | data.has_gold)
         unused = {"gain": np.array(0.0), "verdict": np.array(Verdict.NO_GAIN)}
         unused |= {name: alone.extras[name] for name in alone.extras.keys() & {"out_of_fold"}}
         if taught.sum() < FEWEST_ITEMS or not np.ptp(beliefs[taught], axis=0).any():
@@ -94,10 +93,8 @@ class CalibratedFeatures(Corrector):
             if "out_of_fold" in alone.extras:
                 own["out_of_fold"] = softmax(np.tensordot(powers, parts, 1) + np.log(prevalence), 1)
         own |= stack._asdict() | {"prevalence": prevalence, "powers": powers}
-        return _joined(own, data, beliefs, evidence), own | {
-            "gain": unused["gain"],
-            "verdict": np.array(verdict),
-        }
+        own |= {"gain": unused["gain"], "verdict": verdict}
+        return _joined(own, data, beliefs, evidence), own
 
     def combine(self, own: Arrays, data: Annotations, new: Annotations, crowd: np.ndarray) -> Any:
         if "powers" not in own:
@@ -147,11 +144,14 @@ def _evidence(stack: Stack, members: np.ndarray, prevalence: Any, data: Annotati
 
 
 def _echoes_the_vote(log_prior: np.ndarray, data: Annotations, beliefs: np.ndarray) -> bool:
-    """Whether the features agree with the crowd far more often than even the truth could."""
-    judged = np.flatnonzero(data.has_features & data.is_answered & ~data.has_gold)
-    chosen, errors = log_prior[judged].argmax(axis=1), np.sum(1 - beliefs[judged].max(axis=1))
-    disputes = min(np.sum(~top_classes(x)[judged, chosen]) for x in (beliefs, data.vote_shares()))
-    return bool(errors > FEWEST_ITEMS and disputes < errors / 10)
+    """Whether the features agree with the crowd on close votes far more than the truth could."""
+    doubt = (1 - beliefs.max(axis=1)) * data.has_features * data.is_answered
+    for winners in map(top_classes, (beliefs, data.vote_shares())):
+        close = (doubt > CLOSE) & (winners.sum(axis=1) == 1)
+        disputes = np.sum(winners[close].argmax(axis=1) != log_prior[close].argmax(axis=1))
+        if doubt[close].sum() > max(FEWEST_ITEMS, 10 * disputes):
+            return True
+    return False
 
 
 def _joined(own: Arrays, data: Annotations, crowd: np.ndarray, evidence: np.ndarray) -> np.ndarray:
