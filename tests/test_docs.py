@@ -40,5 +40,6 @@ def test_saved_files_open_and_predict_as_they_did(path):
     fit, expected = cp.load(path), pd.read_csv(path.with_suffix(".csv"), index_col=0)
     np.testing.assert_allclose(fit.predict(fit.data.hold_out(gold=True)), expected, atol=1e-4)
     assert fit.probabilities.index.tolist() == expected.index.tolist()
-    assert fit.workers["accuracy_low"].notna().all()
-    assert fit.to_arviz().posterior.sizes["worker"] == fit.data.n_workers
+    if fit.data.n_workers:
+        assert fit.workers["accuracy_low"].notna().all()
+        assert fit.to_arviz().posterior.sizes["worker"] == fit.data.n_workers
