@@ -16,6 +16,7 @@ settings.load_profile("quick")
 
 
 def pytest_configure(config):
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
     # Compiling is most of the suite's time; the processes of one run share what they compile.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()

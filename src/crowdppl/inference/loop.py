@@ -110,7 +110,7 @@ class Sampler(Protocol):
     def step(self, state: Any, context: Any, /) -> Any: ...
 
     def record(self, state: Any, context: Any, /) -> tuple[Any, Array]:
-        """A pytree to keep from each draw, and an array to average."""
+        """A pytree to keep from each draw, and probabilities to average."""
         ...
 
 
@@ -130,7 +130,7 @@ def sample_chains(
     block = _draw_block.lower(sampler, states[0], context, 1, 1).compile()
     _, shapes, average = block.out_info
     kept = _allocate(shapes, len(states), draws)
-    total = np.zeros(average.shape)
+    total = np.zeros(average.shape[1:])
     x64 = jax.config.jax_enable_x64
 
     def advance(state: Any, size: int, steps: int) -> tuple:
@@ -145,7 +145,7 @@ def sample_chains(
         for size in _blocks(draws, "draws", progress):
             outputs = pool.map(partial(advance, size=size, steps=thin), list(states))
             for chain, (states[chain], rows, subtotal) in enumerate(outputs):
-                total += subtotal
+                total += subtotal.sum(axis=0, dtype=float)
                 for store, row in zip(jax.tree.leaves(kept), jax.tree.leaves(rows), strict=True):
                     store[chain, done : done + size] = row[:size]
             done += size
@@ -169,11 +169,20 @@ def _draw_block(sampler: Sampler, state: Any, context: Any, size: int, steps: in
         state, rows, total = carry
         state = jax.lax.fori_loop(0, steps, lambda _, state: sampler.step(state, context), state)
         kept, averaged = sampler.record(state, context)
-        return state, jax.tree.map(lambda a, x: a.at[draw].set(x), rows, kept), total + averaged
+        rows = jax.tree.map(lambda a, x: a.at[draw].set(x), rows, kept)
+        return state, rows, total + _in_two_parts(averaged)
 
     kept, averaged = jax.eval_shape(sampler.record, state, context)
     rows = jax.tree.map(lambda x: jnp.zeros((BLOCK_STEPS, *x.shape), x.dtype), kept)
-    return jax.lax.fori_loop(0, size, advance, (state, rows, jnp.zeros_like(averaged)))
+    return jax.lax.fori_loop(
+        0, size, advance, (state, rows, jnp.zeros((2, *averaged.shape), averaged.dtype))
+    )
+
+
+def _in_two_parts(probabilities: Array) -> Array:
+    """Parts that a block adds without rounding, so that its timed length changes no result."""
+    coarse = jnp.round(probabilities * 2.0**18) / 2.0**18
+    return jnp.stack([coarse, jnp.round((probabilities - coarse) * 2.0**36) / 2.0**36])
 
 
 def chain_keys(seed: int, chains: int) -> np.ndarray:

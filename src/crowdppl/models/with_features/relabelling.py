@@ -47,7 +47,7 @@ class Relabeller(Corrector):
             alone.probabilities.copy(),
         )
         if len(task.rows) > 1:
-            probabilities[task.rows] = self.relabel(task, alone, data)
+            probabilities[task.rows] = self.relabel(task, alone, data)[:, task.columns]
         own = {"corrected": data.clamp(probabilities), "seed": np.array(seed)}
         return self.combine(own, data, data, probabilities), own
 
@@ -55,7 +55,8 @@ class Relabeller(Corrector):
         crowd, open_rows = np.array(crowd), new.has_features & ~new.is_answered & ~new.has_gold
         if open_rows.any():
             task = self._task(data, own["corrected"], int(own["seed"]))
-            crowd[open_rows] = task.predict(np.ones(len(task.rows), bool), new.design[open_rows])
+            predicted = task.predict(np.ones(len(task.rows), bool), new.design[open_rows])
+            crowd[open_rows] = predicted[:, task.columns]
         return crowd
 
 
@@ -70,6 +71,9 @@ class Task:
     def __init__(
         self, classifier: Any, data: Annotations, rows: np.ndarray, beliefs: np.ndarray, seed: int
     ) -> None:
+        # Classifiers break ties by position, so the classes go in an order that the data set.
+        order = np.lexsort(beliefs[:1000].round(2)) if len(rows) else np.arange(data.n_classes)
+        beliefs, self.columns = beliefs[:, order], order.argsort()
         self.classifier, self.rows, self.beliefs = classifier, rows, beliefs
         self.design, self.is_gold = data.design[rows], data.has_gold[rows]
         self.rng, self.group = np.random.default_rng(seed), row_groups(data.design)[rows]
