@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from itertools import islice
+from numbers import Real
 from typing import Any, SupportsInt
 
 
@@ -22,6 +23,12 @@ def require_whole(name: str, value: Any, smallest: int, kind: type = int) -> Non
     """Refuse a count that is not a whole number, or is too small."""
     if not (isinstance(value, kind) and int(value) >= smallest):  # type: ignore[call-overload]
         raise InputError(f"{name} must be a whole number from {smallest} up, not {value!r}.")
+
+
+def require_share(name: str, value: Any, *, closed: bool = False) -> None:
+    """Refuse what does not lie between 0 and 1, which themselves pass only if `closed`."""
+    if not (isinstance(value, Real) and (0 < float(value) < 1 or (closed and value in (0, 1)))):
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
 
 
 def examples(values: Iterable[object], most: int = 5) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.analysis.edges import names_or_gaps, positions, require_fit, require_share
+from crowdppl.analysis.edges import names_or_gaps, positions, require_fit
 from crowdppl.analysis.outlook import Outlook, Pairs
 from crowdppl.data.names import MISSING
-from crowdppl.errors import InputError, choices, require_whole
+from crowdppl.errors import InputError, choices, require_share, require_whole
 from crowdppl.results.fit import Fit
 
 BATCH = 100

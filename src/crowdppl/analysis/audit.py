@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.special import gammaln, logsumexp, softmax
 
 from crowdppl.analysis.census import one_hot
-from crowdppl.analysis.edges import names_or_gaps, require_fit, require_share
+from crowdppl.analysis.edges import names_or_gaps, require_fit
 from crowdppl.analysis.panel import Judged, Panel, panel_of
 from crowdppl.data.names import MISSING
+from crowdppl.errors import require_share
 from crowdppl.models.base import accuracy_of
 from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit

@@ -1,7 +1,6 @@
 """What the decisions share at their edges: names in and out, and the shape of a result."""
 
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,12 +27,6 @@ def positions(axis: pd.Index, given: Any) -> np.ndarray:
 def require_fit(fit: Any) -> None:
     if not isinstance(fit, Fit):
         raise InputError(f"This takes the result of cp.fit or cp.load, not {type(fit).__name__}.")
-
-
-def require_share(name: str, value: Any, *, closed: bool = False) -> None:
-    """Refuse what does not lie between 0 and 1, which themselves pass only if `closed`."""
-    if not (isinstance(value, Real) and (0 < float(value) < 1 or (closed and value in (0, 1)))):
-        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
 
 
 def names_or_gaps(axis: pd.Index, chosen: np.ndarray) -> np.ndarray:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from crowdppl.analysis.edges import names_or_gaps, require_fit, require_share
+from crowdppl.analysis.edges import names_or_gaps, require_fit
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import top_classes
-from crowdppl.errors import InputError
+from crowdppl.errors import InputError, require_share
 from crowdppl.results.fit import Fit
 
 BELOW = 0.8

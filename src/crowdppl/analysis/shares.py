@@ -5,10 +5,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from crowdppl.analysis.census import Estimate
-from crowdppl.analysis.edges import by_decision, require_fit, require_share
+from crowdppl.analysis.edges import by_decision, require_fit
 from crowdppl.analysis.panel import Panel, has_panel, panel_of
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
+from crowdppl.errors import require_share
 from crowdppl.inference.gold import weigh_gold
 from crowdppl.models.single_label.calibrated import MISFIT
 from crowdppl.models.single_label.pooling import normalise

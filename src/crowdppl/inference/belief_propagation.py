@@ -20,9 +20,10 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
 from crowdppl.inference.conjugate import Conjugate
 from crowdppl.inference.factors import Categorical, Factor
-from crowdppl.inference.kernels import pad, round_up, rows_of, sum_by
+from crowdppl.inference.kernels import rows_of, sum_by
 from crowdppl.inference.likelihood import gold_offsets, safe_log
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Posterior
 
 BLOCK_ENTRIES = 2**18  # answers x nodes held at once

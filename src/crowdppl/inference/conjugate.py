@@ -16,6 +16,7 @@ from crowdppl.inference import kernels
 from crowdppl.inference.factors import Factor
 from crowdppl.inference.kernels import Crowd
 from crowdppl.inference.likelihood import gold_offsets
+from crowdppl.inference.padding import pad
 
 MAX_TABLE_ENTRIES = 3 * 10**8  # workers x states x responses
 
@@ -71,7 +72,7 @@ def pose(model: Conjugate, data: Annotations, *, share_shape: bool = True) -> Pr
     crowd = kernels.lay_out(data, len(model.readout), share_shape=share_shape)
 
     def padded(array: np.ndarray) -> np.ndarray:
-        return array if len(array) == 1 else kernels.pad(array, len(crowd.is_worker), fill=1)
+        return array if len(array) == 1 else pad(array, len(crowd.is_worker), fill=1)
 
     by_worker, fixed = jax.tree.map(padded, (model.by_worker, model.fixed_by_worker))
     return Problem(model._replace(by_worker=by_worker, fixed_by_worker=fixed), crowd)
@@ -83,7 +84,7 @@ def start(problem: Problem, beliefs: np.ndarray) -> tuple[np.ndarray, dict[str, 
     statistics = {name: np.zeros(prior.parameter.shape) for name, prior in model.shared.items()}
     for name, prior in model.by_worker.items():
         statistics[name] = np.zeros((len(crowd.is_worker), *prior.parameter.shape[1:]))
-    return kernels.pad(beliefs, len(crowd.gold)), statistics
+    return pad(beliefs, len(crowd.gold)), statistics
 
 
 def update_factors(problem: Problem, beliefs: Array, statistics: Statistics) -> dict[str, Factor]:
@@ -134,7 +135,7 @@ def unpad[Value](
 
 def with_typical_workers(log_confusion: np.ndarray, n_workers: int) -> np.ndarray:
     """Lengthen the worker axis with the fitted workers' mean table."""
-    return kernels.pad(log_confusion, n_workers, np.log(np.exp(log_confusion).mean(axis=0) + 1e-30))
+    return pad(log_confusion, n_workers, np.log(np.exp(log_confusion).mean(axis=0) + 1e-30))
 
 
 def log_predict(tables: Tables, readout: np.ndarray, data: Annotations) -> np.ndarray:
@@ -142,7 +143,7 @@ def log_predict(tables: Tables, readout: np.ndarray, data: Annotations) -> np.nd
     crowd, known = kernels.lay_out(data, len(readout)), tables.log_confusion
     if data.n_workers > len(known):
         known = with_typical_workers(known, data.n_workers)
-    everyone = tables._replace(log_confusion=kernels.pad(known, len(crowd.is_worker)))
+    everyone = tables._replace(log_confusion=pad(known, len(crowd.is_worker)))
     # Row k lists the states of class k, of which every class has as many.
     states = np.argsort(readout.argmax(axis=1), kind="stable").reshape(readout.shape[1], -1)
     return np.asarray(_log_posterior(crowd, everyone, readout, states), float)[: data.n_items]

@@ -20,6 +20,7 @@ from jax.typing import ArrayLike
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING
+from crowdppl.inference.padding import pad, round_up
 
 
 class Block(NamedTuple):
@@ -155,16 +156,3 @@ def _slots(item: np.ndarray, cell: np.ndarray, n_items: int, empty: int) -> list
         rows[slot, row] = cell[further]
         blocks.append(Block(rows, pad(item[further[slot == 0]], rows.shape[1])))
     return blocks
-
-
-def pad(array: np.ndarray, length: int, fill: float | np.ndarray = 0) -> np.ndarray:
-    """Lengthen the first axis."""
-    padded = np.full((length, *array.shape[1:]), fill, array.dtype)
-    padded[: len(array)] = array
-    return padded
-
-
-def round_up(size: int) -> int:
-    """The next of eight sizes an octave, so that similar data share compiled code."""
-    step = 1 << max(int(size).bit_length() - 4, 3)
-    return max(-(-int(size) // step), 1) * step

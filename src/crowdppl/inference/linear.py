@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 from scipy import linalg
 
-from crowdppl.inference.kernels import pad, round_up
 from crowdppl.inference.lbfgs import minimise
 from crowdppl.inference.loop import Solution
+from crowdppl.inference.padding import pad, round_up
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # weights -> loss, gradient
 

@@ -27,6 +27,7 @@ class Model:
     name: ClassVar[str] = "Model"
     task: ClassVar[str] = "single-label"
     citation: ClassVar[str] = ""
+    reconstructed: ClassVar[bool] = False  # from a description, and not from the source's equations
     is_generative: ClassVar[bool] = False
     methods: ClassVar[tuple[str, ...]]  # the best first
     # Sites whose parts can trade places between chains without changing any result.

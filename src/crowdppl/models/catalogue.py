@@ -38,9 +38,15 @@ READ_BY = {
 
 
 def zoo() -> pd.DataFrame:
-    """The catalogue: each model's task, its methods with the best first, and its source."""
-    rows = {name: (model.task, model.methods, model.citation) for name, model in CATALOGUE.items()}
-    columns = ["task", "methods", "citation"]
+    """The catalogue: each model's task, its methods with the best first, its source and story.
+
+    `reconstructed` marks those whose formulas could not be checked against that source.
+    """
+    rows = {
+        name: (x.task, x.methods, x.citation, x.reconstructed, str(x.__doc__).splitlines()[0])
+        for name, x in CATALOGUE.items()
+    }
+    columns = ["task", "methods", "citation", "reconstructed", "story"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("name")
 
 

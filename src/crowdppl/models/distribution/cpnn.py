@@ -13,8 +13,8 @@ from jax.flatten_util import ravel_pytree
 from crowdppl.data.basis import blocks, row_groups
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.inference.ambiguity import kqa_loss
-from crowdppl.inference.kernels import pad, round_up
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 

@@ -28,6 +28,7 @@ class LDLKQA(DistributionMethod):
 
     name = "ldl-kqa"
     citation = "Xu and Qin (2021)"
+    reconstructed = True
     methods = ("lbfgs",)
 
     weighting: bool = True

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.kernels import pad, round_up
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 from crowdppl.models.feature_model import zero_weights

@@ -12,7 +12,7 @@ from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.conjugate import Statistics
 from crowdppl.inference.expected_counts import Factors
 from crowdppl.inference.factors import Dirichlet
-from crowdppl.inference.kernels import pad
+from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import Values
 from crowdppl.inference.tag_likelihoods import observe_tags

@@ -64,6 +64,7 @@ class MLNB(Model):
     name = "mlnb"
     task = "multi-label"
     citation = "after Bragg, Mausam and Weld (2013)"
+    reconstructed = True
     methods = ("em",)
 
     def fit_em(

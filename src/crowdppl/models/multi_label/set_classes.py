@@ -66,6 +66,7 @@ class DDS(SetClasses):
 
     name = "d-ds"
     citation = "after Duan et al. (2014)"
+    reconstructed = True
 
     sets: Sequence[Sequence[int]] | None = None  # rows of 0 and 1
 
@@ -98,6 +99,7 @@ class PDS(SetClasses):
 
     name = "p-ds"
     citation = "after Duan et al. (2014)"
+    reconstructed = True
 
     pairs: Sequence[Sequence[int]] | None = None
 

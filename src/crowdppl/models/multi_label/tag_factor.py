@@ -35,6 +35,7 @@ class TagFactor(Program):
     name = "tag-factor"
     task = "multi-label"
     citation = "after Bock and Aitkin (1981)"
+    reconstructed = True
     methods = ("lbfgs", "nuts", "svi")
     exchangeable = ("loading",)
 

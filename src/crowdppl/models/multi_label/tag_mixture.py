@@ -32,6 +32,7 @@ class TagMixture(ConjugateTagProgram):
 
     name = "tag-mixture"
     citation = "after Zhang and Wu (2018)"
+    reconstructed = True
     methods = ("mean-field", "nuts", "svi")
     exchangeable = ("cluster_share", "tag_rate")
 

@@ -30,6 +30,7 @@ class NDDS(ConjugateTagProgram):
 
     name = "nd-ds"
     citation = "after Duan et al. (2014)"
+    reconstructed = True
 
     parents: Sequence[int] | None = None
 

@@ -26,6 +26,7 @@ class CORD(PartialMethod):
 
     name = "cord"
     citation = "Tang and Zhang (2017)"
+    reconstructed = True
     methods = ("lbfgs",)
 
     rounds: int = 10

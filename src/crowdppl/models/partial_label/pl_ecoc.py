@@ -28,6 +28,7 @@ class PLECOC(DistanceMethod):
 
     name = "pl-ecoc"
     citation = "Zhang, Yu and Tang (2017)"
+    reconstructed = True
     methods = ("svm",)
     most_items = binary.MAX_ITEMS
     POSITIVE = ("cost", "width")

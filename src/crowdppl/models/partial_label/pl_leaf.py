@@ -29,6 +29,7 @@ class PLLEAF(PartialMethod):
 
     name = "pl-leaf"
     citation = "Zhang, Zhou and Liu (2016)"
+    reconstructed = True
     methods = ("lbfgs",)
     most_items = 50_000
     POSITIVE = ("cost", "width")

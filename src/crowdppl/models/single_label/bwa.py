@@ -9,8 +9,9 @@ from jax import Array
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference import kernels
-from crowdppl.inference.kernels import Crowd, pad
+from crowdppl.inference.kernels import Crowd
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
 

@@ -12,8 +12,8 @@ from scipy.special import softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference import conjugate, gold
 from crowdppl.inference.conjugate import Tables
-from crowdppl.inference.kernels import pad
 from crowdppl.inference.likelihood import observe
+from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import accuracy_of
 from crowdppl.models.program import Program

@@ -34,6 +34,7 @@ class ItemDifficulty(Program):
 
     name = "item-difficulty"
     citation = "after Paun et al. (2018)"
+    reconstructed = True
     methods = ("svi", "nuts")
 
     item_scale: Prior = None

@@ -9,8 +9,9 @@ from jax import Array
 from scipy.special import softmax
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.kernels import pad, round_up, rows_of, sum_by
+from crowdppl.inference.kernels import rows_of, sum_by
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model, require_two_classes
 

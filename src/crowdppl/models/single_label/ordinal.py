@@ -32,6 +32,7 @@ class Ordinal(Program):
 
     name = "ordinal"
     citation = "after McCullagh (1980)"
+    reconstructed = True
     methods = ("lbfgs", "nuts", "svi")
 
     bias: Prior = None

@@ -18,9 +18,10 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
 from crowdppl.inference import conjugate, kernels
 from crowdppl.inference.conjugate import Tables
-from crowdppl.inference.kernels import Crowd, pad
+from crowdppl.inference.kernels import Crowd
 from crowdppl.inference.loop import Progress, iterate
 from crowdppl.inference.orientation import best_oriented
+from crowdppl.inference.padding import pad
 
 ABILITY_PRIOR = 5.0  # answers' worth: a newcomer is typical, and ten answers outweigh that
 CELL_PRIOR = 3.0  # answers' worth in each cell: a row is free once it has a few answers a cell

@@ -27,6 +27,7 @@ class FAMethod(Relabeller):
 
     name = "fa-method"
     citation = "Li and Wang (2020)"
+    reconstructed = True
 
     combiner: Any = None
 
