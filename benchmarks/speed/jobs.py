@@ -73,7 +73,7 @@ class Job(NamedTuple):
 def fits():
     """Each pair of entry and engine, as its group, name, kind of input, model and method."""
     defaults = {name for names in DEFAULTS.values() for name in names}
-    for model, (task, methods, _) in cp.zoo().iterrows():
+    for model, task, methods in cp.zoo()[["task", "methods"]].itertuples():
         kind = "binary" if model in TWO_CLASSES else KIND_OF_TASK[task]
         if kind == "labels" and issubclass(CATALOGUE[model], FeatureModel):
             kind = "featured"

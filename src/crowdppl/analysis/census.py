@@ -102,10 +102,12 @@ class Census:
         joint = self.said @ np.log(confusion).swapaxes(1, 2).reshape(-1, k)
         joint = (joint.reshape(-1, n_tags, k) + log_prior).reshape(-1, k)
         joint[gold != MISSING] += np.where(np.eye(k), 0, -np.inf)[gold[gold != MISSING]]
-        peak = joint.max(axis=1, keepdims=True)
+        joint = np.ascontiguousarray(joint.T)  # NumPy reduces a short last axis slowly
+        peak = joint.max(axis=0)
         weights = np.exp(joint - peak)
-        total = weights.sum(axis=1, keepdims=True)
-        return Reading(np.sum(peak + np.log(total)), weights / total, log_prior, confusion)
+        total = weights.sum(axis=0)
+        beliefs = np.ascontiguousarray((weights / total).T)
+        return Reading(np.sum(peak + np.log(total)), beliefs, log_prior, confusion)
 
     def _climbed(self) -> Self:
         from scipy.optimize import minimize
@@ -121,8 +123,11 @@ class Census:
             parameters = unit * position
             likelihood, beliefs, log_prior, confusion = self.read(parameters)
             counts = (self.said.T @ beliefs).reshape(-1, k, k)  # (seat, response, class)
-            surprise = np.einsum("skk->sk", counts) - counts.sum(axis=1) * _right(confusion)
-            excess = (beliefs.reshape(-1, n_tags, k) - np.exp(log_prior)).sum(axis=0)
+            surprise = np.einsum("skk->sk", counts) - np.einsum("srk->sk", counts) * _right(
+                confusion
+            )
+            by_tag = beliefs.reshape(-1, n_tags, k)
+            excess = np.einsum("itk->tk", by_tag) - len(by_tag) * np.exp(log_prior)
             slope = np.concatenate([SHIFT * excess.ravel(), self.design.T @ surprise.ravel()])
             return parameters @ parameters / 2 - likelihood, unit * (parameters - slope)
 

@@ -1,15 +1,16 @@
 """`cp.compare`: which model predicts held-out answers best."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
+from crowdppl.analysis.pareto import leave_one_out
 from crowdppl.data.answers import Answers
-from crowdppl.data.basis import row_groups
+from crowdppl.data.basis import blocks, row_groups
 from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, choices
 from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
@@ -21,7 +22,8 @@ FEWEST_DRAWS = 100
 NARROW_RATIOS = 0.5  # log ratios this close to their mean need no smoothing
 ALWAYS_SMOOTHED = 200
 FOLD_DRAWS = 200
-BLOCK = 2048
+BLOCK_ENTRIES = 2**17
+MOST_DRAWN_UNITS = 50_000  # past it, refitting closed-form posteriors beats drawing from them
 
 
 class Score(NamedTuple):
@@ -39,10 +41,11 @@ def compare(
     """Rank fits of the same data by their expected log predictive density, best first.
 
     All fits are scored alike: by Pareto-smoothed leave-one-out on items, or failing that on
-    answers, or failing that by refitting on 5 folds of the answers. `unit` (`"item"` or
-    `"answer"`) or `folds` forces the choice. For data without workers, if any model is not
-    generative, all are refitted on 5 folds of the items and scored on the rest: by the log
-    probability of each candidate set, or by minus the KL divergence of each distribution.
+    answers, or failing that by refitting on 5 folds of the answers, as is quicker for closed-form
+    posteriors of over 50,000 units. `unit` (`"item"` or `"answer"`) or `folds` forces the choice.
+    For data without workers, if any model is not generative, all are refitted on 5 folds of the
+    items and scored on the rest: by the log probability of each candidate set, or by minus the KL
+    divergence of each distribution.
 
     Predicting answers well is not the same as finding the truth, so also read `labels_differ`
     (from the best fit's) and, where there is gold, the out-of-fold `gold_accuracy`.
@@ -85,9 +88,8 @@ def compare(
             "high_k": (pareto_k > HIGH_K).sum(),
         }
     ).reindex(list(fits))
-    table["labels_differ"] = [
-        np.sum(fit.labels.to_numpy() != fits[best].labels.to_numpy()) for fit in fits.values()
-    ]
+    labels = {name: fit.labels.to_numpy() for name, fit in fits.items()}
+    table["labels_differ"] = [np.sum(own != labels[best]) for own in labels.values()]
     if data.has_gold.any():
         truth = data.gold[data.has_gold].ravel()
         table["gold_accuracy"] = [
@@ -121,13 +123,23 @@ def _score_alike(
         raise InputError(
             "unit='item' needs draws from every fit, and no model with item effects. Leave it out."
         )
-    if drawn and folds is None:
-        for candidate in [unit] if unit else UNITS[not by_item :]:
-            scores = {name: _leave_one_out(fit, candidate) for name, fit in fits.items()}
-            if unit == "item" or not any(score.failed for score in scores.values()):
-                return candidate, "psis-loo", scores
+    candidates = [unit] if unit else _worth_drawing(fits, UNITS[not by_item :])
+    for candidate in candidates if drawn and folds is None else ():
+        scores = {}
+        for name, fit in fits.items():
+            scores[name] = _leave_one_out(fit, candidate)
+            if scores[name].failed and unit != "item":
+                break
+        else:
+            return candidate, "psis-loo", scores
     folds = folds or 5
     return "answer", f"{folds}-fold", {name: _k_fold(fit, folds) for name, fit in fits.items()}
+
+
+def _worth_drawing(fits: Mapping[str, Fit], units: tuple[str, ...]) -> list[str]:
+    data, is_sampled = next(iter(fits.values())).data, any(x.posterior.draws for x in fits.values())
+    sizes = {"item": data.n_items, "answer": data.n_answers}
+    return [unit for unit in units if is_sampled or sizes[unit] <= MOST_DRAWN_UNITS]
 
 
 def _enough_draws(fit: Fit) -> bool:
@@ -135,23 +147,15 @@ def _enough_draws(fit: Fit) -> bool:
 
 
 def _leave_one_out(fit: Fit, unit: str) -> Score:
-    from arviz_stats.base import array_stats
-
     log_likelihood = pointwise(fit, unit)[1]
     log_likelihood = log_likelihood.reshape(-1, log_likelihood.shape[-1]).T
-    # Smoothing is a Python loop over units, so it is kept for those that could need it.
+    # Smoothing is the costly part, so it is kept for those that could need it.
     spread = log_likelihood.mean(axis=1) - log_likelihood.min(axis=1)
     widest = np.sort(spread)[-ALWAYS_SMOOTHED:][0]
     smoothed = spread >= max(min(NARROW_RATIOS, widest), 1e-3)
-    elpd, pareto_k = np.empty(len(spread)), np.full(len(spread), np.nan)
-    for first in range(0, len(spread), BLOCK):
-        block = np.array(log_likelihood[first : first + BLOCK], float)
-        log_weights = -block
-        for row in np.flatnonzero(smoothed[first : first + BLOCK]):
-            with suppress(ValueError):  # a discrete posterior's flat tail needs no smoothing
-                log_weights[row], pareto_k[first + row] = array_stats.psislw(block[row])
-        elpd[first : first + BLOCK] = logsumexp(block + log_weights, 1) - logsumexp(log_weights, 1)
-    return Score(elpd, pareto_k)
+    parts = blocks(*log_likelihood.shape, BLOCK_ENTRIES)
+    scores = [leave_one_out(log_likelihood[rows], smoothed[rows]) for rows in parts]
+    return Score(*map(np.concatenate, zip(*scores, strict=True)))
 
 
 def _k_fold(fit: Fit, folds: int) -> Score:
@@ -164,7 +168,9 @@ def _k_fold(fit: Fit, folds: int) -> Score:
     for held in np.unique(fold):
         refit = fit.refit(fit.data.hold_out(fold[vote] == held))
         most = max(min(FOLD_DRAWS, MAX_LOG_LIKELIHOOD_ENTRIES // len(item)), 1)
-        draws = refit.program.flat_draws(refit.posterior, refit.data, most=most)
+        # A vote's chance is linear in its worker's table, so a closed form's mean serves for draws.
+        posterior = replace(refit.posterior, factors={})
+        draws = refit.program.flat_draws(posterior, refit.data, most=most)
         scored = refit.program.log_likelihood(draws, refit.data, "answer", fit.data)[
             :, fold == held
         ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.errors import InputError, require_whole
+from crowdppl.errors import InputError, require_share, require_whole
 
 
 def corrupt(
@@ -31,8 +31,8 @@ def corrupt(
         raise InputError("labels must give each item one class.")
     if r > k - 2:
         raise InputError(f"With {k} classes, r can be at most {k - 2}, or a set would say nothing.")
-    if not (0 <= p <= 1 and 0 <= (epsilon or 0) <= 1):
-        raise InputError(f"p and epsilon must lie between 0 and 1, not {p!r} and {epsilon!r}.")
+    require_share("p", p, closed=True)
+    require_share("epsilon", epsilon or 0, closed=True)
     rng, items, truth = np.random.default_rng(seed), np.arange(size), true.label.argmax(axis=1)
     queue = rng.random((size, k))  # classes join the set in this order
     if epsilon is not None:

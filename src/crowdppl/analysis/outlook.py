@@ -65,7 +65,8 @@ class Outlook:
 
     def is_open(self, pairs: Pairs) -> np.ndarray:
         """Mark the pairs that are not gold, nor answered by that worker or a copy of theirs."""
-        return self.unknown[pairs.item] & ~np.isin(self.turns(pairs), self.turns(self.heard))
+        heard = self.heard.take(np.isin(self.heard.item, pairs.item))
+        return self.unknown[pairs.item] & ~np.isin(self.turns(pairs), self.turns(heard))
 
     def skill(self) -> np.ndarray:
         """Each worker's information about a new item."""

@@ -25,6 +25,7 @@ PENALTIES = np.geomspace(1e-3, 1e3, 13)
 MAX_ENTRIES = 10**8  # items x landmarks
 FEWEST_LANDMARKS = 200
 WHITENING_SAMPLE = 400
+BRIEF_SIDE = 2000  # of a matrix that is decomposed in under a second
 MAX_LAPLACE_FEATURES = 300  # its distances are no matrix product, and so are slow
 
 
@@ -127,6 +128,12 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> list[Function]:
     return [Function(*(arrays[f"{name}{at}"] for name in Function._fields)) for at in range(count)]
 
 
+def _eigh(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """SciPy's is the quicker in float32, but Ctrl-C has to wait for it."""
+    is_brief = len(matrix) <= BRIEF_SIDE
+    return linalg.eigh(matrix, driver="evd") if is_brief else np.linalg.eigh(matrix)
+
+
 class Smoother:
     """Weighted ridge regression on a kernel's Nyström features, diagonalised for all penalties."""
 
@@ -147,7 +154,7 @@ class Smoother:
         features -= mean
         parts = blocks(*features.shape)
         roots = (features[rows] * np.sqrt(self.weight[rows]) for rows in parts)
-        values, vectors = linalg.eigh(sum(x.T @ x for x in roots), driver="evd")
+        values, vectors = _eigh(sum(x.T @ x for x in roots))
         self.penalties = PENALTIES + 1e-6 * values[-1]  # float32 resolves no less
         self.gains = (1 / (values.clip(0)[:, None] + self.penalties)).astype(np.float32)
         self.leverage = np.empty((len(design), len(PENALTIES)), np.float32)

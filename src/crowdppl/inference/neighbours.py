@@ -1,22 +1,78 @@
 """Nearest neighbours, and rebuilding a point from them."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
+from crowdppl.data.basis import blocks
+
 MAX_ITEMS = 200_000  # the search compares every pair
+TREE_FEATURES = 15  # with so few, scikit-learn searches a tree instead
+BLOCK_ENTRIES, LONGEST_ROW = 2**22, 2**15  # a product needs some dozens of rows to run at speed
+SPARE = 3  # further candidates, in case rounding has swapped some
+ROUNDING = 4 * np.finfo(np.float32).eps  # of a sum of products, times the root of their number
 
 
 def nearest(
     items: np.ndarray, k: int, points: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows and distances of each point's `k` nearest items; without points, each item's others."""
-    from sklearn.neighbors import NearestNeighbors
+    if points is not None or len(items) == 1:
+        return _search(items, min(k, len(items)), items if points is None else points)
+    index, distance = _search(items, min(k + 1, len(items)), items)
+    is_other = index != np.arange(len(items))[:, None]
+    is_other[is_other.all(axis=1), -1] = False  # the item was crowded out by its duplicates
+    return index[is_other].reshape(len(items), -1), distance[is_other].reshape(len(items), -1)
 
-    if points is None and len(items) == 1:
-        points = items
-    k = min(k, len(items) - (points is None))
-    distance, index = NearestNeighbors(n_neighbors=k).fit(items).kneighbors(points)
-    return index, distance.astype(float)
+
+def _search(items: np.ndarray, k: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Float32 products draw up a shortlist. Where it could lack a neighbour, float64 decides."""
+    index, distance = np.empty((len(points), k), int), np.empty((len(points), k))
+    unsure = np.ones(len(points), bool)
+    if items.shape[1] > TREE_FEATURES and len(items) > k + SPARE:
+        with np.errstate(over="ignore", invalid="ignore"):  # such points stay unsure
+            table = _product_table(items, k + SPARE)
+            row_size = max(min(len(items), LONGEST_ROW), (k + SPARE) * items.shape[1])
+            for rows in blocks(len(points), row_size, BLOCK_ENTRIES):
+                found = _shortlisted(items, table, k, points[rows])
+                index[rows], distance[rows], unsure[rows] = found
+                if unsure[rows].mean() > 0.5:  # coarse features tie everywhere
+                    break
+    if unsure.any():
+        from sklearn.neighbors import NearestNeighbors
+
+        search = NearestNeighbors(n_neighbors=k).fit(items)
+        distance[unsure], index[unsure] = search.kneighbors(points[unsure])
+    return index, distance
+
+
+def _product_table(items: np.ndarray, wanted: int) -> np.ndarray:
+    """As (member, group, feature + 1). Times [-2 point, 1], it is distance² less |point|²."""
+    members = math.isqrt(len(items) // wanted)
+    table = np.zeros((len(items) + -len(items) % members, items.shape[1] + 1), np.float32)
+    table[: len(items), :-1], table[len(items) :, -1] = items, np.finfo(np.float32).max
+    table[: len(items), -1] = np.vecdot(items, items)
+    return table.reshape(members, -1, table.shape[1])
+
+
+def _shortlisted(items: np.ndarray, table: np.ndarray, k: int, points: np.ndarray) -> tuple:
+    """Rows and distances, and whether rounding or a tie leaves them open."""
+    (members, n_groups, width), wanted = table.shape, k + SPARE
+    rows, ones = np.arange(len(points))[:, None], np.ones((len(points), 1), np.float32)
+    scores = np.hstack([-2 * points, ones]) @ table.reshape(-1, width).T
+    # The best items lie in the groups with the best minima, which are far quicker to find.
+    minima = scores.reshape(-1, members, n_groups).min(axis=1)
+    groups = minima.argpartition(wanted - 1)[:, :wanted, None]
+    index = (groups + n_groups * np.arange(members)).reshape(len(points), -1)
+    index = index[rows, scores[rows, index].argpartition(wanted - 1)[:, :wanted]]
+    gaps = items.take(index, axis=0, mode="clip") - points[:, None]
+    squares = np.vecdot(gaps, gaps)
+    order = np.lexsort((index, squares))
+    index, squares = index[rows, order], squares[rows, order]
+    doubt = ROUNDING * width**0.5 * (np.vecdot(points, points) + squares[:, -1])
+    is_sure = squares[:, -1] - squares[:, k - 1] > doubt
+    return index[:, :k], np.sqrt(squares[:, :k]), ~is_sure
 
 
 def reconstruction(
@@ -32,16 +88,10 @@ def reconstruction(
             weights[at] = nnls(np.vstack([(items[rows] - point).T, np.ones(len(rows))]), last)[0]
         else:
             weights[at] = nnls(items[rows].T, point)[0]
-    return as_shares(weights) if convex else weights
+    return weights / weights.sum(axis=1, keepdims=True) if convex else weights
 
 
 def as_graph(index: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
     """Each item's weights on its neighbours, as items by items."""
     size, k = index.shape
     return sparse.csr_array((weights.ravel(), index.ravel(), k * np.arange(size + 1)), (size, size))
-
-
-def as_shares(weights: np.ndarray) -> np.ndarray:
-    """Normalise rows. One without any weight becomes even."""
-    weights = np.where(weights.any(axis=1, keepdims=True), weights, 1.0)
-    return weights / weights.sum(axis=1, keepdims=True)

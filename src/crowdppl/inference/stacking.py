@@ -58,11 +58,14 @@ def fit_stack(members: np.ndarray, judge: Judge, *, offsets: bool) -> tuple[Stac
     return Stack(*np.split(solution.state * scale, [n_members])), solution.objective[-1] * size
 
 
-def gain_over_prevalence(members: np.ndarray, judge: Judge) -> float:
-    """In nats."""
-    return (
-        fit_stack(members, judge, offsets=True)[1] - fit_stack(members[:0], judge, offsets=True)[1]
-    )
+def stack_over(baseline: np.ndarray, members: np.ndarray, judge: Judge) -> tuple[Stack, float]:
+    """The members' part of a stack with the `baseline` members, and the nats that they gain.
+
+    An empty baseline knows only the prevalence.
+    """
+    stack, likelihood = fit_stack(np.concatenate([members, baseline]), judge, offsets=True)
+    gain = likelihood - fit_stack(baseline, judge, offsets=True)[1]
+    return stack._replace(strengths=stack.strengths[: len(members)]), gain
 
 
 def describe_stack(names: Sequence[str], strengths: np.ndarray) -> str:

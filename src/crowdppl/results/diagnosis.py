@@ -9,10 +9,10 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import sparse
 
 from crowdppl.data.agreement import agreement_by_worker
-from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.inference.orientation import DECISIVE, GOLD_MARGIN, workers_against_chance
+from crowdppl.results.validation import can_judge
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
@@ -230,9 +230,7 @@ def _against_the_vote(fit: "Fit") -> Iterator[Finding]:
 
 
 def against_gold(fit: "Fit") -> Iterator[Finding]:
-    if not (fit.data.has_gold.any() and isinstance(fit.data, Annotations)):
-        return
-    if fit.outcomes.shape[1] == 1:
+    if not can_judge(fit):
         return
     if fit.posterior.draws:  # five more runs of a sampler are for the user to ask for
         yield Finding("gold", "fit.gold_accuracy() cross-validates this fit on its gold labels.")

@@ -9,7 +9,7 @@ from jax import Array
 from scipy.special import betaincinv
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.errors import InputError
+from crowdppl.errors import InputError, require_share
 from crowdppl.inference.distribution_likelihood import zero_stand_in
 from crowdppl.inference.programs import count_draws, likelihood_in, replay
 
@@ -23,8 +23,7 @@ def intervals(fit: "Fit", items: Any, coverage: float) -> pd.DataFrame:
     """Each degree's mixture of Betas over the draws is matched by one Beta."""
     if not isinstance(items, LabelDistributions):
         raise InputError("Intervals are for label distributions. For labels, see label_sets.")
-    if not 0 < coverage < 1:
-        raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+    require_share("coverage", coverage)
     draws = fit.program.flat_draws(fit.posterior, fit.data, most=DRAWS)
     blocks = replay(_moments, fit.program, items, draws)
     mean, square = sum(block.sum(0, float) for block in blocks) / np.array(count_draws(draws))

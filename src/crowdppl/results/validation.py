@@ -8,11 +8,16 @@ from scipy.special import betaincinv
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import credit
-from crowdppl.errors import InputError
+from crowdppl.errors import InputError, require_share
 from crowdppl.inference.gold import weigh_gold
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit
+
+
+def can_judge(fit: "Fit") -> bool:
+    """Whether there is gold of the kind that `gold_accuracy` reads, and a choice to make."""
+    return isinstance(fit.data, Annotations) and fit.data.has_gold.any() and fit.data.n_classes > 1
 
 
 def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
@@ -43,8 +48,7 @@ def gold_accuracy(fit: "Fit") -> pd.DataFrame:
 
 
 def label_sets(fit: "Fit", coverage: float) -> pd.DataFrame:
-    if not 0 < coverage < 1:
-        raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+    require_share("coverage", coverage)
     truth, weights = _fair_sample(fit)
     of_truth = fit.out_of_fold[np.arange(len(truth)), truth]
     order = np.argsort(-of_truth)

@@ -1,5 +1,6 @@
 """What the report says. Every list is cut to a length that does not grow with the data."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -152,12 +153,13 @@ def _workers(fit: Fit) -> Section:
 
 def _worker_rows(fit: Fit, table: pd.DataFrame) -> Iterator[str]:
     """As many as there is room for, as the JSON that `workers.js` reads."""
-    room = WORKER_BYTES
-    for row in table.round({"accuracy": 3, "certainty": 3}).itertuples():
-        certainty = None if pd.isna(row.certainty) else row.certainty
-        about = [spoken(fit, name) for name in (row.leans_to, row.copy_of) if not pd.isna(name)]
-        cells = [str(row.worker), row.labels, row.accuracy, row.verdict, certainty, *about]
-        text = htmlsafe_json_dumps(cells, separators=(",", ":"), ensure_ascii=False)
+    table = table.round({"accuracy": 3, "certainty": 3})
+    table = table.astype(object).where(table.notna(), None)
+    names = ["worker", "labels", "accuracy", "verdict", "certainty", "leans_to", "copy_of"]
+    room, encoder = WORKER_BYTES, json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+    for worker, *cells, leans_to, copy_of in table[names].to_numpy().tolist():
+        about = [spoken(fit, name) for name in (leans_to, copy_of) if name is not None]
+        text = htmlsafe_json_dumps([str(worker), *cells, *about], encoder.encode)
         if (room := room - len(text.encode())) < 0:
             return
         yield text

@@ -49,7 +49,7 @@ class LDLKQA(DistributionMethod):
             warnings.warn(
                 f"With {k} labels every distribution has the same kurtosis, so ldl-kqa is sa-bfgs.",
                 DataWarning,
-                stacklevel=5,
+                stacklevel=2,
             )
         typical = kurtosis(degrees).mean() if self.weighting else 1
         problem = LinearProblem(data.design, self.ridge, curvature=typical / k)

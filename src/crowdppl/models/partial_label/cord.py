@@ -9,10 +9,9 @@ from scipy.special import softmax
 
 from crowdppl.data.partial import PartialLabels
 from crowdppl.inference.linear import LinearProblem, jitted, linear_scores
-from crowdppl.inference.neighbours import as_shares
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.feature_model import zero_weights
-from crowdppl.models.partial_label.method import PartialMethod, even_shares
+from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 
 
 @dataclass(frozen=True, eq=False, repr=False)

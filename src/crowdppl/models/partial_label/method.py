@@ -44,3 +44,9 @@ def even_shares(data: PartialLabels) -> np.ndarray:
     """Equal confidence in each of an item's candidates."""
     sets = data.known_candidates
     return sets / sets.sum(axis=1, keepdims=True)
+
+
+def as_shares(weights: np.ndarray) -> np.ndarray:
+    """Normalise rows. One without any weight becomes even."""
+    weights = np.where(weights.any(axis=1, keepdims=True), weights, 1.0)
+    return weights / weights.sum(axis=1, keepdims=True)

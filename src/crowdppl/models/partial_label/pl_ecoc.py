@@ -6,11 +6,10 @@ import numpy as np
 
 from crowdppl.data.partial import PartialLabels
 from crowdppl.errors import InputError
-from crowdppl.inference.neighbours import as_shares
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.partial_label import binary
 from crowdppl.models.partial_label.binary import Machines, fit_machines
-from crowdppl.models.partial_label.method import DistanceMethod
+from crowdppl.models.partial_label.method import DistanceMethod, as_shares
 
 MOST_DRAWS = 20_000
 DRAWS_AT_ONCE = 200

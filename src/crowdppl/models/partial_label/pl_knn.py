@@ -7,9 +7,9 @@ import numpy as np
 
 from crowdppl.data.partial import PartialLabels
 from crowdppl.inference import neighbours
-from crowdppl.inference.neighbours import as_shares, nearest
+from crowdppl.inference.neighbours import nearest
 from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.models.partial_label.method import DistanceMethod
+from crowdppl.models.partial_label.method import DistanceMethod, as_shares
 
 
 @dataclass(frozen=True, eq=False, repr=False)

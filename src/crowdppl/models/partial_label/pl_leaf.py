@@ -10,9 +10,9 @@ from scipy import sparse
 from crowdppl.data.basis import gram, nystrom, spread_rows, typical_distance
 from crowdppl.data.partial import PartialLabels
 from crowdppl.inference.linear import LinearProblem, jitted
-from crowdppl.inference.neighbours import as_graph, as_shares, nearest, reconstruction
+from crowdppl.inference.neighbours import as_graph, nearest, reconstruction
 from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.models.partial_label.method import PartialMethod, even_shares
+from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 
 LANDMARKS = 2000
 SMOOTHING_STEPS = 200

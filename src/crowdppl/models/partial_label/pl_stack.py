@@ -8,7 +8,6 @@ from crowdppl.data.partial import PartialLabels
 from crowdppl.inference import kernel_ridge
 from crowdppl.inference.likelihood import TINY
 from crowdppl.inference.loop import progress_bar
-from crowdppl.inference.neighbours import as_shares
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.inference.stacking import (
     GATE,
@@ -16,9 +15,9 @@ from crowdppl.inference.stacking import (
     by_evidence,
     describe_stack,
     fit_stack,
-    gain_over_prevalence,
+    stack_over,
 )
-from crowdppl.models.partial_label.method import PartialMethod, even_shares
+from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 
 ROUNDS_A_CHOICE = 3  # of the penalties and the stack
 LEAST_SUPPORT = 0.01
@@ -63,7 +62,7 @@ class PLStack(PartialMethod):
                 members = np.array([x.left_out(confidence, level) for x, level in chosen])
                 if choosing:
                     stack, _ = fit_stack(members, judge, offsets=False)
-                if done == 0 and gain_over_prevalence(members, judge) < GATE:
+                if done == 0 and stack_over(members[:0], members, judge)[1] < GATE:
                     break  # further rounds would only find patterns in noise
                 if done < max_iter:
                     mean = np.average(members, axis=0, weights=stack.strengths + 1e-9)

@@ -49,7 +49,7 @@ class AVNC(Relabeller):
         held_out = np.empty((self.rounds, *task.beliefs.shape))
         for chances in held_out:
             for fold in task.folds(max(self.folds, 2)):
-                chances[fold] = task.predict(~fold, task.design[fold])
+                chances[fold] = task.train(~fold)(task.design[fold])
         upheld = (held_out.argmax(axis=2) == task.labels) | task.is_gold
         disputes, doubt = np.sum(~upheld, axis=0), entr(held_out).sum(axis=(0, 2))
         fewest, most = self.bounds(task.rows[~task.is_gold], alone, data)
@@ -58,7 +58,7 @@ class AVNC(Relabeller):
         corrected = task.beliefs.copy()
         if count:
             others = task.unlike(flagged)
-            chances = np.array([task.predict(x & others, task.design[flagged]) for x in upheld])
+            chances = np.array([task.train(x & others)(task.design[flagged]) for x in upheld])
             votes = np.eye(chances.shape[2])[chances.argmax(axis=2)].sum(axis=0)
             verdict = (votes + chances.mean(axis=0)) / (self.rounds + 1)
             agreed = votes.max(axis=1) >= self.rounds // 2

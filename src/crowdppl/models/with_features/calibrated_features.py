@@ -18,7 +18,7 @@ from crowdppl.inference.stacking import (
     by_cross_entropy,
     by_evidence,
     describe_stack,
-    fit_stack,
+    stack_over,
 )
 from crowdppl.models.with_features.corrector import Corrector
 from crowdppl.models.with_features.learners import learn, names_of, scores_of
@@ -96,7 +96,8 @@ class CalibratedFeatures(Corrector):
         own |= {"gain": unused["gain"], "verdict": verdict}
         return _joined(own, data, beliefs, evidence), own
 
-    def combine(self, own: Arrays, data: Annotations, new: Annotations, crowd: np.ndarray) -> Any:
+    def combine(self, fitted: Posterior, data: Annotations, new: Annotations, crowd: Any) -> Any:
+        own = self.split(fitted)[1]
         if "powers" not in own:
             return crowd
         stack = Stack(own["strengths"], own["offsets"])
@@ -133,10 +134,8 @@ def _stack(
     shares = sparse.diags_array(1 / (answered.sum(axis=0) + FEWEST_ITEMS)) @ answered.T
     excess, own = beliefs - prevalence, (answered * shares.T).sum(axis=1)[:, None]
     lean = (answered @ (shares @ excess) - own * excess) / (answered.sum(axis=1)[:, None] + 1e-9)
-    members = np.concatenate([members, lean[None]])[:, taught]
-    stack, likelihood = fit_stack(members, judge, offsets=True)
-    gain = likelihood - fit_stack(members[-1:], judge, offsets=True)[1]
-    return stack._replace(strengths=stack.strengths[:-1]), np.array(gain)
+    stack, gain = stack_over(lean[None, taught], members[:, taught], judge)
+    return stack, np.array(gain)
 
 
 def _evidence(stack: Stack, members: np.ndarray, prevalence: Any, data: Annotations) -> np.ndarray:

@@ -46,7 +46,7 @@ class Corrector(FeatureModel):
         """The corrected probabilities, and what `combine` needs."""
         raise NotImplementedError
 
-    def combine(self, own: Arrays, data: Annotations, new: Annotations, crowd: np.ndarray) -> Any:
+    def combine(self, fitted: Posterior, data: Annotations, new: Annotations, crowd: Any) -> Any:
         """Probabilities of new items, from their features and the aggregator's probabilities."""
         raise NotImplementedError
 
@@ -81,11 +81,11 @@ class Corrector(FeatureModel):
         return replace(posterior, probabilities=extras.pop("crowd_alone"), extras=extras), own
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
-        alone, own = self.split(posterior)
+        alone = self.split(posterior)[0]
         crowd = np.tile(alone.probabilities.mean(axis=0), (new.n_items, 1))
         if new.n_answers:
             crowd = self.crowd_model.predict(alone, data, new)
-        return self.combine(own, data, new, crowd) if new.has_features.any() else crowd
+        return self.combine(posterior, data, new, crowd) if new.has_features.any() else crowd
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         return self.crowd_model.outcomes(self.split(posterior)[0], data)

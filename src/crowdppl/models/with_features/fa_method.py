@@ -72,7 +72,7 @@ class FAMethod(Relabeller):
         if not len(points):
             return task.beliefs[:0]
         rows = np.vstack([task.design[task.is_gold], points])
-        logs = np.log(task.predict(train, rows).clip(1e-3))
+        logs = np.log(task.train(train)(rows).clip(1e-3))
         widened = np.hstack([rows, 2 * (logs - logs.mean(axis=1, keepdims=True))])
         combiner = self.default_classifier(n_gold, 1) if self.combiner is None else self.combiner
-        return task.predict(task.is_gold, widened[n_gold:], combiner, widened[:n_gold])
+        return task.train(task.is_gold, combiner, widened[:n_gold])(widened[n_gold:])

@@ -1,7 +1,9 @@
 """What AVNC and the FA-method share: hard labels, and any scikit-learn classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,6 +13,11 @@ from crowdppl.data.one_class import top_classes
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Arrays, Posterior
 from crowdppl.models.with_features.corrector import Corrector
+
+type Trained = Callable[[np.ndarray], np.ndarray]  # rows of a design -> class probabilities
+
+# A file cannot hold a classifier, so a fit trains its own when it first predicts.
+_FINAL_CLASSIFIERS: WeakKeyDictionary[Posterior, Trained] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,15 +56,26 @@ class Relabeller(Corrector):
         if len(task.rows) > 1:
             probabilities[task.rows] = self.relabel(task, alone, data)[:, task.columns]
         own = {"corrected": data.clamp(probabilities), "seed": np.array(seed)}
-        return self.combine(own, data, data, probabilities), own
+        if (rows := _only_features(data)).any():
+            probabilities[rows] = self._final_classifier(own, data)(data.design[rows])
+        return probabilities, own
 
-    def combine(self, own: Arrays, data: Annotations, new: Annotations, crowd: np.ndarray) -> Any:
-        crowd, open_rows = np.array(crowd), new.has_features & ~new.is_answered & ~new.has_gold
-        if open_rows.any():
-            task = self._task(data, own["corrected"], int(own["seed"]))
-            predicted = task.predict(np.ones(len(task.rows), bool), new.design[open_rows])
-            crowd[open_rows] = predicted[:, task.columns]
+    def combine(self, fitted: Posterior, data: Annotations, new: Annotations, crowd: Any) -> Any:
+        crowd = np.array(crowd)
+        if (rows := _only_features(new)).any():
+            if fitted not in _FINAL_CLASSIFIERS:
+                _FINAL_CLASSIFIERS[fitted] = self._final_classifier(self.split(fitted)[1], data)
+            crowd[rows] = _FINAL_CLASSIFIERS[fitted](new.design[rows])
         return crowd
+
+    def _final_classifier(self, own: Arrays, data: Annotations) -> Trained:
+        task = self._task(data, own["corrected"], int(own["seed"]))
+        trained, columns = task.train(np.ones(len(task.rows), bool)), task.columns
+        return lambda points: trained(points)[:, columns]
+
+
+def _only_features(data: Annotations) -> np.ndarray:
+    return data.has_features & ~data.is_answered & ~data.has_gold
 
 
 def require_classifier(name: str, given: Any) -> None:
@@ -88,26 +106,27 @@ class Task:
         """Mark the items that are neither chosen nor duplicates of any that are."""
         return ~np.isin(self.group, self.group[chosen])
 
-    def predict(
-        self, train: np.ndarray, points: np.ndarray, classifier: Any = None, design: Any = None
-    ) -> np.ndarray:
-        """Class probabilities of `points`, from a fresh classifier trained on the masked items."""
+    def train(self, rows: np.ndarray, classifier: Any = None, design: Any = None) -> Trained:
+        """A fresh classifier, trained on the masked items."""
         from sklearn.base import clone
         from sklearn.utils import get_tags
 
-        k, labels = self.beliefs.shape[1], self.labels[train]
+        k, labels = self.beliefs.shape[1], self.labels[rows]
         if len(present := np.unique(labels)) < 2:
-            return np.tile(
-                np.eye(k)[present].sum(axis=0) + (len(present) == 0) / k, (len(points), 1)
-            )
+            only = np.eye(k)[present].sum(axis=0) + (len(present) == 0) / k
+            return lambda points: np.tile(only, (len(points), 1))
         learner = clone(self.classifier if classifier is None else classifier, safe=False)
         for name, value in getattr(learner, "get_params", dict)().items():
             if name.endswith("random_state") and value is None:
                 learner.set_params(**{name: int(self.rng.integers(2**31))})
-        design = self.design[train] if design is None else design
+        design, least = self.design[rows] if design is None else design, None
         if hasattr(learner, "__sklearn_tags__") and get_tags(learner).input_tags.positive_only:
-            design, points = (np.maximum(x - design.min(axis=0), 0) for x in (design, points))
-        learner.fit(design, labels)
+            least = design.min(axis=0)
+
+        def accepted(points: np.ndarray) -> np.ndarray:
+            return points if least is None else np.maximum(points - least, 0)
+
+        learner.fit(accepted(design), labels)
         if not hasattr(learner, "predict_proba"):
-            return np.eye(k)[np.asarray(learner.predict(points), int)]
-        return learner.predict_proba(points) @ np.eye(k)[present]
+            return lambda points: np.eye(k)[np.asarray(learner.predict(accepted(points)), int)]
+        return lambda points: learner.predict_proba(accepted(points)) @ np.eye(k)[present]

@@ -1,0 +1,73 @@
+"""Ctrl-C reaches the caller during a native call, and leaves the process fit for more work."""
+
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from crowdppl.inference.interrupts import interruptible
+
+PATIENCE = 120  # seconds; only a hang takes so long
+# The hash stands for any long native call: it runs for many minutes.
+SESSION = """
+import hashlib, time, numpyro
+from crowdppl.inference.interrupts import interruptible
+
+@interruptible
+def traced():
+    with numpyro.handlers.trace(), numpyro.handlers.block():
+        print("started", flush=True)
+        while True:
+            time.sleep(0.01)
+
+@interruptible
+def native():
+    print("started", flush=True)
+    hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+
+for work in (traced, native):
+    try:
+        work()
+    except KeyboardInterrupt:
+        print("stopped under", len(numpyro.primitives._PYRO_STACK), "handlers", flush=True)
+"""
+
+
+def interrupted(*arguments, times=1):
+    """Send SIGINT whenever a child says that it has started. Return its status and other lines."""
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
+        watchdog = threading.Timer(PATIENCE, child.kill)
+        watchdog.start()
+        try:
+            said = []
+            for _ in range(times):
+                assert child.stdout.readline() == "started\n"
+                time.sleep(0.1)  # for it to enter the call
+                child.send_signal(signal.SIGINT)
+                said.append(child.stdout.readline().strip())
+            return child.wait(), said
+        finally:
+            watchdog.cancel()
+            child.kill()
+
+
+def test_a_signal_stops_tracing_and_native_calls():
+    assert interrupted("-c", SESSION, times=2) == (0, ["stopped under 0 handlers"] * 2)
+
+
+def test_the_callers_settings_hold_and_errors_come_back():
+    @interruptible
+    def settings():
+        return jnp.result_type(float), jax.config.jax_disable_jit, np.geterr()["over"]
+
+    with jax.enable_x64(True), jax.disable_jit(), np.errstate(over="raise"):
+        assert settings() == (np.float64, True, "raise")
+    assert settings() == (np.float32, False, "warn")
+    with pytest.raises(ZeroDivisionError):
+        interruptible(interruptible(divmod))(1, 0)
