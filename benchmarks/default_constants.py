@@ -10,7 +10,7 @@ import pandas as pd
 from common import public_sets
 
 import crowdppl as cp
-from crowdppl.models.single_label.calibrated import Calibration
+from crowdppl.models.single_label.calibration import Calibration
 
 GRID = Calibration(
     temperature=(1.0, 1.1, 1.25),

@@ -4,7 +4,7 @@ import pandas as pd
 from common import public_sets
 
 import crowdppl as cp
-from crowdppl.models.single_label.calibrated import Calibration
+from crowdppl.models.single_label.calibration import Calibration
 
 if __name__ == "__main__":
     rows, judged = {}, []

@@ -17,40 +17,9 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import crowdppl as cp
-from crowdppl.inference import factors, kernels, loop
+from crowdppl.inference import factors
 
 TINY = table([(i, w, "ab"[(i * w + i // 2) % 2]) for i in range(6) for w in range(3)])
-
-
-@pytest.mark.parametrize("share_shape", [True, False])
-@pytest.mark.parametrize("lengths", [[3] * 50, [1, 3, 3000, 0, 2, 17], [5] * 90 + [6, 4]])
-def test_kernels_equal_dense_sums(lengths, share_shape):
-    rng = np.random.default_rng(0)
-    rows = [(i, rng.integers(40), rng.integers(3)) for i, n in enumerate(lengths) for _ in range(n)]
-    data = cp.read(table(rows))
-    crowd = kernels.lay_out(data, 4, share_shape=share_shape)
-    dense = np.zeros((len(crowd.gold), len(crowd.is_worker), 3))
-    np.add.at(dense, (data.item, data.worker, data.label), data.weight)
-    tables = rng.normal(size=(dense.shape[1], 4, 3)).astype("f4")
-    beliefs = rng.random((len(dense), 4), "f4")
-    score = jax.jit(kernels.score)(crowd, tables)
-    count = jax.jit(kernels.count, static_argnums=2)(crowd, beliefs, 3)
-    np.testing.assert_allclose(score, np.einsum("iwr,wsr->is", dense, tables), atol=1e-4)
-    np.testing.assert_allclose(count, np.einsum("iwr,is->wsr", dense, beliefs), atol=1e-4)
-
-
-def test_one_wide_item_does_not_pad_the_others():
-    rows = [(i, w, 0) for i in range(20_000) for w in range(3)] + [(-1, w, 1) for w in range(3000)]
-    data = cp.read(table(rows))
-    crowd = kernels.lay_out(data, 2, share_shape=False)
-    assert sum(block.cells.size for block in crowd.blocks) < 1.2 * data.n_answers
-
-
-def test_similar_data_do_not_compile_again():
-    cp.fit(simulated([0.8] * 5, items=100)[0], "dawid-skene")
-    compiled = loop._sweep_block._cache_size()
-    cp.fit(simulated([0.7] * 9, items=317)[0], "dawid-skene", max_iter=7, tol=0)
-    assert loop._sweep_block._cache_size() == compiled
 
 
 @pytest.mark.parametrize("shape", [0.01, 0.5, 1.0, 3.7, 1e5])

@@ -35,3 +35,4 @@ from .inference.tag_likelihoods import observe_tags as observe_tags
 from .models.catalogue import zoo as zoo
 from .results.fit import Fit as Fit
 from .results.fit import load as load
+from .sharing import read_share as read_share

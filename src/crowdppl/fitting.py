@@ -11,11 +11,13 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
 from crowdppl.data.any_kind import as_task, read_any
 from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
+from crowdppl.inference.hosts import ALONE
 from crowdppl.inference.posterior import Run
 from crowdppl.models import MajorityVote
 from crowdppl.models.catalogue import ModelLike, any_model, as_model
 from crowdppl.results.diagnosis import convergence
 from crowdppl.results.fit import Fit
+from crowdppl.sharing import Share
 
 SMALLEST = {"seed": 0, "max_iter": 1, "draws": 1, "warmup": 0, "chains": 1, "thin": 1, "starts": 1}
 
@@ -34,6 +36,8 @@ def fit(
 
     Args:
         data: From `cp.read` or its siblings; a path or a DataFrame is read with its defaults.
+            A share from `cp.read_share` is fitted with the other hosts', by `dawid-skene` if no
+            model is named, and the result holds this host's items.
         model: A name from `cp.zoo()`, an object from `cp.models` or a NumPyro function.
         method: One of the model's methods; left out, its best.
         seed: Fixes every random choice.
@@ -43,6 +47,9 @@ def fit(
             `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
             of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
     """
+    hosts = ALONE
+    if isinstance(data, Share):
+        data, hosts, model = data.data, data.hosts, model or "dawid-skene"
     data = data if isinstance(data, Answers) else read_any(data)
     if model is not None:
         model = any_model(model)
@@ -55,8 +62,13 @@ def fit(
         warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
         chosen.checked_method(method or chosen.methods[0], options)
         chosen, method, options = MajorityVote(), None, {}
-    run = _starting(Run(seed, progress), init, data)
+    run = _starting(Run(seed, progress, hosts=hosts), init, data)
     method = chosen.checked_method(method or chosen.best_method(data), options)
+    if hosts != ALONE and method not in chosen.shared_methods:
+        raise InputError(
+            f"{chosen.name} by {method} cannot run over several hosts. Models such as dawid-skene "
+            "and one-coin can, by em, mean-field or gibbs."
+        )
     if isinstance(init, Mapping) and method not in {"nuts", "svi", "lbfgs"}:
         raise InputError(f"{method} starts from an earlier fit, not from values by site.")
     result = Fit.of(data, chosen, method, run, **options)

@@ -11,7 +11,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
 from crowdppl.errors import require_share
 from crowdppl.inference.gold import weigh_gold
-from crowdppl.models.single_label.calibrated import MISFIT
+from crowdppl.models.single_label.calibration import MISFIT
 from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
 

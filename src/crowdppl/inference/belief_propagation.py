@@ -18,7 +18,7 @@ from scipy.special import roots_jacobi, softmax
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import Conjugate
+from crowdppl.inference.conjugate import Conjugate, written_out
 from crowdppl.inference.factors import Categorical, Factor
 from crowdppl.inference.kernels import rows_of, sum_by
 from crowdppl.inference.likelihood import gold_offsets, safe_log
@@ -154,7 +154,7 @@ def propagate(
 
 @jax.jit
 def _node_tables(tables: jax.tree_util.Partial, statistics: Mapping[str, Array]) -> Array:
-    return jnp.exp(tables(statistics).log_confusion)
+    return jnp.exp(written_out(tables, statistics).log_confusion)
 
 
 def _product_grid(

@@ -1,7 +1,7 @@
 """EM and mean field: one loop, and three ways to summarise a site's posterior."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from crowdppl.inference import conjugate
-from crowdppl.inference.conjugate import Problem, Statistics, Tables
+from crowdppl.inference import conjugate, shards
+from crowdppl.inference.conjugate import Conjugate, Prior, Problem, Statistics, Tables
 from crowdppl.inference.factors import Factor
-from crowdppl.inference.kernels import across_states
-from crowdppl.inference.loop import Progress, Solution, iterate
+from crowdppl.inference.kernels import Shard, across_states
+from crowdppl.inference.loop import Progress, Solution, repeat
+from crowdppl.inference.shards import Items, Totals
 
 type Rule = Callable[[Factor, Factor], tuple[Array, Array]]
 
@@ -36,29 +37,50 @@ def first_order(posterior: Factor, prior: Factor) -> tuple[Array, Array]:
     return mean, prior.update(1).log_density(mean)
 
 
-class State(NamedTuple):
-    beliefs: Array  # (item, state)
+class Sites(NamedTuple):
     statistics: Statistics
     factors: Mapping[str, Factor]
     tables: Tables
+    objective: Array  # their part of it
 
 
-@dataclass(frozen=True)
-class Sweep:
+class State(NamedTuple):
+    beliefs: list[Array]  # (item, state) by shard
+    totals: Totals
+    sites: Sites
+
+
+@partial(jax.jit, static_argnums=0)
+def update_sites(
+    rule: Rule, model: Conjugate, totals: Totals, statistics: Statistics, is_worker: Array
+) -> Sites:
+    factors, summaries, terms = model.posteriors(totals, statistics), {}, {}
+    for name, prior in model.priors.items():
+        summaries[name], terms[name] = rule(factors[name], prior)
+    tables = model.tables_at(summaries, len(is_worker))
+    return Sites(summaries, factors, tables, model.total(terms, is_worker))
+
+
+def update_items(shard: Shard, scores: Array, old: Array, prior: Prior) -> Items:
+    beliefs, log_likelihood = conjugate.update_beliefs(shard, scores, old, prior)
+    return Items(beliefs, beliefs, log_likelihood, across_states(jnp.maximum, abs(beliefs - old)))
+
+
+def sweep(rule: Rule, problem: Problem, state: State) -> tuple[State, Progress]:
     """Update every site, then every item."""
+    model, crowd = problem
+    sites = update_sites(rule, model, state.totals, state.sites.statistics, crowd.is_worker)
+    log_prevalence, log_confusion = sites.tables
+    prior = Prior(log_prevalence, model.readout, np.True_)
+    beliefs, totals = shards.visit(crowd, update_items, state.beliefs, log_confusion, prior)
+    objective = float(totals.log_likelihood) + float(sites.objective)
+    return State(beliefs, totals, sites), Progress(totals.largest_change, objective)
 
-    rule: Rule
 
-    def __call__(self, state: State, problem: Problem) -> tuple[State, Progress]:
-        factors = conjugate.update_factors(problem, state.beliefs, state.statistics)
-        statistics, penalties = {}, {}
-        for name, prior in problem.model.priors.items():
-            statistics[name], penalties[name] = self.rule(factors[name], prior)
-        tables = problem.tables_at(statistics)
-        beliefs, likelihood = conjugate.update_beliefs(problem.crowd, tables, problem.model.readout)
-        change = across_states(jnp.maximum, (beliefs - state.beliefs) ** 2).max() ** 0.5
-        objective = likelihood + conjugate.total_over_sites(problem, penalties)
-        return State(beliefs, statistics, factors, tables), Progress(change, objective)
+def start(problem: Problem, beliefs: np.ndarray) -> State:
+    model, crowd = problem
+    blank = Sites(model.blank_statistics(len(crowd.is_worker)), {}, Tables((), ()), 0)
+    return State(*conjugate.count_start(crowd, update_items, beliefs, model.readout), blank)
 
 
 def ascend(
@@ -71,9 +93,5 @@ def ascend(
     progress: bool | None,
 ) -> Solution:
     """Climb from starting beliefs over the states."""
-    beliefs, statistics = conjugate.start(problem, beliefs)
-    factors = conjugate.with_parameters(problem.model, statistics)
-    shapes = jax.eval_shape(Problem.tables_at, problem, statistics)
-    tables = jax.tree.map(lambda table: np.zeros(table.shape, table.dtype), shapes)
-    state = State(beliefs, statistics, factors, tables)
-    return iterate(Sweep(rule), state, problem, max_iter=max_iter, tol=tol, progress=progress)
+    step = partial(sweep, rule, problem)
+    return repeat(step, start(problem, beliefs), max_iter=max_iter, tol=tol, progress=progress)

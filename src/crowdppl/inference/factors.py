@@ -8,7 +8,7 @@ that site's expected counts, and `update` adds them to the prior.
 `value` and `estimate` use operators alone, so on NumPy arrays they compile nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -94,12 +94,21 @@ class Categorical:
 type Factor = Dirichlet | Categorical
 
 
-def draw_statistics(factors: Mapping[str, Factor], key: Array) -> dict[str, Array]:
-    """One draw of each site. The Dirichlets share a rejection loop, which is slow to compile."""
+def draw_statistics(
+    factors: Mapping[str, Factor], key: Array, by_worker: Container[str] = ()
+) -> dict[str, Array]:
+    """One draw of each site. The Dirichlets share a rejection loop, which is slow to compile.
+
+    The sites `by_worker` come last, worker by worker, so that padding workers change no draw.
+    """
     key, *keys = jax.random.split(key, 1 + len(factors))
     shapes = {name: x.parameter for name, x in factors.items() if isinstance(x, Dirichlet)}
-    flat, unravel = ravel_pytree(shapes)
-    gammas = unravel(log_gamma_variates(key, flat)) if shapes else {}
+    own = {name: shapes.pop(name) for name in list(shapes) if name in by_worker}
+    rows = jax.vmap(lambda worker: ravel_pytree(worker)[0])(own) if own else ()
+    flat, unravel = ravel_pytree((shapes, rows))
+    gammas, rows = unravel(log_gamma_variates(key, flat) if flat.size else flat)
+    if own:
+        gammas |= jax.vmap(ravel_pytree({name: x[0] for name, x in own.items()})[1])(rows)
     return {
         name: jax.nn.log_softmax(gammas[name])
         if isinstance(factor, Dirichlet)
@@ -125,7 +134,7 @@ def _log_normalise(weights: Array) -> Array:
 def log_gamma_variates(key: Array, shape_parameter: Array) -> Array:
     """Logs of Gamma draws, by Marsaglia and Tsang's (2000) rejection method.
 
-    Whole arrays are proposed at once. `jax.random.gamma` loops over the elements on a CPU, which
+    A whole vector is proposed at once. `jax.random.gamma` loops over the elements on a CPU, which
     would be most of a Gibbs sweep.
     """
     small = shape_parameter < 1
@@ -134,8 +143,8 @@ def log_gamma_variates(key: Array, shape_parameter: Array) -> Array:
     def propose(state: tuple[Array, Array]) -> tuple[Array, Array]:
         attempt, drawn = state
         uniform = jax.random.uniform(
-            jax.random.fold_in(key, attempt), (3, *centre.shape), centre.dtype, minval=1e-7
-        )
+            jax.random.fold_in(key, attempt), (len(centre), 3), centre.dtype, minval=1e-7
+        ).T
         normal = jnp.sqrt(2) * jax.lax.erf_inv(2 * uniform[0] - 1)
         step = normal * jax.lax.rsqrt(9 * centre)
         log_cube = 3 * jnp.log1p(step)  # NaN below -1, which the comparison rejects

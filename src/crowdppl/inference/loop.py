@@ -1,13 +1,13 @@
-"""The two drivers: iterate to a fixed point, and run Markov chains.
+"""The drivers: iterate to a fixed point, and run Markov chains.
 
-Both run compiled blocks of a fraction of a second, so that progress shows and Ctrl-C works.
+They return to Python every fraction of a second, so that progress shows and Ctrl-C works.
 """
 
 import math
-import os
 import sys
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -47,7 +47,9 @@ def progress_bar(total: int, unit: str, progress: bool | None) -> tqdm:
     return tqdm(total=total, unit=f" {unit}", delay=delay, disable=not shown, leave=False)
 
 
-def _blocks(total: int, unit: str, progress: bool | None) -> Generator[int]:
+def _blocks(
+    total: int, unit: str, progress: bool | None, longest: int = BLOCK_STEPS
+) -> Generator[int]:
     """Yield block lengths that add up to `total`, each sized from the time that the last took."""
     done, size = 0, 1
     with progress_bar(total, unit, progress) as bar:
@@ -57,7 +59,7 @@ def _blocks(total: int, unit: str, progress: bool | None) -> Generator[int]:
             bar.update(size)
             done += size
             affordable = size * BLOCK_SECONDS / (time.perf_counter() - start + 1e-6)
-            size = int(np.clip(affordable, 1, BLOCK_STEPS))
+            size = int(np.clip(affordable, 1, longest))
 
 
 def as_arrays(tree: Any) -> Any:
@@ -65,6 +67,39 @@ def as_arrays(tree: Any) -> Any:
     return jax.device_put(
         jax.tree.map(lambda x: x if isinstance(x, Array) else np.asarray(x), tree)
     )
+
+
+def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    """Do the jobs at once. Compiled code lets go of the interpreter, so each gets a core."""
+    if len(jobs) == 1:
+        return [work(jobs[0])]
+    x64 = jax.config.jax_enable_x64
+
+    def finish(job: Job) -> Result:
+        with jax.enable_x64(x64):  # a new thread forgets the setting
+            return jax.block_until_ready(work(job))
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(finish, jobs))
+
+
+def repeat[State](
+    sweep: Callable[[State], tuple[State, Progress]],
+    state: State,
+    *,
+    max_iter: int,
+    tol: float,
+    progress: bool | None,
+) -> Solution:
+    """`iterate`, for a sweep that is compiled in parts because it spans shards."""
+    trace, change = list[float](), math.inf
+    with progress_bar(max_iter, "sweeps", progress) as bar:
+        while len(trace) < max_iter and change >= tol:
+            state, report = sweep(state)
+            change = float(report.change)
+            trace.append(float(report.objective))
+            bar.update()
+    return Solution(state, np.array(trace), change < tol)
 
 
 def iterate[State, Context](
@@ -76,7 +111,7 @@ def iterate[State, Context](
     tol: float,
     progress: bool | None,
 ) -> Solution:
-    """Repeat `sweep` until its change falls below `tol`."""
+    """Repeat `sweep`, in compiled blocks, until its change falls below `tol`."""
     state, context = as_arrays((state, context))
     trace, converged = [], False
     with closing(_blocks(max_iter, "sweeps", progress)) as blocks:
@@ -109,8 +144,8 @@ class Sampler(Protocol):
 
     def step(self, state: Any, context: Any, /) -> Any: ...
 
-    def record(self, state: Any, context: Any, /) -> tuple[Any, Array]:
-        """A pytree to keep from each draw, and probabilities to average."""
+    def record(self, state: Any, context: Any, /) -> tuple[Any, Any]:
+        """A pytree to keep from each draw, and one of probabilities to average."""
         ...
 
 
@@ -123,33 +158,50 @@ def sample_chains(
     draws: int,
     thin: int,
     progress: bool | None,
-) -> tuple[Any, np.ndarray]:
-    """Run one chain from each state, a thread a core. Return (chain, draw, ...) and the average."""
+    compiled: bool = True,
+) -> tuple[Any, Any]:
+    """Run one chain from each state. Return draws as (chain, draw, ...), and the average.
+
+    Chains run in compiled blocks, a thread each. A sampler that spans shards is not `compiled`:
+    its chains take one step each in turn, so that all hosts keep the same order.
+    """
     states, context = as_arrays((list(states), context))
-    # Compiled here, once: NumPyro's handlers must not be traced from several threads.
-    block = _draw_block.lower(sampler, states[0], context, 1, 1).compile()
-    _, shapes, average = block.out_info
-    kept = _allocate(shapes, len(states), draws)
-    total = np.zeros(average.shape[1:])
-    x64 = jax.config.jax_enable_x64
+    if compiled:
+        # Compiled here, once: NumPyro's handlers must not be traced from several threads.
+        block = _draw_block.lower(sampler, states[0], context, 1, 1).compile()
+        shapes, longest = block.out_info[1], BLOCK_STEPS
+    else:
+        block, longest = partial(_one_draw, sampler), 1
+        shapes = jax.tree.map(
+            lambda x: x[None], jax.device_get(sampler.record(states[0], context)[0])
+        )
+    kept, total, done = _allocate(shapes, len(states), draws), None, 0
 
-    def advance(state: Any, size: int, steps: int) -> tuple:
-        with jax.enable_x64(x64):  # a new thread forgets the setting
-            state, *output = block(state, context, size, steps)
-            return state, *jax.device_get(output)
+    def advance(size: int, steps: int) -> Iterator[tuple]:
+        def run(chain: int) -> tuple:
+            states[chain], *output = block(states[chain], context, size, steps)
+            return chain, *output
 
-    with ThreadPoolExecutor(min(len(states), os.cpu_count() or 1)) as pool:
-        for size in _blocks(warmup, "warm-up steps", progress):
-            states = [out[0] for out in pool.map(partial(advance, size=size, steps=1), states)]
-        done = 0
-        for size in _blocks(draws, "draws", progress):
-            outputs = pool.map(partial(advance, size=size, steps=thin), list(states))
-            for chain, (states[chain], rows, subtotal) in enumerate(outputs):
-                total += subtotal.sum(axis=0, dtype=float)
-                for store, row in zip(jax.tree.leaves(kept), jax.tree.leaves(rows), strict=True):
-                    store[chain, done : done + size] = row[:size]
-            done += size
-    return kept, total / (len(states) * draws)
+        chains = range(len(states))
+        return iter(in_threads(run, chains)) if compiled else map(run, chains)
+
+    for size in _blocks(warmup, "warm-up steps", progress, longest):
+        deque(advance(size, 1), maxlen=0)
+    for size in _blocks(draws, "draws", progress, longest):
+        for chain, rows, parts in map(jax.device_get, advance(size, thin)):
+            subtotal = jax.tree.map(lambda x: x.sum(axis=0, dtype=float), parts)
+            total = subtotal if total is None else jax.tree.map(np.add, total, subtotal)
+            for store, row in zip(jax.tree.leaves(kept), jax.tree.leaves(rows), strict=True):
+                store[chain, done : done + size] = row[:size]
+        done += size
+    return kept, jax.tree.map(lambda x: x / (len(states) * draws), total)
+
+
+def _one_draw(sampler: Sampler, state: Any, context: Any, size: int, steps: int) -> tuple:
+    """`_draw_block` of size 1, without compiling the whole."""
+    for _ in range(steps):
+        state = sampler.step(state, context)
+    return state, *jax.tree.map(lambda x: np.asarray(x)[None], sampler.record(state, context))
 
 
 def _allocate(shapes: Any, chains: int, draws: int) -> Any:
@@ -170,13 +222,12 @@ def _draw_block(sampler: Sampler, state: Any, context: Any, size: int, steps: in
         state = jax.lax.fori_loop(0, steps, lambda _, state: sampler.step(state, context), state)
         kept, averaged = sampler.record(state, context)
         rows = jax.tree.map(lambda a, x: a.at[draw].set(x), rows, kept)
-        return state, rows, total + _in_two_parts(averaged)
+        return state, rows, jax.tree.map(lambda a, x: a + _in_two_parts(x), total, averaged)
 
     kept, averaged = jax.eval_shape(sampler.record, state, context)
     rows = jax.tree.map(lambda x: jnp.zeros((BLOCK_STEPS, *x.shape), x.dtype), kept)
-    return jax.lax.fori_loop(
-        0, size, advance, (state, rows, jnp.zeros((2, *averaged.shape), averaged.dtype))
-    )
+    total = jax.tree.map(lambda x: jnp.zeros((2, *x.shape), x.dtype), averaged)
+    return jax.lax.fori_loop(0, size, advance, (state, rows, total))
 
 
 def _in_two_parts(probabilities: Array) -> Array:

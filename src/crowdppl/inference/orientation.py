@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.inference.hosts import ALONE, Hosts
 
 DECISIVE = 3.0  # standard errors from chance
 GOLD_MARGIN = 2.5  # gold labels; so one or two wrong ones cannot turn every item
@@ -24,39 +25,48 @@ def best_oriented[Result: Fitted](
     fit_from: Callable[[np.ndarray], Result],
     ignoring_gold: Callable[[Result], np.ndarray],
     data: Annotations,
+    hosts: Hosts = ALONE,
 ) -> Result:
     """Fit from the vote, and again where gold or the workers suggest another orientation.
 
     `ignoring_gold` gives a fit's probabilities from the answers alone.
     """
-    shares, has_gold = data.vote_shares(), data.gold >= 0
+    has_gold = data.gold >= 0
+    n_gold = hosts.total(has_gold.sum())
 
     def gold_explained(result: Result) -> float:
-        return ignoring_gold(result)[has_gold, data.gold[has_gold]].sum() if has_gold.any() else 0
+        if not n_gold:
+            return 0
+        return hosts.total(ignoring_gold(result)[has_gold, data.gold[has_gold]].sum())
 
-    result = fit_from(shares)
+    result = fit_from(data.vote_shares())
     explained = gold_explained(result)
-    if has_gold.sum() - explained > max(GOLD_MARGIN, has_gold.sum() / 3):
+    if n_gold - explained > max(GOLD_MARGIN, n_gold / 3):
         # Rows of zeros teach nothing, so this start learns about workers from gold alone.
-        rival = fit_from(shares * has_gold[:, None])
-        if gold_explained(rival) > explained + max(GOLD_MARGIN, has_gold.sum() / 10):
+        rival = fit_from(data.vote_shares() * has_gold[:, None])
+        if gold_explained(rival) > explained + max(GOLD_MARGIN, n_gold / 10):
             return rival
     # Gold that the fit explains settles the matter; otherwise, most workers should beat chance.
-    if data.n_classes == 2 and 2 * explained - has_gold.sum() < GOLD_MARGIN:
-        above, below = workers_against_chance(data, result.probabilities)
+    if data.n_classes == 2 and 2 * explained - n_gold < GOLD_MARGIN:
+        above, below = workers_against_chance(data, result.probabilities, hosts)
         if below > above:
             return fit_from(data.clamp(result.probabilities[:, ::-1]))
     return result
 
 
-def workers_against_chance(data: Annotations, probabilities: np.ndarray) -> tuple[int, int]:
+def workers_against_chance(
+    data: Annotations, probabilities: np.ndarray, hosts: Hosts = ALONE
+) -> tuple[int, int]:
     """Count the workers whose answers clearly follow the probabilities, and clearly oppose them.
 
     Chance is what a worker would score by giving the same answers to other items.
     """
     data = data.without_abstentions()
-    centred = probabilities - probabilities.mean(axis=0)
+    by_class = hosts.total(probabilities.sum(axis=0, dtype=float))
+    centred = probabilities - (by_class / by_class.sum()).astype(probabilities.dtype)
     gains = data.weight * centred[data.item, data.label]
-    gain = np.bincount(data.worker, gains, data.n_workers)
-    error = np.sqrt(np.bincount(data.worker, gains**2, data.n_workers))
-    return int(np.sum(gain > DECISIVE * error)), int(np.sum(gain < -DECISIVE * error))
+    gain, square = hosts.total(
+        [np.bincount(data.worker, x, data.n_workers) for x in (gains, gains**2)]
+    )
+    error = DECISIVE * np.sqrt(square)
+    return int(np.sum(gain > error)), int(np.sum(gain < -error))

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crowdppl.inference.hosts import ALONE, Hosts
+
 type Arrays = Mapping[str, np.ndarray]
 
 # In place of probabilities that are only predictions, and cost more than the fit itself.
@@ -19,6 +21,7 @@ class Run(NamedTuple):
     progress: bool | None = None  # None shows a bar once the work proves long
     beliefs: np.ndarray | None = None  # starting probabilities, from an earlier fit
     values: Mapping[str, Any] = {}  # starting values by site
+    hosts: Hosts = ALONE  # the processes that each hold a share of the items
 
 
 @dataclass(frozen=True, eq=False)

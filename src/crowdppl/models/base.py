@@ -5,16 +5,25 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from crowdppl.data.soft import as_votes
 from crowdppl.errors import InputError, choices
+from crowdppl.inference.conjugate import check_table_size
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.priors import to_plain
 
 PRIOR_ANSWERS = 5  # how many answers of a typical worker each worker's record is padded with
+
+
+class Accuracy(NamedTuple):
+    """Each worker's share of right answers, as a point or as a Beta distribution."""
+
+    mean: np.ndarray
+    concentration: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +39,7 @@ class Model:
     reconstructed: ClassVar[bool] = False  # from a description, and not from the source's equations
     is_generative: ClassVar[bool] = False
     methods: ClassVar[tuple[str, ...]]  # the best first
+    shared_methods: ClassVar[tuple[str, ...]] = ()  # those that can run over several hosts
     # Sites whose parts can trade places between chains without changing any result.
     exchangeable: ClassVar[tuple[str, ...]] = ()
 
@@ -72,6 +82,10 @@ class Model:
     def objection(self, data: Any) -> str | None:
         """Why the model cannot fit these data, if it cannot."""
         return None
+
+    def suits(self, data: Any) -> bool:
+        """Whether it should be the default for these data."""
+        return not self.objection(data)
 
     def prepared(self, data: Any) -> Any:
         """The data as the model reads them, such as with a design matrix."""
@@ -128,15 +142,20 @@ class Model:
             data.single_labels(),
             data.single_probabilities(posterior.probabilities),
         )
-        shared = (data.support()["item"] > 1) | (
-            data.gold >= 0
-        )  # a lone answer only agrees with itself
-        counts = np.zeros((data.n_workers, data.n_responses, data.n_classes))
-        weight = data.weight * shared[data.item]
-        np.add.at(counts, (data.worker, data.label), weight[:, None] * probabilities[data.item])
+        # A lone answer only agrees with itself.
+        shared = (data.support()["item"] > 1) | data.has_gold
+        check_table_size(data, data.n_classes)
+        cells = data.worker * data.n_responses + data.label, data.item
+        shape = data.n_workers * data.n_responses, data.n_items
+        answers = sparse.coo_array((data.weight * shared[data.item], cells), shape)
+        counts = (answers @ probabilities).reshape(data.n_workers, data.n_responses, -1)
         pooled = counts.sum(axis=0) + 1e-9
         counts += PRIOR_ANSWERS * pooled / pooled.sum()
         return (counts / counts.sum(axis=(1, 2), keepdims=True)).swapaxes(1, 2)
+
+    def accuracy(self, posterior: Posterior, data: Any) -> Accuracy | None:
+        """Workers' accuracy in closed form. Without one, it comes from outcomes and draws."""
+        return None
 
     def worker_columns(self, posterior: Posterior, data: Any) -> dict[str, np.ndarray]:
         """The model's own columns of `Fit.workers`."""

@@ -22,9 +22,9 @@ CATALOGUE: dict[str, type[Model]] = {
     for model in vars(models).values()
     if isinstance(model, type) and issubclass(model, Model) and model.citation
 }
-# The first that has no objection to the data serves them.
+# The first that suits the data serves them.
 DEFAULTS = {
-    "single-label": ("calibrated-features", "calibrated"),
+    "single-label": ("calibrated-features", "calibrated", "calibrated-one-coin"),
     "multi-label": ("calibrated-tags",),
     "partial-label": ("pl-stack", "latent-truth"),
     "distribution": ("ldl-stack",),
@@ -71,8 +71,8 @@ def any_model(model: ModelLike) -> Model:
 def as_model(model: ModelLike | None, data: Any) -> Model:
     """The model in the form that fits these data; without one, their default."""
     if model is None:
-        defaults = [CATALOGUE[name]() for name in DEFAULTS[data.task]]
-        return next((x for x in defaults if not x.objection(data)), defaults[-1])
+        *choosy, last = (CATALOGUE[name] for name in DEFAULTS[data.task])
+        return next((default for default in choosy if default().suits(data)), last)()
     chosen = any_model(model)
     if chosen.task == data.task or isinstance(chosen, Custom):
         return chosen

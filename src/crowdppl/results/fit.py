@@ -14,18 +14,17 @@ from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.posterior import DEFERRED, Posterior, Run
-from crowdppl.models.base import Model, accuracy_of
+from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, generative
 from crowdppl.models.program import Program
 from crowdppl.results import validation
+from crowdppl.results.accuracy import accuracy_columns
 from crowdppl.results.changes import changes
 from crowdppl.results.diagnosis import MAX_R_HAT, Diagnosis, diagnose, worst_r_hat
 from crowdppl.results.intervals import intervals
 
 if TYPE_CHECKING:
     import xarray
-
-INTERVAL = (0.05, 0.95)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,18 +141,12 @@ class Fit:
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        data, outcomes = self.data, self.outcomes
-        table = pd.DataFrame({"labels": data.answers_by_worker()})
-        table["accuracy"] = accuracy_of(outcomes) if outcomes.shape[1] > 1 else np.nan
-        if self.has_draws:
-            draws = self.program.accuracy_draws(self.posterior, data, self.seed)
-            low, high = np.quantile(draws.astype(float), INTERVAL, axis=0)
-            # A discrete posterior can put its mean outside its central interval.
-            table["accuracy_low"] = np.minimum(low, table["accuracy"])
-            table["accuracy_high"] = np.maximum(high, table["accuracy"])
+        if not self.data.n_workers:
+            raise self.data.lack_of_workers()
+        table = pd.DataFrame({"labels": self.data.answers_by_worker()})
         return table.assign(
-            **data.worker_columns(self.outcomes), **self.model.worker_columns(self.posterior, data)
-        ).set_axis(data.workers)
+            **accuracy_columns(self), **self.model.worker_columns(self.posterior, self.data)
+        ).set_axis(self.data.workers)
 
     @property
     def confusion(self) -> pd.DataFrame:

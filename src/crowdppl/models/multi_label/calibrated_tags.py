@@ -18,7 +18,7 @@ from crowdppl.inference.programs import Values
 from crowdppl.inference.tag_likelihoods import observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
-from crowdppl.models.single_label.calibrated import MISFIT
+from crowdppl.models.single_label.calibration import MISFIT
 from crowdppl.models.single_label.dependence import error_correlation
 
 CLUSTERS = 8

@@ -1,55 +1,83 @@
 """A weighted average of votes, each worker weighted by their precision."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference import kernels
-from crowdppl.inference.kernels import Crowd
-from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference import shards
+from crowdppl.inference.conjugate import check_table_size
+from crowdppl.inference.kernels import Shard, across_states
+from crowdppl.inference.layout import Crowd, lay_out
+from crowdppl.inference.loop import Progress, as_arrays, repeat
 from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.shards import Items, Totals
 from crowdppl.models.base import Model
 
 
-class State(NamedTuple):
-    scores: Array  # (item, class)
+class Workers(NamedTuple):
     precision: Array  # (worker, class)
     mean: Array  # (class,)
+    objective: Array
+
+
+class State(NamedTuple):
+    scores: list[Array]  # (item, class) by shard
+    totals: Totals
+    workers: Workers | None = None
 
 
 class Problem(NamedTuple):
-    crowd: Crowd
     answers: Array  # (worker, class): how often each worker said each class
+    is_worker: Array
+    n_items: Array
     prior_answers: Array
     prior_error: Array  # (class,)
 
 
-def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
-    crowd, scores, k = problem.crowd, state.scores, len(state.mean)
-    # Squared errors expand into sums of scores and of their squares, which `count` gives at once.
-    sums = kernels.count(crowd, jnp.concatenate([scores, scores**2], axis=1), k)
-    errors = sums[:, k:].sum(-1) - 2 * jnp.einsum("wkk->wk", sums[:, :k]) + problem.answers
+def weights_of(precision: Any) -> Any:
+    """Tables whose scores are the weight of the votes for each class, then of all the votes."""
+    k = precision.shape[1]
+    ticks_then_all = np.vstack([np.eye(k), np.ones((k, k))]).astype(precision.dtype)
+    return precision[:, np.arange(2 * k) % k, None] * ticks_then_all
+
+
+@jax.jit
+def update_workers(totals: Totals, problem: Problem) -> tuple[Workers, Array]:
+    # Squared errors expand into sums of scores and of their squares, which are what is counted.
+    sums, squares = jnp.split(totals.counts, 2, axis=1)
+    errors = squares.sum(-1) - 2 * jnp.einsum("wkk->wk", sums) + problem.answers
     evidence = problem.prior_answers + problem.answers.sum(1, keepdims=True)
     precision = evidence / (problem.prior_error + errors.clip(0))
-    mean = crowd.has_data @ scores / crowd.has_data.sum().clip(1)
-    objective = (crowd.is_worker @ (evidence * jnp.log(precision))).sum()
-    objective -= (crowd.has_data @ (scores - mean) ** 2).sum()
-    new = weighted_average(crowd, precision, mean)
-    change = (jnp.abs(new - scores) * crowd.has_data[:, None]).max()
-    return State(new, precision, mean), Progress(change, objective / 2)
+    total, total_square = jnp.split(totals.states, 2)
+    mean = total / problem.n_items
+    objective = problem.is_worker @ (evidence * jnp.log(precision)) - total_square + total * mean
+    return Workers(precision, mean, objective.sum() / 2), weights_of(precision)
 
 
-def weighted_average(crowd: Crowd, precision: Array, mean: Array) -> Array:
-    k = len(mean)
-    weights = precision[:, :, None] * jnp.stack([jnp.eye(k), jnp.ones((k, k))])[:, None]
-    ticks, total = jnp.split(kernels.score(crowd, jnp.concatenate(weights, axis=1)), 2, axis=1)
-    gold = crowd.gold[:, None]
-    return jnp.where(gold < 0, (mean + ticks) / (1 + total), gold == jnp.arange(k))
+def weighted_average(shard: Shard, weights: Array, mean: Array) -> Array:
+    (ticks, total), gold = jnp.split(weights, 2, axis=1), shard.gold[:, None]
+    return jnp.where(gold < 0, (mean + ticks) / (1 + total), gold == jnp.arange(len(mean)))
+
+
+def update_items(shard: Shard, weights: Array, old: Array, context: tuple[Array, Array]) -> Items:
+    mean, started = context
+    scores = jnp.where(started, weighted_average(shard, weights, mean), old)
+    change = across_states(jnp.maximum, abs(scores - old))
+    return Items(scores, jnp.hstack([scores, scores**2]), jnp.zeros_like(change), change)
+
+
+def sweep(crowd: Crowd, problem: Problem, state: State) -> tuple[State, Progress]:
+    workers, weights = update_workers(state.totals, problem)
+    context = workers.mean, np.True_
+    scores, totals = shards.visit(crowd, update_items, state.scores, weights, context)
+    return State(scores, totals, workers), Progress(totals.largest_change, workers.objective)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,33 +103,37 @@ class BWA(Model):
     ) -> Posterior:
         data = data.without_abstentions()
         k, shares = data.n_classes, data.vote_shares()
-        crowd = kernels.lay_out(data, 2 * k)
+        check_table_size(data, 2 * k)
+        crowd = lay_out(data, 2 * k)
         disagreement = data.support()["item"] @ (shares * (1 - shares)) / (data.weight.sum() + 1e-9)
         prior_error = np.maximum(4 * (1 - 1 / k) * self.prior_answers * disagreement, 1e-3)
         answers = pad(data.worker_counts(), len(crowd.is_worker))
-        start = pad(shares if run.beliefs is None else run.beliefs, len(crowd.gold))
-        solution = iterate(
-            sweep,
-            State(start, np.zeros(answers.shape), np.zeros(k)),
-            Problem(crowd, answers, self.prior_answers, prior_error),
+        n_items = max(np.sum(data.is_answered | data.has_gold), 1)
+        problem = Problem(answers, crowd.is_worker, n_items, self.prior_answers, prior_error)
+        start = crowd.split(shares if run.beliefs is None else run.beliefs)
+        blank, context = as_arrays((np.zeros(crowd.table_shape), (np.zeros(k), False)))
+        solution = repeat(
+            partial(sweep, crowd, as_arrays(problem)),
+            State(*shards.visit(crowd, update_items, start, blank, context)),
             max_iter=max_iter,
             tol=tol,
             progress=run.progress,
         )
-        scores, precision, mean = map(np.asarray, solution.state)
+        scores = crowd.join(solution.state.scores)
+        precision, mean, _ = jax.device_get(solution.state.workers)
         return Posterior(
-            scores[: data.n_items],
+            scores,
             estimates={"precision": precision[: data.n_workers], "mean": mean},
-            scores=scores[: data.n_items].astype(float),
+            scores=scores.astype(float),
             objective=solution.objective,
             n_iter=len(solution.objective),
             converged=solution.converged,
         )
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
-        crowd = kernels.lay_out(new.without_abstentions(), 2 * data.n_classes)
+        crowd = lay_out(new.without_abstentions(), 2 * data.n_classes)
         precision = posterior.estimates["precision"]
         precision = pad(precision, len(crowd.is_worker), fill=precision.mean(axis=0))
-        return np.asarray(weighted_average(crowd, precision, posterior.estimates["mean"]))[
-            : new.n_items
-        ]
+        return shards.read(
+            crowd, weighted_average, weights_of(precision), posterior.estimates["mean"]
+        )

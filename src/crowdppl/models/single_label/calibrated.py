@@ -1,55 +1,35 @@
 """The default model of single labels."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from numpyro import deterministic, plate, sample
-from scipy.special import softmax
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference import conjugate, gold
+from crowdppl.inference import conjugate
 from crowdppl.inference.conjugate import Tables
 from crowdppl.inference.likelihood import observe
-from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.models.base import accuracy_of
+from crowdppl.models.base import Accuracy, accuracy_of
 from crowdppl.models.program import Program
 from crowdppl.models.single_label import dependence, pooling
+from crowdppl.models.single_label.calibration import (
+    MISFIT,
+    Evidence,
+    final_probabilities,
+    gold_findings,
+    recalibrated,
+    weigh,
+)
 from crowdppl.models.single_label.dawid_skene import diagonal_concentration
 from crowdppl.models.single_label.dependence import Links, scaled
 from crowdppl.models.single_label.pooling import ABILITY_PRIOR, CELL_PRIOR, Loop, Pooled
 
-# Simulated independent workers stay under this error correlation, and real crowds pass it.
-MISFIT = 0.01
-
-
-class Calibration(NamedTuple):
-    """The constants of the final pass, fitted by `benchmarks/default_constants.py`."""
-
-    temperature: float = 1.1  # plug-in tables are too sharp
-    tempering: float = 15.0  # more with the error correlation, of which a fit absorbs the most
-    hedge: float = 0.5  # the largest weight of the vote, the fallback when the model is wrong
-    floor: float = 0.02  # the weight of the uniform distribution: the truth slips too
-
-
-class Evidence(NamedTuple):
-    """What the final pass works from."""
-
-    log_probabilities: np.ndarray  # (item, class) under the fitted tables
-    ballots: np.ndarray  # (item, class) votes, weighted by their workers' skill
-    votes: np.ndarray  # (item, 1)
-    error_correlation: float
-
-    def calibrated(self, constants: Calibration) -> np.ndarray:
-        k, rho = self.ballots.shape[1], self.error_correlation
-        temperature = constants.temperature + constants.tempering * rho * np.sqrt(self.votes)
-        tempered = softmax(self.log_probabilities / temperature, axis=1)
-        vote = (self.ballots + tempered) / (self.ballots.sum(axis=1, keepdims=True) + 1)
-        hedge = constants.hedge * rho / (rho + MISFIT)
-        return (1 - constants.floor) * ((1 - hedge) * tempered + hedge * vote) + constants.floor / k
+# Tables past both sizes are slow, and hold next to nothing but their prior.
+LARGE_TABLES, SPARSE_TABLES = 2 * 10**7, 10  # entries, and entries an answer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,31 +87,18 @@ class Calibrated(Program):
         self, data: Annotations, run: Run, *, max_iter: int = 500, tol: float = 1e-4
     ) -> Posterior:
         """`tol` applies to the mean change of an item's probabilities."""
-        loop = Loop(max_iter, tol, run.progress)
-        posterior = self._without_recalibration(data, loop, run.beliefs)
-        weights, objection = gold.weigh_gold(data)
-        if objection:
-            return posterior
-        held_out = gold.out_of_fold(
-            lambda fold: self._without_recalibration(fold, loop, None).probabilities, data, run.seed
-        )
-        power = gold.best_power(held_out, data.gold[data.gold >= 0], weights)
-        extras = {
-            **posterior.extras,
-            "power": np.array(power),
-            "out_of_fold": gold.sharpen(held_out, power),
-        }
-        return replace(
-            posterior, probabilities=gold.sharpen(posterior.probabilities, power), extras=extras
-        )
+        return recalibrated(partial(self._fit, Loop(max_iter, tol, run.progress)), data, run)
 
-    def _without_recalibration(
-        self, data: Annotations, loop: Loop, start: np.ndarray | None
-    ) -> Posterior:
+    def suits(self, data: Annotations) -> bool:
+        entries = data.n_workers * data.n_classes * data.n_responses
+        is_sparse = entries > max(LARGE_TABLES, SPARSE_TABLES * data.n_answers)
+        return 2 * entries <= conjugate.MAX_TABLE_ENTRIES and not (is_sparse and data.n_classes > 8)
+
+    def _fit(self, loop: Loop, data: Annotations, run: Run) -> Posterior:
         # Answers that nothing checks fit any accuracy, and where they prevail it drifts to chance.
         lone = (data.overlap() == 1) & ~data.has_gold
         taught = data.hold_out(lone[data.item]) if lone.sum() > data.is_answered.sum() / 2 else data
-        repeats, links, plain, weighted = dependence.discounted_fit(taught, loop, start)
+        repeats, links, plain, weighted = dependence.discounted_fit(taught, loop, run.beliefs)
         # Unclamped, so that a crowd gets the same figure with gold as without.
         beliefs = (
             plain.probabilities
@@ -142,7 +109,7 @@ class Calibrated(Program):
         fitted = (
             plain
             if rho <= MISFIT
-            else loop.oriented(weighted, pooling.contested_stage(data), start)
+            else loop.oriented(weighted, pooling.contested_stage(data), run.beliefs)
         )
         factors = _factors(fitted, data.n_classes)
         estimates = {name: x / x.sum(axis=-1, keepdims=True) for name, x in factors.items()}
@@ -172,23 +139,13 @@ class Calibrated(Program):
             tables, pooling.readout(k, len(tables.log_prevalence)), new
         )
         answered = posterior.estimates["confusion"][..., :k]
-        skill = np.maximum(np.einsum("wkk->w", answered) - answered.sum(axis=(1, 2)) / k, 0) / (
-            k - 1
-        )  # Youden's J
-        ballots = scaled(new, pad(skill, new.n_workers, skill.mean())[new.worker]).vote_counts()
-        return Evidence(
-            log_probabilities,
-            ballots,
-            new.support()["item"][:, None],
-            float(extras["error_correlation"]),
-        )
+        excess = np.einsum("wkk->w", answered) - answered.sum(axis=(1, 2)) / k
+        return weigh(log_probabilities, new, np.maximum(excess, 0) / (k - 1), extras)
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
         if not posterior.extras:
             return super().predict(posterior, data, new)
-        probabilities = self.evidence(posterior, new).calibrated(Calibration())
-        power = posterior.extras.get("power")
-        return probabilities if power is None else gold.sharpen(probabilities, float(power))
+        return final_probabilities(self.evidence(posterior, new), posterior.extras)
 
     def draws(self, posterior: Posterior, data: Annotations, seed: int) -> dict[str, np.ndarray]:
         """The factors treat each worker's prior table as known; its ability's error is put back."""
@@ -220,6 +177,15 @@ class Calibrated(Program):
             return super().outcomes(posterior, data)
         return posterior.estimates["prevalence"][:, None] * posterior.estimates["confusion"]
 
+    def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy | None:
+        """As sure as the worker's answers and their prior ability make it, like `draws`."""
+        if not posterior.factors:
+            return None
+        mean = accuracy_of(self.outcomes(posterior, data))
+        answers = data.without_abstentions().support()["worker"] + ABILITY_PRIOR
+        # A flawless record is no surer than one with half an error.
+        return Accuracy(mean, np.maximum(answers, 0.5 / np.maximum(1 - mean, 1e-6)))
+
     def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
         if not posterior.extras:
             return ["This is the program's own posterior; only mean-field calibrates it."]
@@ -234,14 +200,7 @@ class Calibrated(Program):
         lines.append(f"Across the crowd, errors on one item correlate by {rho:.3f}, so {verdict}.")
         if (repeats := float(extras["repeat_correlation"])) < 1:
             lines.append(f"A worker's repeats vary, so two count as {2 / (1 + repeats):.1f} votes.")
-        if "power" in extras:
-            lines.append(
-                f"Gold recalibrated the probabilities by the power {float(extras['power']):.2f}."
-            )
-        elif (data.gold >= 0).any():
-            objection = gold.weigh_gold(data).objection
-            lines.append(f"Gold did not recalibrate the probabilities: {objection}.")
-        return lines
+        return lines + gold_findings(extras, data)
 
 
 def _links(posterior: Posterior) -> Links:

@@ -173,7 +173,12 @@ def error_correlation(data: Annotations, beliefs: np.ndarray, groups: np.ndarray
         own += belief[item] @ residual**2
         together += belief @ np.bincount(item, residual, data.n_items) ** 2
     n_own = np.sum(np.bincount(cell, data.weight) ** 2)
-    n_pairs = np.sum(data.support()["item"] ** 2) - n_own + 100  # a few pairs prove nothing
+    return correlation_of(together, own, data.support()["item"], n_own)
+
+
+def correlation_of(together: float, own: float, votes: np.ndarray, n_own: float) -> float:
+    """From the summed squares of residuals by item and by voter, and each item's votes."""
+    n_pairs = votes @ votes - n_own + 100  # a few pairs prove nothing
     return max(0.0, float((together - own) / n_pairs / (own / (n_own + 1e-9) + SMALLEST_VARIANCE)))
 
 

@@ -74,7 +74,8 @@ class EBCC(ConjugateProgram):
     def adapted(self, data: Annotations, run: Run) -> Self:
         if self.prevalence is not None:
             return self
-        return replace(self, prevalence=dist.Dirichlet(1 + data.vote_shares().sum(axis=0)))
+        votes = run.hosts.total(data.vote_shares().sum(axis=0))
+        return replace(self, prevalence=dist.Dirichlet(1 + votes))
 
     def fit_mean_field(  # type: ignore[override]
         self,

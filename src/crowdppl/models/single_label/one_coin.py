@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate import Statistics, Tables
+from crowdppl.inference.conjugate import Statistics, Tables, coin_table
 from crowdppl.inference.likelihood import observe
+from crowdppl.inference.posterior import Posterior
+from crowdppl.models.base import Accuracy
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior
 
@@ -31,6 +32,7 @@ class OneCoin(ConjugateProgram):
     name = "one-coin"
     citation = "Liu, Peng and Ihler (2012)"
     methods = ("mean-field", "bp", "em", "gibbs", "nuts", "svi")
+    has_coins = True
 
     ability: Prior = None
     prevalence: Prior = None
@@ -44,15 +46,21 @@ class OneCoin(ConjugateProgram):
 
     @staticmethod
     def tables(statistics: Statistics) -> Tables:
-        log_prevalence = statistics["prevalence"]
-        return Tables(log_prevalence, log_coin_table(statistics["ability"], len(log_prevalence)))
+        return coins(statistics["prevalence"], statistics["ability"])
+
+    def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy | None:
+        if "ability" not in posterior.estimates:
+            return None
+        beta = posterior.factors.get("ability")
+        return Accuracy(posterior.estimates["ability"], None if beta is None else beta.sum(axis=1))
+
+    def accuracy_draws(self, posterior: Posterior, data: Annotations, seed: int) -> np.ndarray:
+        if "ability" not in posterior.estimates:
+            return super().accuracy_draws(posterior, data, seed)
+        return self.flat_draws(posterior, data, seed)["ability"]
 
 
-def coin_table(right: Array, wrong: Array, n_classes: int) -> Array:
-    """Tables with `right` on the diagonal and `wrong` elsewhere."""
-    return jnp.where(np.eye(n_classes, dtype=bool), right[..., None, None], wrong[..., None, None])
-
-
-def log_coin_table(log_coin: Array, n_classes: int) -> Array:
-    """Log tables from the logs of (ability, 1 - ability)."""
-    return coin_table(log_coin[..., 0], log_coin[..., 1] - np.log(n_classes - 1), n_classes)
+def coins(log_prevalence: Array, log_coin: Array) -> Tables:
+    """Tables from the logs of each worker's (ability, 1 - ability)."""
+    shared_by = np.array([1, len(log_prevalence) - 1])
+    return Tables(log_prevalence, (log_coin - np.log(shared_by))[..., None])

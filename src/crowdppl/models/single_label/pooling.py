@@ -16,12 +16,13 @@ from jax import Array
 from crowdppl.data.agreement import agreement_by_worker
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
-from crowdppl.inference import conjugate, kernels
-from crowdppl.inference.conjugate import Tables
-from crowdppl.inference.kernels import Crowd
-from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference import conjugate, shards
+from crowdppl.inference.conjugate import Prior, Tables
+from crowdppl.inference.kernels import Shard, across_states
+from crowdppl.inference.layout import Crowd, lay_out
+from crowdppl.inference.loop import Progress, as_arrays, repeat
 from crowdppl.inference.orientation import best_oriented
-from crowdppl.inference.padding import pad
+from crowdppl.inference.shards import Items, Totals
 
 ABILITY_PRIOR = 5.0  # answers' worth: a newcomer is typical, and ten answers outweigh that
 CELL_PRIOR = 3.0  # answers' worth in each cell: a row is free once it has a few answers a cell
@@ -57,14 +58,17 @@ class Pooled(NamedTuple):
 
 
 class State(NamedTuple):
-    beliefs: Array  # (item, state)
+    beliefs: list[Array]  # (item, state) by shard
+    totals: Totals
     honest: Array  # (worker,) the chance that their answers depend on the item at all
-    tables: Tables
-    counts: Array
+    tables: Tables | None = None
+    counts: Array | None = None  # from which the tables came
 
 
 class Problem(NamedTuple):
-    crowd: Crowd
+    is_worker: Array
+    readout: Array  # (state, class)
+    n_items: Array  # that have any data
     ability_prior: Array
     row_prior: Array
     anchor: Array  # (class,) the prevalence's prior counts
@@ -114,7 +118,7 @@ def _leave_one_out(counts: Array, prior: Array | float) -> Array:
 
 
 def _honesty(counts: Array, prior: Array, honest: Array, problem: Problem) -> Array:
-    is_worker, k = problem.crowd.is_worker, counts.shape[1]
+    is_worker, k = problem.is_worker, counts.shape[1]
     prior_odds = (honest.sum() + 4) / (is_worker.sum() - honest.sum() + 1)
     evidence = _leave_one_out(counts, prior) - _leave_one_out(counts.sum(1, keepdims=True), 1.0)
     seen = jnp.log1p(counts[..., :k].sum((1, 2)) / problem.ability_prior)  # by the centre, already
@@ -123,11 +127,11 @@ def _honesty(counts: Array, prior: Array, honest: Array, problem: Problem) -> Ar
     return jnp.exp(log_honest - log_honest.max())
 
 
-def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
-    crowd, honest, k = problem.crowd, state.honest, len(problem.anchor)
-    n_workers, n_states, n_responses = state.counts.shape
+@jax.jit
+def update_workers(totals: Totals, honest: Array, problem: Problem) -> tuple[Array, Tables]:
+    counts, k = totals.counts, len(problem.anchor)
+    n_workers, n_states, n_responses = counts.shape
     kinds = n_states // k
-    counts = kernels.count(crowd, state.beliefs, n_responses)
     class_counts = counts.reshape(n_workers, kinds, k, n_responses).sum(1)
     prior = problem.row_prior * _estimated_centre(class_counts, honest, problem.ability_prior)
     confusion = normalise(counts + jnp.tile(prior, (1, kinds, 1)))
@@ -136,14 +140,24 @@ def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
         used = counts.sum(1, keepdims=True)
         habit = normalise(used + problem.row_prior * normalise(used.sum(0) + 1))
         confusion = honest[:, None, None] * confusion + (1 - honest[:, None, None]) * habit
-    totals = kernels.across_items(crowd, state.beliefs).reshape(kinds, k)
-    prevalence = normalise(totals + 1, axis=0) * normalise(totals.sum(0) + problem.anchor)
+    states = totals.states.reshape(kinds, k)
+    prevalence = normalise(states + 1, axis=0) * normalise(states.sum(0) + problem.anchor)
+    return honest, Tables(jnp.log(prevalence.ravel()), jnp.log(confusion))
 
-    tables = Tables(jnp.log(prevalence.ravel()), jnp.log(confusion))
-    beliefs, likelihood = conjugate.update_beliefs(crowd, tables, readout(k, n_states))
-    moved = sum(jnp.split(beliefs - state.beliefs, kinds, axis=1))
-    change = (jnp.abs(moved) * crowd.has_data[:, None]).sum() / crowd.has_data.sum().clip(1)
-    return State(beliefs, honest, tables, counts), Progress(change, likelihood)
+
+def update_items(shard: Shard, scores: Array, old: Array, prior: Prior) -> Items:
+    beliefs, log_likelihood = conjugate.update_beliefs(shard, scores, old, prior)
+    n_states, k = prior.readout.shape
+    moved = sum(jnp.split(beliefs - old, n_states // k, axis=1))
+    return Items(beliefs, beliefs, log_likelihood, across_states(jnp.add, jnp.abs(moved)))
+
+
+def sweep(crowd: Crowd, problem: Problem, state: State) -> tuple[State, Progress]:
+    honest, tables = update_workers(state.totals, state.honest, problem)
+    prior = Prior(tables.log_prevalence, problem.readout, np.True_)
+    beliefs, totals = shards.visit(crowd, update_items, state.beliefs, tables.log_confusion, prior)
+    progress = Progress(float(totals.summed_change) / int(problem.n_items), totals.log_likelihood)
+    return State(beliefs, totals, honest, tables, state.totals.counts), progress
 
 
 @dataclass(frozen=True)
@@ -156,7 +170,7 @@ class Loop:
         """Fit from starting probabilities, in which a row of zeros teaches nothing."""
         k, n_states = data.n_classes, stage.kinds * data.n_classes
         conjugate.check_table_size(data, n_states)
-        crowd, support = kernels.lay_out(data, n_states), data.support()["item"]
+        crowd, support = lay_out(data, n_states), data.support()["item"]
         doubt = 0.3 ** np.maximum(support, 1)[:, None]  # a lone answer must not start as certain
         share = (1 - doubt) * start + doubt * start.mean(axis=1, keepdims=True)
         classes = np.where(data.gold[:, None] < 0, share, start)
@@ -171,19 +185,24 @@ class Loop:
         backing = ((support > 0) & ~silent) / winners.sum(axis=1) @ winners
         anchor = 1 + backing * (min(1, ANCHOR / data.n_items) + stage.anchor_per_item)
 
-        blank = np.zeros((len(crowd.is_worker), n_states, data.n_responses), jnp.result_type(float))
-        first = State(
-            pad(beliefs, len(crowd.gold)), crowd.is_worker, Tables(np.zeros(n_states), blank), blank
+        n_items = max(np.sum((support > 0) | data.has_gold), 1)
+        constants = n_items, stage.ability_prior, stage.row_prior, anchor
+        problem = as_arrays(Problem(crowd.is_worker, readout(k, n_states), *constants))
+        solution = repeat(
+            partial(sweep, crowd, problem),
+            State(
+                *conjugate.count_start(crowd, update_items, beliefs, problem.readout),
+                crowd.is_worker,
+            ),
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=self.progress,
         )
-        problem = Problem(crowd, stage.ability_prior, stage.row_prior, anchor)
-        solution = iterate(
-            sweep, first, problem, max_iter=self.max_iter, tol=self.tol, progress=self.progress
-        )
-        state = jax.device_get(solution.state)
-        beliefs = state.beliefs[: data.n_items]
+        beliefs = crowd.join(solution.state.beliefs)
+        tables, counts = jax.device_get((solution.state.tables, solution.state.counts))
         return Pooled(
-            state.tables._replace(log_confusion=state.tables.log_confusion[: data.n_workers]),
-            state.counts[: data.n_workers],
+            tables._replace(log_confusion=tables.log_confusion[: data.n_workers]),
+            counts[: data.n_workers],
             (support > 0).astype(float) @ beliefs,
             beliefs.reshape(data.n_items, -1, k).sum(axis=1),
             solution.objective,

@@ -10,13 +10,14 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import Statistics, Tables
+from crowdppl.inference.conjugate import Statistics, Tables, coin_table
 from crowdppl.inference.likelihood import observe
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior, as_factor
-from crowdppl.models.single_label.one_coin import coin_table, log_coin_table
+from crowdppl.models.single_label.one_coin import coins
 
 HAMMER = 0.9
+MOST_CLASSES_FOR_BP = 50  # its cost grows with their square
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +39,7 @@ class SpammerHammer(ConjugateProgram):
     name = "spammer-hammer"
     citation = "Karger, Oh and Shah (2011); Liu, Peng and Ihler (2012)"
     methods = ("bp", "mean-field", "em", "gibbs", "nuts")
+    has_coins = True
 
     levels: Sequence[float] | None = None
     kind: Prior = None
@@ -52,9 +54,10 @@ class SpammerHammer(ConjugateProgram):
         observe(data, prevalence, coin_table(ability, (1 - ability) / (k - 1), k))
 
     def best_method(self, data: Annotations) -> str:
-        """Mean field can settle on everyone guessing, but only it takes abstentions."""
+        """Mean field can settle on everyone guessing, but takes abstentions and many classes."""
         method = super().best_method(data)
-        return "mean-field" if method == "bp" and data.n_responses > data.n_classes else method
+        is_plain = data.n_responses == data.n_classes <= MOST_CLASSES_FOR_BP
+        return "mean-field" if method == "bp" and not is_plain else method
 
     def abilities(self, data: Annotations) -> np.ndarray:
         levels = np.array(
@@ -75,6 +78,4 @@ class SpammerHammer(ConjugateProgram):
 
     @staticmethod
     def tables(statistics: Statistics) -> Tables:
-        log_prevalence = statistics["prevalence"]
-        log_coin = statistics["kind"] @ statistics["log_levels"]
-        return Tables(log_prevalence, log_coin_table(log_coin, len(log_prevalence)))
+        return coins(statistics["prevalence"], statistics["kind"] @ statistics["log_levels"])

@@ -1,0 +1,21 @@
+"""Fit one Parquet data set on several hosts. Start this on each, with its own rank.
+
+python hosts.py COORDINATOR:PORT HOSTS RANK DATA OUT
+"""
+
+import sys
+
+import jax
+
+import crowdppl as cp
+
+coordinator, hosts, rank, source, out = sys.argv[1:]
+jax.distributed.initialize(
+    coordinator,
+    num_processes=int(hosts),
+    process_id=int(rank),
+    coordinator_bind_address=coordinator,  # left out, it listens on every interface
+    cluster_detection_method="deactivate",
+)
+fit = cp.fit(cp.read_share(source), "dawid-skene", method="em")
+cp.write(fit, f"{out}/labels-{rank}.parquet")

@@ -1,0 +1,65 @@
+"""The default model of single labels where there are very many classes."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.models.single_label import calibration
+from crowdppl.models.single_label.dependence import correlation_of
+from crowdppl.models.single_label.one_coin import OneCoin
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibratedOneCoin(OneCoin):
+    """`OneCoin`, tempered like `Calibrated`, for classes too many for a table a worker.
+
+    It looks for neither copies nor varying repeats, and leaves abstentions out.
+    """
+
+    name = "calibrated-one-coin"
+    citation = "crowdppl"
+    methods = ("mean-field",)
+    shared_methods = ()
+
+    def prepared(self, data: Annotations) -> Annotations:
+        return super().prepared(data).without_abstentions()
+
+    def fit_mean_field(  # type: ignore[override]
+        self, data: Annotations, run: Run, *, max_iter: int = 1000, tol: float = 1e-3
+    ) -> Posterior:
+        return calibration.recalibrated(partial(self._fit, max_iter, tol), data, run)
+
+    def _fit(self, max_iter: int, tol: float, data: Annotations, run: Run) -> Posterior:
+        fitted = super().fit_mean_field(data, run, max_iter=max_iter, tol=tol)
+        rho = error_correlation(data, fitted.probabilities, self._ability(fitted, data))
+        fitted = replace(fitted, extras={**fitted.extras, "error_correlation": np.array(rho)})
+        return replace(fitted, probabilities=self.predict(fitted, data, data))
+
+    def _ability(self, posterior: Posterior, data: Annotations) -> np.ndarray:
+        """Read off the tables, which serve a fixed ability too."""
+        tables = np.exp(posterior.extras["log_confusion"][:, :2, 0].astype(float))
+        return tables[:, 0] / (tables[:, 0] + (data.n_classes - 1) * tables[:, 1])
+
+    def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
+        new, k = new.hold_out(gold=True), data.n_classes
+        skill = np.maximum(k * self._ability(posterior, data) - 1, 0) / (k - 1)
+        evidence = calibration.weigh(self.log_predict(posterior, new), new, skill, posterior.extras)
+        return calibration.final_probabilities(evidence, posterior.extras)
+
+    def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
+        rho = float(posterior.extras["error_correlation"])
+        line = f"Each worker has one ability. Errors on one item correlate by {rho:.3f}."
+        return [line, *calibration.gold_findings(posterior.extras, data)]
+
+
+def error_correlation(data: Annotations, beliefs: np.ndarray, ability: np.ndarray) -> float:
+    """`dependence.error_correlation` for one ability a worker, which spares a pass a class."""
+    weight, usual = data.weight, ability[data.worker]
+    right, agreeing = (x[data.item, data.label] for x in (beliefs, data.vote_counts()))
+    expected = np.bincount(data.item, weight * usual, data.n_items)
+    together = (weight * right) @ (agreeing - 2 * expected[data.item]) + expected @ expected
+    own = weight**2 @ (right * (1 - 2 * usual) + usual**2)
+    return correlation_of(together, own, data.support()["item"], np.sum(weight**2, dtype=float))

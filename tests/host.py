@@ -1,0 +1,41 @@
+"""One of two hosts on loopback, with two devices: `host.py PORT RANK FOLDER`."""
+
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import jax
+import pandas as pd
+
+OPTIONS = {
+    "em": {"max_iter": 10, "tol": 0},
+    "mean-field": {"max_iter": 10, "tol": 0},
+    "gibbs": {"warmup": 3, "draws": 5, "chains": 2},
+}
+
+if __name__ == "__main__":
+    address, rank, folder = f"127.0.0.1:{sys.argv[1]}", int(sys.argv[2]), Path(sys.argv[3])
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 2)
+    jax.distributed.initialize(
+        address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
+    import crowdppl as cp
+    from crowdppl.inference import layout
+
+    layout.SMALL_ANSWERS, layout.SHARD_ENTRIES = 0, 2**10  # so that few answers fill many shards
+    gold = pd.read_pickle(folder / "gold.pkl")
+    share = cp.read_share(folder / "answers.parquet", gold=gold)
+    results = {"devices": {x.gold.device.id for x in layout.lay_out(share.data, 3).shards}}
+    for method, options in OPTIONS.items():
+        fit = cp.fit(share, "dawid-skene", method=method, **options)
+        results[method] = fit.probabilities, fit.parameters["confusion"]
+    try:
+        cp.fit(share, "glad")
+    except cp.InputError as error:
+        results["refusal"] = str(error)
+    (folder / f"{rank}.pkl").write_bytes(pickle.dumps(results))
+    if rank == 1:
+        os._exit(1)
+    cp.fit(share, "dawid-skene", method="em")

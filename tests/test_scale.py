@@ -1,0 +1,177 @@
+"""Shards, many classes, long sums, devices and hosts."""
+
+import socket
+import subprocess
+import sys
+
+import host
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import accuracy, simulated, table
+
+import crowdppl as cp
+from crowdppl.inference import kernels, layout, shards
+from crowdppl.models import conjugate
+from crowdppl.models.single_label import calibrated_one_coin, dependence
+
+
+@pytest.fixture
+def many_shards(monkeypatch):
+    monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
+    monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**10)
+
+
+def keep_scores(shard, scores, old, context):
+    return shards.Items(scores, old, scores[:, :1], old[:, :1])
+
+
+def score_and_count(crowd, tables, beliefs):
+    scores, totals = shards.visit(crowd, keep_scores, crowd.split(beliefs), tables, ())
+    return crowd.join(scores), jax.device_get(totals)
+
+
+@pytest.mark.parametrize("form", ["small", "tight", "shards", "coins"])
+def test_kernels_equal_dense_sums(form, request, monkeypatch):
+    if form in {"shards", "coins"}:
+        request.getfixturevalue("many_shards")
+    monkeypatch.setattr(layout, "LONGEST_SUM", 16)
+    rng, lengths = np.random.default_rng(0), [1, 3, 900, 2, 17, *[5] * 400, 6, 4]
+    rows = [(i, rng.integers(40), rng.integers(3)) for i, n in enumerate(lengths) for _ in range(n)]
+    data = cp.read(table(rows), repeats="keep" if form == "tight" else "share")
+    crowd = layout.lay_out(data, 3, tight=form == "tight", coins=form == "coins")
+    assert (len(crowd.shards) > 2) == (form in {"shards", "coins"})
+    dense = np.zeros((data.n_items, len(crowd.is_worker), 3))
+    np.add.at(dense, (data.item, data.worker, data.label), data.weight)
+    tables, beliefs = rng.normal(size=crowd.table_shape).astype("f4"), rng.random((len(dense), 3))
+    scores, totals = score_and_count(crowd, tables, beliefs)
+    counts = np.einsum("iwr,is->wsr", dense, beliefs)
+    if form == "coins":
+        tables = np.where(np.eye(3), tables[:, :1], tables[:, 1:])
+        right = counts.trace(axis1=1, axis2=2)
+        counts = np.stack([right, counts.sum(axis=(1, 2)) - right], axis=1)[..., None]
+    np.testing.assert_allclose(scores, np.einsum("iwr,wsr->is", dense, tables), atol=1e-3)
+    np.testing.assert_allclose(totals.counts, counts, atol=1e-3)
+    np.testing.assert_allclose(totals.states, beliefs.sum(axis=0), rtol=1e-5)
+    assert totals.log_likelihood == pytest.approx(scores[:, 0].sum(), abs=0.01)
+    assert totals.largest_change == pytest.approx(beliefs[:, 0].max())
+
+
+def test_one_wide_item_does_not_pad_the_others():
+    rows = [(i, w, 0) for i in range(20_000) for w in range(3)] + [(-1, w, 1) for w in range(3000)]
+    data = cp.read(table(rows))
+    (shard,) = layout.lay_out(data, 2, tight=True).shards
+    assert sum(block.cells.size for block in shard.blocks) < 1.3 * data.n_answers
+
+
+def test_sums_stay_right_for_a_worker_with_a_million_answers():
+    size = 1_000_000
+    data = cp.read(pd.DataFrame({"item": np.arange(size), "worker": 0, "label": 0}), classes=[0, 1])
+    crowd, beliefs = layout.lay_out(data, 2), np.tile([0.9, 0.1], (size, 1))
+    _, totals = score_and_count(crowd, np.zeros(crowd.table_shape, "f4"), beliefs)
+    assert np.cumsum(beliefs[:, 1], dtype="f4")[-1] > 1.005 * size / 10  # what one long sum gives
+    np.testing.assert_allclose(totals.counts[0, :, 0], beliefs.sum(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(totals.states, beliefs.sum(axis=0), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("dawid-skene", "gibbs"), ("calibrated", None), ("bwa", None)]
+)
+def test_shards_change_no_result(name, method, request):
+    data = cp.read(simulated([0.9, 0.8, 0.7, 0.6, 0.5], 600, "abc", per_item=3)[0])
+    whole = cp.fit(data, name, method=method, **host.OPTIONS.get(method, {}))
+    request.getfixturevalue("many_shards")
+    parts = cp.fit(data, name, method=method, **host.OPTIONS.get(method, {}))
+    np.testing.assert_allclose(parts.probabilities, whole.probabilities, atol=1e-4)
+
+
+def test_coins_equal_whole_tables(monkeypatch):
+    frame, truth = simulated([0.9, 0.8, 0.7, 0.4], 300, range(10), per_item=3)
+    data, new = cp.read(frame, gold=truth[:9]), table([("a", "w00", 3), ("a", "new", 4)])
+    coins = cp.fit(data, "one-coin", method="em")
+    monkeypatch.setattr(conjugate, "FEWEST_CLASSES_FOR_COINS", 11)
+    whole = cp.fit(data, "one-coin", method="em")
+    assert [kernels.are_coins(x.posterior.extras["log_confusion"]) for x in (coins, whole)] == [
+        1,
+        0,
+    ]
+    np.testing.assert_allclose(coins.probabilities, whole.probabilities, atol=1e-4)
+    np.testing.assert_allclose(coins.objective, whole.objective, rtol=1e-5)
+    np.testing.assert_allclose(coins.predict(new), whole.predict(new), atol=1e-4)
+
+
+def test_the_default_takes_a_thousand_classes(tmp_path):
+    rng = np.random.default_rng(0)
+    truth, ability = np.arange(3000) % 1000, rng.uniform(0.2, 0.9, 400)
+    item = np.arange(3000).repeat(4)
+    worker = (rng.integers(400, size=3000)[item] + 37 * (np.arange(12_000) % 4)) % 400
+    wrong = (truth[item] + rng.integers(1, 1000, 12_000)) % 1000
+    label = np.where(rng.random(12_000) < ability[worker], truth[item], wrong)
+    data = cp.read(pd.DataFrame({"item": item, "worker": worker, "label": label}))
+    fit, truth = cp.fit(data), pd.Series(truth)
+    assert fit.model.name == "calibrated-one-coin"
+    assert accuracy(fit, truth) > accuracy(cp.fit(data, "majority-vote"), truth) + 0.02
+    assert fit.probabilities.max(axis=1).mean() == pytest.approx(accuracy(fit, truth), abs=0.05)
+    covered = fit.workers.eval("accuracy_low < @ability < accuracy_high")
+    assert 0.8 < covered.mean() < 0.97
+    assert "one ability" in str(fit.diagnose())
+    with pytest.raises(cp.InputError, match="past the limit"):
+        _ = fit.confusion
+
+
+def test_one_ability_gives_the_error_correlation_of_tables():
+    frame, truth = simulated([0.75] * 5, 4000, "abc")
+    hard = frame["item"].isin(truth.index[:800])
+    frame.loc[hard, "label"] = np.random.default_rng(0).choice([*"abc"], hard.sum())
+    data = cp.read(frame)
+    beliefs = np.eye(3)[data.classes.get_indexer(truth)]
+    ability = np.bincount(data.worker, beliefs[data.item, data.label]) / 4000
+    rho = calibrated_one_coin.error_correlation(data, beliefs, ability)
+    assert rho == pytest.approx(dependence.error_correlation(data, beliefs, np.arange(5)), abs=2e-3)
+    assert rho == pytest.approx(0.16 * (0.75 - 1 / 3) ** 2 / (2 / 9), abs=0.02)
+
+
+@pytest.fixture(scope="module")
+def two_hosts(tmp_path_factory):
+    """The whole data, each host's results, and how the first ended when the second was lost."""
+    folder = tmp_path_factory.mktemp("hosts")
+    frame, truth = simulated([0.9, 0.8, 0.7, 0.6, 0.5], 1200, "bcd", per_item=3)
+    # A worker and a class that only one host sees, and gold that only the other has.
+    frame = pd.concat([frame.replace({"label": {"d": "b"}}), table([("i1199", "late", "a")])])
+    gold = truth[:20].replace("d", "b")
+    frame.sample(frac=1, random_state=0).to_parquet(folder / "answers.parquet", index=False)
+    gold.to_pickle(folder / "gold.pkl")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        command = [sys.executable, host.__file__, str(probe.getsockname()[1])]
+    processes = [
+        subprocess.Popen([*command, rank, folder], stderr=subprocess.PIPE, text=True)
+        for rank in "01"
+    ]
+    try:
+        messages = [process.communicate(timeout=300)[1] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert (folder / "1.pkl").exists(), messages
+    results = [pd.read_pickle(folder / f"{rank}.pkl") for rank in "01"]
+    return cp.read(frame, gold=gold), results, (processes[0].returncode, messages[0])
+
+
+@pytest.mark.parametrize("method", host.OPTIONS)
+def test_two_hosts_of_two_devices_give_the_result_of_one_process(method, two_hosts):
+    data, results, _ = two_hosts
+    alone = cp.fit(data, "dawid-skene", method=method, **host.OPTIONS[method])
+    parts, confusions = zip(*(result[method] for result in results), strict=True)
+    assert [len(result["devices"]) for result in results] == [2, 2]
+    assert min(map(len, parts)) > 400
+    pd.testing.assert_frame_equal(pd.concat(parts), alone.probabilities, atol=1e-4)
+    np.testing.assert_array_equal(*confusions)
+    np.testing.assert_allclose(confusions[0], alone.parameters["confusion"], atol=1e-4)
+
+
+def test_hosts_refuse_other_engines_and_fail_when_one_is_lost(two_hosts):
+    _, results, (status, message) = two_hosts
+    assert "cannot run over several hosts" in results[0]["refusal"]
+    assert status != 0
+    assert "Lost touch with another host" in message
