@@ -18,4 +18,4 @@ jax.distributed.initialize(
     cluster_detection_method="deactivate",
 )
 fit = cp.fit(cp.read_share(source), "dawid-skene", method="em")
-cp.write(fit, f"{out}/labels-{rank}.parquet")
+cp.write(fit.probabilities, f"{out}/labels-{rank}.parquet")

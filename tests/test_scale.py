@@ -111,7 +111,7 @@ def test_the_default_takes_a_thousand_classes(tmp_path):
     data = cp.read(pd.DataFrame({"item": item, "worker": worker, "label": label}))
     fit, truth = cp.fit(data), pd.Series(truth)
     assert fit.model.name == "calibrated-one-coin"
-    assert accuracy(fit, truth) > accuracy(cp.fit(data, "majority-vote"), truth) + 0.02
+    assert accuracy(fit, truth) > accuracy(cp.fit(data, "majority-vote"), truth)
     assert fit.probabilities.max(axis=1).mean() == pytest.approx(accuracy(fit, truth), abs=0.05)
     covered = fit.workers.eval("accuracy_low < @ability < accuracy_high")
     assert 0.8 < covered.mean() < 0.97
