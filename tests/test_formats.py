@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from saving import SUFFIXES, rows_of, saved, typed, workbook
 
 import crowdppl as cp
-from crowdppl.data import tables
+from crowdppl.data import streams
 from crowdppl.data.any_kind import read_any
 
 ROWS = [("007", "José", "NA"), ("007", "None", "None"), ("7", "José", "None"), ("1e3", "x", "NA")]
@@ -114,7 +114,7 @@ def test_a_workbook_with_titles_numbers_and_sheets(tmp_path):
 
 
 def test_the_limit_is_on_what_a_file_unpacks_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 20_000)
+    monkeypatch.setattr(streams, "MAX_BYTES", 20_000)
     frame = table([("a" * 50, "w", "x")] * 500)
     for suffix in ("csv.gz", "csv.xz", "xlsx"):
         path = saved(frame, tmp_path / f"large.{suffix}")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import first_of_pair
+from crowdppl.data.codes import blocks_of_groups, first_of_pair, totals
 
 
 class Spread(NamedTuple):
@@ -21,17 +21,36 @@ class Spread(NamedTuple):
 
 def agreement_by_worker(data: Annotations) -> Spread:
     data = data.without_abstentions()
-    counts = data.vote_counts()
-    pair = np.cumsum(first_of_pair(data.item, data.worker)) - 1
-    same = np.cumsum(first_of_pair(pair, data.label)) - 1
-    agreeing = counts[data.item, data.label] - np.bincount(same, data.weight)[same]
-    others = counts.sum(axis=1)[data.item] - np.bincount(pair, data.weight)[pair]
-    weight, share = data.weight * (others > 1e-3), agreeing / np.maximum(others, 1e-3)
+    weight, share = np.empty_like(data.weight), np.empty(data.n_answers)
+    parts = list(blocks_of_groups(data.item))
+    for part in parts:
+        weight[part], share[part] = _agreement(
+            *(getattr(data, x)[part] for x in data.ANSWER_ARRAYS)
+        )
     total = weight.sum(dtype=float) + 1e-12
-    mean = weight @ share / total
-    load, excess = (np.bincount(data.worker, x) for x in (weight, weight * (share - mean)))
-    between, within = np.sum(excess**2 / (load + 1e-12)), weight @ (share - mean) ** 2 / total
+    mean = sum(weight[part] @ share[part] for part in parts) / total
+    share -= mean
+    within = sum(weight[part] @ share[part] ** 2 for part in parts) / total
+    share *= weight
+    load, excess = (totals(data.worker, data.n_workers, x) for x in (weight, share))
+    between = np.sum(excess**2 / (load + 1e-12))
     return Spread(mean, between, within, max(int(np.count_nonzero(load)) - 1, 0), total)
+
+
+def _agreement(
+    item: np.ndarray, worker: np.ndarray, label: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each answer's weight, if other workers saw its item, and the share of those who agree."""
+
+    def sum_by(group: np.ndarray) -> np.ndarray:
+        return np.bincount(group, weight)[group]
+
+    item = np.cumsum(first_of_pair(item, item)) - 1
+    pair = np.cumsum(first_of_pair(item, worker)) - 1
+    same = np.cumsum(first_of_pair(pair, label)) - 1
+    agreeing = sum_by(item * (label.max() + 1) + label) - sum_by(same)
+    others = sum_by(item) - sum_by(pair)
+    return weight * (others > 1e-3), agreeing / np.maximum(others, 1e-3)
 
 
 def counts_by_pair(data: Annotations) -> tuple[sparse.csr_array, np.ndarray]:

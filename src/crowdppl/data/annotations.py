@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import first_of_pair
+from crowdppl.data.codes import cross_totals, first_of_pair, recode, totals
 from crowdppl.data.names import MISSING, as_numbers, lookup
 from crowdppl.data.one_class import OneClass, top_classes
 from crowdppl.errors import InputError, counted, examples
@@ -95,14 +95,13 @@ class Annotations(OneClass):
             )
 
     def _tally(self, group: np.ndarray, size: int) -> np.ndarray:
-        cell = group.astype(np.int64) * self.n_responses + self.label
-        return np.bincount(cell, self.weight, size * self.n_responses).reshape(size, -1)
+        return cross_totals(group, self.label, (size, self.n_responses), self.weight)
 
     def vote_shares(self) -> np.ndarray:
         """Each class's share of an item's votes; even where there are none, and gold if known."""
         counts = self.vote_counts()
         counts[counts.sum(axis=1) == 0] = 1
-        return self.clamp(counts)
+        return self._clamp_in_place(counts)
 
     def describe(self, probabilities: np.ndarray) -> str:
         overruled = counted(self.overruled(probabilities).sum(), "label")
@@ -125,9 +124,9 @@ class Annotations(OneClass):
     def align(self, new: Self) -> Self:
         response = lookup(self.responses, new.responses, any_case=True)
         # An abstention that the fit never saw tells it nothing.
-        new = new.take((new.label < new.n_classes) | (response[new.label] != MISSING))
-        gold = np.where(new.gold == MISSING, MISSING, response[new.gold])
-        used = np.union1d(new.label, new.gold[new.gold != MISSING])
+        if not (tells := (np.arange(len(response)) < new.n_classes) | (response != MISSING)).all():
+            new = new.take(tells[new.label])
+        used = np.flatnonzero(totals(new.label, len(response)) + totals(new.gold, len(response)))
         if len(unknown := used[response[used] == MISSING]):
             raise InputError(
                 f"The fit has not seen the class {examples(new.responses[unknown])}; it knows "
@@ -148,9 +147,9 @@ class Annotations(OneClass):
             axes=axes,
             item=new.item,
             worker=worker,
-            label=response[new.label].astype(np.int32),
+            label=recode(new.label, response),
             weight=new.weight,
-            gold=gold.astype(np.int32),
+            gold=recode(new.gold, response),
             covariates=recoded["covariates"],
             worker_covariates=by_worker,
             item_covariates={k: v for k, v in recoded["item_covariates"].items() if v is not None},

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.basis import Basis
+from crowdppl.data.codes import first_of_pair, order_by, totals
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import DataWarning, InputError, counted, examples
 
@@ -178,12 +179,12 @@ class Answers(ABC):
     def answers_by_worker(self) -> np.ndarray:
         """How many answers each worker gave. A row of probabilities is one."""
         rows = first_of_pair(self.item, self.worker) if self.is_soft else slice(None)
-        return np.bincount(self.worker[rows] + 1, minlength=self.n_workers + 1)[1:]
+        return totals(self.worker[rows], self.n_workers)
 
     @property
     def is_answered(self) -> np.ndarray:
         """Mark the items with any answer."""
-        return np.bincount(self.item, self.weight, self.n_items) > 0
+        return totals(self.item, self.n_items, self.weight) > 0
 
     @property
     def items(self) -> pd.Index:
@@ -264,8 +265,8 @@ class Answers(ABC):
     def support(self) -> dict[str, np.ndarray]:
         """The weight of the answers behind each worker, item and answer, and behind them all."""
         return {
-            "worker": np.bincount(self.worker + 1, self.weight, self.n_workers + 1)[1:],
-            "item": np.bincount(self.item, self.weight, self.n_items),
+            "worker": totals(self.worker, self.n_workers, self.weight),
+            "item": totals(self.item, self.n_items, self.weight),
             "answer": np.asarray(self.weight),
             "all": np.sum(self.weight),
         }
@@ -284,7 +285,7 @@ class Answers(ABC):
     def votes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each answer's weight and vote, and each vote's item. Repeats may share one vote."""
         first = first_of_pair(self.item, self.worker) | (self.repeats != "share")
-        return self.weight, np.cumsum(first) - 1, self.item[first]
+        return self.weight, np.cumsum(first, dtype=np.int32) - 1, self.item[first]
 
     def answered_items(self) -> np.ndarray:
         """Positions of the items that have answers."""
@@ -292,7 +293,7 @@ class Answers(ABC):
 
     def overlap(self) -> np.ndarray:
         """How many different workers answered each item."""
-        return np.bincount(self.item, first_of_pair(self.item, self.worker), self.n_items)
+        return totals(self.item, self.n_items, first_of_pair(self.item, self.worker))
 
     def with_stand_ins(self, fitted: "Answers") -> tuple[Self, np.ndarray]:
         """Aligned data on the fitted worker axis, and each answer's number among unseen workers.
@@ -339,7 +340,9 @@ class Answers(ABC):
     def in_order(self) -> Self:
         """Sort the answers, down to repeats that differ only in a covariate."""
         said = np.atleast_2d(self.label.T)
-        return self.take(np.lexsort((*self.covariates.values(), *said, self.worker, self.item)))
+        return self.take(
+            order_by(self.item, self.worker, *[*self.covariates.values(), *said][::-1])
+        )
 
     def _align_workers(self, new: Self) -> tuple[np.ndarray, Axes]:
         """Each new answer's worker among these, and axes with the new items and unseen workers."""
@@ -347,7 +350,7 @@ class Answers(ABC):
         unseen = worker == MISSING
         worker[unseen] = self.n_workers + np.arange(unseen.sum())
         workers = self.workers.append(new.workers[unseen]) if unseen.any() else self.workers
-        return worker[new.worker].astype(np.int32), replace(
+        return worker.astype(np.int32)[new.worker], replace(
             self.axes, items=new.items, workers=workers
         )
 
@@ -365,8 +368,3 @@ def _plain_names(index: pd.Index) -> dict[str, Any]:
             return plain
     warnings.warn(f"Names such as {index[0]!r} are saved as text.", DataWarning, stacklevel=2)
     return {"dtype": "str", "values": [str(name) for name in index]}
-
-
-def first_of_pair(item: np.ndarray, worker: np.ndarray) -> np.ndarray:
-    """Mark the first of each run of sorted answers by one worker on one item."""
-    return (np.diff(item, prepend=-1) != 0) | (np.diff(worker, prepend=-1) != 0)

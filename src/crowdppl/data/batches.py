@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from crowdppl.data.arrow import as_text
 from crowdppl.data.columns import HEADINGS, Table, matches
 from crowdppl.data.exports import export_in
 from crowdppl.data.labels import listed
@@ -53,6 +54,10 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         (table.name, part.rows.set_axis(part.rows.index.to_flat_index()))
         for table, part in zip(tables, parts, strict=True)
     ]
+    for role in {"item", "worker", "label"}.intersection(*(rows for _, rows in filled)):
+        if len({rows[role].dtype for _, rows in filled}) > 1:
+            for _, rows in filled:
+                rows[role] = as_text(rows[role])
     rows = pd.concat([rows for _, rows in filled], keys=[name for name, _ in filled])
     for role in {"item", "worker", "label", "tag"}.intersection(rows):
         rows[role] = of_one_kind(rows[role])

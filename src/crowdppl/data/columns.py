@@ -9,7 +9,10 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from crowdppl.data.arrow import CODED, TEXT, gathered, is_among
 from crowdppl.data.names import spelling
 from crowdppl.errors import InputError, examples
 
@@ -85,6 +88,8 @@ def is_filled(cells: Any) -> Any:
     """Mark the cells of a column, or of a frame, that are not empty."""
     if isinstance(cells, pd.DataFrame):
         return cells.apply(is_filled).astype(bool)
+    if cells.dtype == CODED:
+        return cells.notna() & ~is_among(cells, [""])
     if cells.dtype == object:  # which may hold arrays
         return cells.notna() & cells.map(lambda x: not isinstance(x, str) or x != "").astype(bool)
     return cells.notna() if cells.dtype.kind in "fiub" else cells.notna() & (cells != "")
@@ -107,8 +112,13 @@ class Table(ABC):
     headings: list[Any]
 
     @abstractmethod
-    def cells(self, positions: Sequence[int], numbers: Collection[int] = ()) -> pd.DataFrame:
-        """Those columns. A file's are text, by row number, though `numbers` may be floats."""
+    def cells(
+        self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()
+    ) -> pd.DataFrame:
+        """Those columns. A file's are text, by row number, though `numbers` may be floats.
+
+        Text in the columns of `names` may come `CODED`, which takes far less memory.
+        """
 
     def opened(self, wanted: Wanted) -> "Table":
         """A table is its own document."""
@@ -178,25 +188,34 @@ class Frame(Table):
         levels = [x for x in self.frame.index.names if x not in (None, *self.frame.columns)]
         return self.frame.reset_index(levels) if levels else self.frame
 
-    def cells(self, positions: Sequence[int], numbers: Collection[int] = ()) -> pd.DataFrame:
+    def cells(
+        self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()
+    ) -> pd.DataFrame:
         return self._flat.iloc[:, list(positions)]
 
 
 @dataclass
 class Rows(Table):
-    """Columns of Python values from a file, which become text."""
+    """Columns of Python's or Arrow's values from a file, which become text."""
 
     name: str
     headings: list[Any]
     columns: Sequence[Sequence[Any]]
     first_row: int = 1
 
-    def cells(self, positions: Sequence[int], numbers: Collection[int] = ()) -> pd.DataFrame:
+    def cells(
+        self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()
+    ) -> pd.DataFrame:
         def converted(at: int) -> pd.Series:
             column = self.columns[at]
+            if isinstance(column, pa.ChunkedArray):
+                if column.type in (TEXT, pa.int64()):
+                    texts = (pc.utf8_trim_whitespace(x.cast(TEXT)) for x in column.chunks)
+                    return gathered(([x.fill_null("")] for x in texts), [0] * (at in names))["0"]
+                column = column.to_pylist()
             if at in numbers and all(type(cell) is float for cell in column):
                 return pd.Series(column, dtype=float)
             return pd.Series(list(map(cell_text, column)), dtype=None if column else "str")
 
-        table = pd.DataFrame(dict(enumerate(map(converted, positions))))
+        table = pd.DataFrame(dict(enumerate(map(converted, positions))), copy=False)
         return table.set_axis(table.index + self.first_row)

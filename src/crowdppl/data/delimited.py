@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, chain, islice, zip_longest
 from typing import NamedTuple
 
 import pandas as pd
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from crowdppl.data.arrow import TEXT, gathered, is_text
 from crowdppl.data.columns import HEADINGS, Rows, Table, Wanted, matches
 from crowdppl.data.header_rows import SEARCHED_ROWS, header_row, row_naming_all
 from crowdppl.data.reals import DECIMAL_COMMA
@@ -80,13 +81,15 @@ class Delimited(Table):
     def __post_init__(self) -> None:
         self.headings = self.start.rows[self.header]
 
-    def cells(self, positions: Sequence[int], numbers: Collection[int] = ()) -> pd.DataFrame:
+    def cells(
+        self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()
+    ) -> pd.DataFrame:
         # Only Python's parser pads rows, and knows a quotation mark that follows a space.
         if f'{self.start.separator} "'.encode() not in self.content[:SEARCHED_BYTES]:
             floats = self._plain_numbers(numbers)
             for typed in [floats, set()] if floats else [floats]:
                 with suppress(pa.ArrowInvalid):
-                    return self._regular_cells(positions, typed)
+                    return self._regular_cells(positions, typed, names)
         return self._irregular.cells(positions)
 
     def _plain_numbers(self, positions: Collection[int]) -> set[int]:
@@ -109,35 +112,45 @@ class Delimited(Table):
         is_telling = matches(self.headings, (*HEADINGS["item"], *HEADINGS["worker"]))
         if is_telling and content.find(line, end) >= 0:
             copy = re.compile(b"(?m)^(\xef\xbb\xbf)?" + re.escape(line))
-            return memoryview(copy.sub(b"\n", content[end:]))
+            return memoryview(copy.sub(b"\n", memoryview(content)[end:]))
         return memoryview(content)[end:]
 
-    def _regular_cells(self, positions: Sequence[int], floats: set[int]) -> pd.DataFrame:
-        names = [str(at) for at in range(len(self.headings))]
-        types = {names[at]: pa.float64() if at in floats else pa.string() for at in positions}
-        body, is_quoted = self._body, b'"' in self.content
-        # A last column of numbers refuses swallowed text by itself, which spares a copy.
-        if has_end := not body or (is_quoted and len(names) - 1 not in floats):
-            last = self.start.separator.join("0" if at in floats else END for at in map(int, names))
+    def _regular_cells(
+        self, positions: Sequence[int], floats: set[int], names: Collection[int]
+    ) -> pd.DataFrame:
+        width, separator, body = len(self.headings), self.start.separator, self._body
+        types = {str(at): pa.float64() if at in floats else TEXT for at in positions}
+        last_quote = self.content.rfind(b'"')
+        # A last column of numbers refuses swallowed text by itself, which spares a copy. So does
+        # a last quotation mark that neither opens a cell nor is doubled inside one.
+        before = self.content[last_quote - 1 : last_quote]
+        may_be_open = last_quote >= 0 and before in f'"\r\n{separator}'.encode()
+        if has_end := not body or (may_be_open and width - 1 not in floats):
+            last = separator.join("0" if at in floats else END for at in range(width))
             line_end = b"" if bytes(body[-1:]) in b"\r\n" else b"\n"
             body = memoryview(line_end.join([body, last.encode()]))
-        table = arrow_csv.read_csv(
+        batches = arrow_csv.open_csv(
             pa.py_buffer(body),
-            arrow_csv.ReadOptions(column_names=names, block_size=2**24),
+            arrow_csv.ReadOptions(
+                use_threads=False, block_size=2**24, column_names=list(map(str, range(width)))
+            ),
             arrow_csv.ParseOptions(
-                delimiter=self.start.separator,
-                newlines_in_values=is_quoted,
+                delimiter=separator,
+                newlines_in_values=last_quote >= 0,
                 ignore_empty_lines=False,
                 invalid_row_handler=lambda x: "error" if x.text.strip(SEPARATORS + " ") else "skip",
             ),
             arrow_csv.ConvertOptions(include_columns=list(types), column_types=types),
         )
+        trimmed = (
+            [pc.utf8_trim_whitespace(x) if x.type == TEXT else x for x in batch.columns]
+            for batch in chain(batches, [pa.RecordBatch.from_pylist([], batches.schema)])
+        )
+        cells = gathered(trimmed, [i for i, at in enumerate(positions) if at in names])
         if has_end:
-            if any(x[-1].as_py() != (END if x.type == "string" else 0) for x in table.columns):
-                raise self._unclosed(len(table))
-            table = table[:-1]
-        trimmed = [pc.utf8_trim_whitespace(x) if x.type == "string" else x for x in table.columns]
-        cells = pa.table(trimmed, names=list(types)).to_pandas()
+            if any(x.iloc[-1] != (END if is_text(x) else 0) for _, x in cells.items()):
+                raise self._unclosed(len(cells))
+            cells = cells.iloc[:-1]
         return cells.set_axis(cells.index + self.header + 2)
 
     @cached_property

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from crowdppl.data.array_files import feature_table, is_array_file
+from crowdppl.data.arrow import arrow_frame, is_arrow
 from crowdppl.data.columns import (
     HEADINGS,
     TRUTH_HEADINGS,
@@ -23,7 +24,7 @@ from crowdppl.data.columns import (
 from crowdppl.data.labels import listed
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
 from crowdppl.data.reals import as_reals, check_sheet
-from crowdppl.data.tables import arrow_frame, is_arrow, is_table, open_table, several
+from crowdppl.data.tables import is_table, open_table, several
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
 

@@ -3,10 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
 
+from crowdppl.data.arrow import TEXT
 from crowdppl.data.columns import HEADINGS, Rows, Table, cell_text, matches
 from crowdppl.data.names import bare, spelling
 from crowdppl.errors import InputError
@@ -23,6 +27,9 @@ type Record = dict[str, Any]
 
 
 def json_table(name: str, content: bytes) -> Table:
+    with suppress(ValueError, TypeError, pa.ArrowException):
+        if len(lines := _uniform_lines(name, content)) > 1:
+            return Rows(name, list(map(cell_text, lines.column_names)), lines.columns)
     _check_depth(name, content)
     values = _values(name, content.decode())
     records = _records(values[0]) if len(values) == 1 else values
@@ -43,6 +50,33 @@ def json_table(name: str, content: bytes) -> Table:
         ) from error
     columns = dict(_columns(records))
     return Rows(name, list(map(cell_text, columns)), list(columns.values()))
+
+
+def _uniform_lines(name: str, content: bytes) -> pa.Table:
+    """JSON Lines by Arrow's faster parser. It raises unless all are shaped like the first."""
+    line = content[: content.index(b"\n")]
+    _check_depth(name, line)
+    first = json.loads(line)
+    if not isinstance(first, dict) or {"annotations", "_input_hash"}.intersection(first):
+        raise TypeError("These are not plain records.")
+    schema = pa.schema(_arrow_type(first))
+    table = arrow_json.read_json(
+        pa.py_buffer(content),
+        arrow_json.ReadOptions(block_size=2**24),
+        arrow_json.ParseOptions(schema, unexpected_field_behavior="error"),
+    )
+    table.validate(full=True)
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _arrow_type(value: Any) -> pa.DataType:
+    if isinstance(value, list):
+        raise TypeError("Lists stay Python's.")
+    if isinstance(value, dict):
+        return pa.struct({key: _arrow_type(member) for key, member in value.items()})
+    return {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}.get(type(value), TEXT)
 
 
 def _check_depth(name: str, content: bytes) -> None:

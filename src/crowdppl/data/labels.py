@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.codes import first_of_pair, recode, sort_together, totals
 from crowdppl.data.names import (
     MISSING,
     encode,
@@ -14,9 +15,7 @@ from crowdppl.data.names import (
     merge_spellings,
     of_one_kind,
     read_as,
-    recode,
     spelling,
-    uses_of,
 )
 from crowdppl.data.strays import doubts, find_strays
 from crowdppl.errors import InputError, choices, counted, examples
@@ -55,7 +54,7 @@ class Rules:
         # A key also takes its other spellings, unless it is one letter, as "a" is not "A".
         is_letter = np.array([len(spelling(name)) == 1 for name in said], bool)
         key = np.where(is_letter, lookup(keys, said), lookup(keys, said, any_case=True))
-        names, uses = said.tolist(), uses_of(codes, said)
+        names, uses = said.tolist(), totals(codes, len(said))
         for at in np.flatnonzero(key != MISSING):
             old, names[at] = names[at], values[key[at]]
             dropped = f"Dropped {old!r} in {counted(uses[at], 'answer')}."
@@ -100,7 +99,7 @@ def encode_labels(
     abstains = lookup(declared, said, any_case=True) != MISSING
     if len(declared) and not abstains.any():
         notes.append(f"Nobody gave the abstention {examples(declared)}.")
-    uses, strays = uses_of(codes, said), {}
+    uses, strays = totals(codes, len(said)), {}
     if classes is not None:
         known = _given(classes, declared, option)
     else:
@@ -132,7 +131,7 @@ def encode_labels(
 
 
 def _refuse_free_text(codes: np.ndarray, said: pd.Index, noun: str, is_wary: bool) -> None:
-    n_answers = np.sum(codes != MISSING)
+    n_answers = np.count_nonzero(codes != MISSING)
     never_repeat = is_wary and n_answers >= FEWEST_TO_TELL_FREE_TEXT and len(said) > 0.9 * n_answers
     if len(said) > MAX_CLASSES or never_repeat:
         limit = f", past the limit of {MAX_CLASSES:,} classes" * (len(said) > MAX_CLASSES)
@@ -160,11 +159,10 @@ def _confirmed(
     confirmed = 2 * uses > uses.max()  # too common to be doubted, which spares the search
     if voters is not None and not confirmed.all():
         rows = ~np.append(confirmed, True)[codes]
-        votes = pd.DataFrame({"code": codes[rows], "item": voters[0][rows], "by": voters[1][rows]})
-        seconded = votes.drop_duplicates().duplicated(["code", "item"])
-        confirmed |= (
-            5 * np.bincount(votes["code"][seconded.index[seconded]], None, len(uses)) >= uses
-        )
+        code, item, worker = codes[rows], voters[0][rows], voters[1][rows]
+        sort_together(item, code, worker)
+        seconded = ~first_of_pair(item, code) & first_of_pair(item, worker)
+        confirmed |= 5 * totals(code[seconded], len(uses)) >= uses
     return confirmed
 
 

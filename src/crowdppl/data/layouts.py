@@ -122,14 +122,14 @@ def _long(
     ):
         wanted["count"] = COUNT_HEADINGS
     used = table.locate(wanted)
-    rows = table.cells(used).set_axis(list(wanted), axis=1)
+    rows = table.cells(used, names=used[: len(columns)]).set_axis(list(wanted), axis=1)
     check_long(table, rows, used, columns, notes)
-    kept = np.flatnonzero(rows_of_question(table, rows["item"], layout.question, used))
+    kept = rows_of_question(table, rows["item"], layout.question, used)
     if "count" in wanted:
-        kept = kept[is_filled(rows).any(axis=1).to_numpy()[kept]]
+        kept = np.flatnonzero(kept & is_filled(rows).any(axis=1).to_numpy())
         counts = rows.pop("count").rename(table.headings[used[-1]])
         kept = kept.repeat(counts_in(counts.iloc[kept], 1, notes))
-    if "count" in wanted or len(kept) < len(rows):
+    if "count" in wanted or not kept.all():
         rows, shares = rows.iloc[kept], None if shares is None else shares.iloc[kept]
     if shares is None and rows["label"].dtype == object:
         shares = _probability_cells(rows["label"], layout.classes)

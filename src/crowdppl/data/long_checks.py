@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from crowdppl.data.arrow import is_among, is_text
 from crowdppl.data.columns import HEADINGS, TRUTH_HEADINGS, Table, Wanted, is_filled, matches
-from crowdppl.data.names import bare
+from crowdppl.data.names import MISSING, bare, encode
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError
 
@@ -30,30 +32,31 @@ def check_long(
 
 
 def _fault(rows: pd.DataFrame, role: str) -> str | None:
-    cells = rows[["item", role]].astype("str").set_axis(["item", "value"], axis=1)
-    if role != "label":
-        return (
-            "never changes"
-            if role == "item" and cells["value"].nunique() == 1 < len(rows)
-            else None
-        )
-    repeats = len(cells) - cells["item"].nunique()
-    is_constant = repeats >= 10 and repeats == cells.duplicated().sum()
+    if role == "worker":
+        return None
+    item, items = encode(rows["item"])
+    if role == "item":
+        return "never changes" if len(items) == 1 < len(rows) and MISSING not in item else None
+    said = rows[role].astype("str") if rows[role].dtype == object else rows[role]
+    label, of_item = encode(said)[0], np.zeros(len(items) + 1, np.int32)
+    of_item[item] = label
+    is_constant = len(rows) - len(items) >= 10 and (of_item[item] == label).all()
     return "is the same for every worker on an item" if is_constant else None
 
 
 def _refuse_other_rows(table: Table, rows: pd.DataFrame) -> None:
     """A second header in another order, or a last row of totals."""
-    if rows["item"].dtype != "str":
+    if not is_text(rows["item"]):
         return
     headings = [str(table.headings[at]) for at in table.named_columns()]
-    suspects = rows[rows["item"].isin(headings)]
-    if (is_header := suspects.isin(headings).all(axis=1).to_numpy()).any():
+    if (is_header := is_among(rows["item"], headings)).any():
+        is_header[is_header] = rows[is_header].astype("str").isin(headings).all(axis=1)
+    if is_header.any():
         raise InputError(
-            f"{row_at(suspects.index, is_header)} of {table.name} is another header, with the "
+            f"{row_at(rows.index, is_header)} of {table.name} is another header, with the "
             "columns in another order. Pass the files separately."
         )
     last = rows["item"][-50:]
     for name in last[is_filled(last)][-1:]:
-        if bare(name) in TOTALS and (rows["item"] == name).sum() == 1:
+        if bare(name) in TOTALS and is_among(rows["item"], [name]).sum() == 1:
             raise InputError(f"The last row of {table.name} is a total. Remove it.")

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.arrow import factorize_text, is_text, text_order
+from crowdppl.data.codes import MISSING, blocks, recode, totals
 from crowdppl.errors import InputError, counted, examples
 
-MISSING = -1
 WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0+$")
 # How a language model dresses a label: a prefix, emphasis, quotation marks or a full stop.
 DRESSED = re.compile(
@@ -30,34 +31,58 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
     Empty cells get the code `MISSING`.
     """
-    try:
-        codes, names = pd.factorize(values)
-    except TypeError as error:
-        raise InputError(f"Each {values.name} must be a single value ({error}).") from error
-    if isinstance(names, pd.CategoricalIndex):
-        names = names.astype(names.categories.dtype)
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind == "i" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low <= 2 * len(values):
+            return _encode_dense(values.to_numpy(), low, high)
+    codes, names = _factorize(values)
     if names.dtype == "str" and not names.str.isascii().all():
         # An accent, or a space, can be stored in two ways that look the same.
         composed = names.str.normalize("NFC").str.replace("\xa0", " ")
         if composed.has_duplicates:
             new_codes, names = pd.factorize(names.where(~composed.duplicated(keep=False), composed))
             codes = recode(codes, new_codes)
-    named = np.flatnonzero((names.str.strip() if names.dtype == "str" else names) != "")
+    is_named = (names.str.strip() if names.dtype == "str" else names) != ""
+    named = np.flatnonzero(is_named & (totals(codes, len(names)) > 0))
     order = named[_order(names[named].infer_objects())]
-    rank = np.full(len(names), MISSING, np.int32)
+    rank = np.full(len(names) + 1, MISSING, np.int32)
     rank[order] = np.arange(len(order))
-    return recode(codes, rank), names[order].infer_objects()
+    for part in blocks(len(codes)):
+        codes[part] = rank[codes[part]]
+    return codes, names[order].infer_objects()
 
 
-def recode(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
-    """Translate codes, leaving `MISSING` as it is."""
-    return np.concatenate([new_codes, [MISSING]]).astype(np.int32)[codes]
+def _encode_dense(numbers: np.ndarray, low: int, high: int) -> tuple[np.ndarray, pd.Index]:
+    """Whole numbers that lie close together need neither hashing nor sorting."""
+    is_used, codes = np.zeros(high - low + 1, bool), np.empty(len(numbers), np.int32)
+    for part in blocks(len(numbers)):
+        is_used[numbers[part].astype(np.int64) - low] = True
+    rank = np.cumsum(is_used, dtype=np.int32) - 1
+    for part in blocks(len(numbers)):
+        codes[part] = rank[numbers[part].astype(np.int64) - low]
+    return codes, pd.Index((np.flatnonzero(is_used) + low).astype(numbers.dtype))
+
+
+def _factorize(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Codes of its own for the caller, and names in any order, some perhaps unused."""
+    if is_text(values):
+        return factorize_text(values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.codes.to_numpy(np.int32, copy=True), values.cat.categories
+    try:
+        codes, names = pd.factorize(values)
+    except TypeError as error:
+        raise InputError(f"Each {values.name} must be a single value ({error}).") from error
+    return codes.astype(np.int32), names
 
 
 def _order(names: pd.Index) -> np.ndarray:
     """Sort by value where every name is a number, so that "2" comes before "10"."""
-    order = (names.map(repr) if names.dtype == object else names).argsort()
     numbers = as_numbers(names)
+    if numbers is not None and (np.diff(numbers[order := np.argsort(numbers)]) > 0).all():
+        return order
+    keys = names.map(repr) if names.dtype == object else names
+    order = text_order(keys) if keys.dtype == "str" else keys.argsort()
     return order if numbers is None else order[np.argsort(numbers[order], kind="stable")]
 
 
@@ -65,6 +90,9 @@ def as_numbers(names: pd.Index) -> np.ndarray | None:
     """The names as floats, if all of them are numbers."""
     with suppress(ValueError, TypeError):
         names[:1].astype(float)  # spares converting a million names that are plainly words
+        if names.dtype == "str":
+            with suppress(ValueError):  # Arrow is faster, but knows fewer spellings
+                return names.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
         return names.astype(float).to_numpy()
     return None
 
@@ -109,16 +137,12 @@ def lookup(names: pd.Index, values: Iterable[Any], *, any_case: bool = False) ->
     return positions
 
 
-def uses_of(codes: np.ndarray, names: pd.Index) -> np.ndarray:
-    return np.bincount(codes[codes != MISSING], minlength=len(names))
-
-
 def merge_spellings(codes: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index, list[str]]:
     """Make one class of labels that differ only in how they were typed.
 
     The commonest undressed spelling names it.
     """
-    uses, keys = uses_of(codes, names), names.map(bare)
+    uses, keys = totals(codes, len(names)), names.map(bare)
     merit = uses + len(codes) * (keys == names.map(folded))
     best = pd.Series(merit).groupby(keys.to_numpy()).transform("idxmax").to_numpy()
     notes = []

@@ -1,6 +1,7 @@
 """What holds wherever a result is a distribution over classes for each item."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from crowdppl.data.answers import TIE_TOLERANCE
 from crowdppl.data.featured import Featured
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, counted, examples
+
+FEW_CLASSES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,11 +46,13 @@ class OneClass(Featured):
 
     def clamp(self, probabilities: np.ndarray) -> np.ndarray:
         """Normalise rows, and put all of a gold item's probability on its gold label."""
+        return self._clamp_in_place(np.array(probabilities, dtype=float))
+
+    def _clamp_in_place(self, shares: np.ndarray) -> np.ndarray:
         known = np.flatnonzero(self.gold != MISSING)
-        clamped = np.array(probabilities, dtype=float)
-        clamped /= clamped.sum(axis=1, keepdims=True)  # float32 leaves rows a little off 1
-        clamped[known] = self.gold[known, None] == np.arange(self.n_classes)
-        return clamped
+        shares /= shares.sum(axis=1, keepdims=True)  # float32 leaves rows a little off 1
+        shares[known] = self.gold[known, None] == np.arange(self.n_classes)
+        return shares
 
     def name_probabilities(self, probabilities: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(probabilities, index=self.items, columns=self.classes)
@@ -63,14 +68,13 @@ class OneClass(Featured):
 
     def result_table(self, probabilities: np.ndarray, labels: pd.Series) -> pd.DataFrame:
         """`item`, `label`, `confidence` and one `p_<class>` column a class."""
-        table = labels.to_frame().assign(confidence=probabilities.max(axis=1))
-        return pd.concat(
-            [table, self.name_probabilities(probabilities).add_prefix("p_")], axis=1
-        ).reset_index()
+        table = labels.to_frame().assign(confidence=largest(probabilities))
+        shares = pd.DataFrame(probabilities, table.index, self.classes, copy=False)
+        return pd.concat([table, shares.add_prefix("p_")], axis=1).reset_index()
 
     def describe(self, probabilities: np.ndarray) -> str:
         ties = counted(self.ties(probabilities).sum(), "tie")
-        return f"mean confidence {probabilities.max(axis=1).mean():.1%}, {ties}"
+        return f"mean confidence {largest(probabilities).mean():.1%}, {ties}"
 
     def single_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities
@@ -101,9 +105,16 @@ class OneClass(Featured):
         return replace(self, gold=gold)
 
 
+def largest(probabilities: np.ndarray) -> np.ndarray:
+    """Each row's largest entry. NumPy is several times slower along many short rows."""
+    if probabilities.ndim == 2 and 1 < probabilities.shape[1] <= FEW_CLASSES:
+        return reduce(np.maximum, probabilities.T)
+    return probabilities.max(axis=1)
+
+
 def top_classes(probabilities: np.ndarray) -> np.ndarray:
     """Mark each row's largest entries, allowing for rounding."""
-    return probabilities >= probabilities.max(axis=1, keepdims=True) - TIE_TOLERANCE
+    return probabilities >= largest(probabilities)[:, None] - TIE_TOLERANCE
 
 
 def credit(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:

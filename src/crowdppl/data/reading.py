@@ -11,6 +11,7 @@ import pandas as pd
 from crowdppl.data import array_files
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers, Axes
+from crowdppl.data.arrow import release_memory
 from crowdppl.data.batches import joined, meant_for_others
 from crowdppl.data.columns import HEADINGS, TRUTH_HEADINGS, Names, is_filled
 from crowdppl.data.covariates import attach_covariates
@@ -19,18 +20,13 @@ from crowdppl.data.labels import MAX_CLASSES, Rules, encode_labels, listed
 from crowdppl.data.layouts import Layout, is_matrix, opened, work_in
 from crowdppl.data.names import MISSING, encode, lookup, spelling
 from crowdppl.data.tables import Sources, is_file, open_table, several
-from crowdppl.data.work import Work, answered_rows, encode_items
-from crowdppl.errors import DataWarning, InputError, choices, counted, examples
+from crowdppl.data.votes import Votes, check_repeats, weighed
+from crowdppl.data.work import Work, check_answered, encode_items
+from crowdppl.errors import DataWarning, InputError, counted, examples
 
 __all__ = ["MAX_CLASSES", "Labels", "encode_labels", "listed", "read", "read_labels", "reported"]
 
 type Labels = Sources | pd.Series | Mapping[Any, Any]
-
-REPEATS = {
-    "share": "they share that worker's one vote (repeats='keep' counts each in full)",
-    "keep": "each counts in full",
-    "last": "only the latest counts",
-}
 
 
 def read(
@@ -102,13 +98,17 @@ def read(
     )
     answered = labels.codes != MISSING
     explained = ~answered & is_filled(table["label"]).to_numpy() if not answered.all() else False
-    share = table["share"].fillna(1).to_numpy() if is_soft else None
+    share = table["share"].fillna(1).to_numpy(copy=True) if is_soft else None
     if share is not None:
         answered, explained = answered & (share > 0), explained | (share == 0)
-    rows = answered_rows(table.index, item_code, worker_code, answered, notes, explained)
-    pair = item_code.astype(np.int64) * len(workers) + worker_code
+    check_answered(table.index, item_code, worker_code, answered, notes, explained)
     turn = np.cumsum(table["follows"].ne(True).to_numpy()) if is_soft else None
-    rows, weight = _votes(rows, pair, labels.codes, share, turn, repeats, notes)
+    row = np.arange(len(table)) if extra else None
+    votes = Votes(item_code, worker_code, labels.codes, share, turn, row)
+    # What is no longer needed makes room for the sort.
+    table, work = table[list(extra)], work._replace(rows=pd.DataFrame())
+    release_memory()
+    votes, weight = weighed(votes if answered.all() else votes.take(answered), repeats, notes)
 
     options = plain_options(
         **{"item": item, "worker": worker, "label": label, "question": question, "count": count},
@@ -119,25 +119,20 @@ def read(
     )
     data = Annotations(
         Axes(items, workers, labels.classes, labels.abstentions, labels.ordered, reader=options),
-        item=item_code[rows],
-        worker=worker_code[rows],
-        label=labels.codes[rows],
-        weight=weight.astype(np.float32),
+        item=votes.item,
+        worker=votes.worker,
+        label=votes.label,
+        weight=weight,
         gold=np.full(len(items), MISSING, np.int32),
         repeats=repeats,
     )
     if extra:
-        data = attach_covariates(data, table[list(extra)].iloc[rows].rename(columns=extra))
+        data = attach_covariates(data, table.iloc[votes.row].rename(columns=extra))
     if features is not None:
         data = data.with_features(_features(features, items, work, notes), notes)
     if gold is not None or work.gold is not None:
         data = data.with_gold(_gold(gold, work, rules, notes), notes)
     return reported(data, notes)
-
-
-def check_repeats(repeats: str) -> None:
-    if repeats not in REPEATS:
-        raise InputError(f"Unknown repeats={repeats!r}. {choices(repeats, REPEATS)}")
 
 
 def _work(sources: list[Any], layout: Layout, notes: list[str]) -> Work:
@@ -170,32 +165,6 @@ def _snorkel_abstention(
         "saw, pass mapping={-1: None}."
     )
     return -1
-
-
-def _votes(
-    rows: np.ndarray,
-    pair: np.ndarray,
-    label: np.ndarray,
-    share: np.ndarray | None,
-    turn: np.ndarray | None,
-    repeats: str,
-    notes: list[str],
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that count, in order, and their weights. Rows of one `turn` `share` an answer."""
-    n_answers = len(rows) if turn is None else len(np.unique(turn[rows]))
-    if repeats == "last":
-        last = rows[~pd.Index(pair[rows]).duplicated(keep="last")]
-        rows = last if turn is None else rows[np.isin(turn[rows], turn[last])]
-    key = pair[rows] * (label.max() + 1) + label[rows]
-    rows = rows[np.argsort(key) if share is None else np.lexsort((share[rows], key))]
-    vote = np.cumsum(np.diff(pair[rows], prepend=-1) != 0) - 1
-    if n_repeats := n_answers - vote[-1] - 1:
-        notes.append(
-            f"Found {counted(n_repeats, 'repeated answer')} by the same worker on the same item: "
-            f"{REPEATS[repeats]}."
-        )
-    weight = np.ones(len(rows)) if share is None else share[rows]
-    return rows, weight if repeats == "keep" else weight / np.bincount(vote, weight)[vote]
 
 
 def _features(source: Any, items: pd.Index, work: Work, notes: list[str]) -> Features:
@@ -260,7 +229,7 @@ def plain_options(**options: Any) -> dict[str, Any]:
 
 def reported[Data: Answers](data: Data, notes: list[str]) -> Data:
     """Warn of what a reader dropped or merged, and keep the notes with the data."""
-    if n_silent := data.n_items - len(data.answered_items()):
+    if n_silent := np.count_nonzero(~data.is_answered):
         notes.append(f"Kept {counted(n_silent, 'item')} without any answer.")
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=3)

@@ -9,7 +9,7 @@ import numpy as np
 
 from crowdppl.data.agreement import counts_by_pair
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import first_of_pair
+from crowdppl.data.codes import first_of_pair
 
 SHARPNESS = 0.8  # the least mean probability of a worker's top class
 MOST_POWER, MOST_WORTH = 64, 100

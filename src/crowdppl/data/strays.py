@@ -47,11 +47,12 @@ def find_strays(names: pd.Index, uses: np.ndarray, confirmed: np.ndarray) -> dic
         return strays
     largest = uses[~failures].max()
     common = np.flatnonzero(~failures & (RARER * uses > largest))
+    likelier = common if len(names) > MOST_CLASSES_COMPARED else np.flatnonzero(~failures)
+    shown = names.tolist()
     for at in np.flatnonzero(~failures & ~confirmed):
-        likelier = common if len(names) > MOST_CLASSES_COMPARED else np.flatnonzero(~failures)
-        twins = [other for other in likelier if uses[other] >= RARER * uses[at]]
+        twins = likelier[uses[likelier] >= RARER * uses[at]]
         if len(twins) <= MOST_CLASSES_COMPARED and (
-            resemblance := _resemblance(texts[at], {texts[x]: names[x] for x in twins}, uses[at])
+            resemblance := _resemblance(texts[at], {texts[x]: shown[x] for x in twins}, uses[at])
         ):
             strays[int(at)] = resemblance
     return strays

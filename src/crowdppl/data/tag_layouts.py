@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.codes import recode
 from crowdppl.data.columns import find_heading, is_filled
 from crowdppl.data.labels import Rules, encode_labels, listed
-from crowdppl.data.names import MISSING, encode, folded, lookup, of_one_kind, recode
+from crowdppl.data.names import MISSING, encode, folded, lookup, of_one_kind
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, examples
 

@@ -12,12 +12,13 @@ from crowdppl.data.columns import HEADINGS, Table, find_heading, roles
 from crowdppl.data.exports import are_boxes, export_in
 from crowdppl.data.labels import Rules, listed
 from crowdppl.data.names import MISSING, encode, lookup
-from crowdppl.data.reading import REPEATS, Labels, check_repeats, plain_options, reported
+from crowdppl.data.reading import Labels, plain_options, reported
 from crowdppl.data.tables import Source, Sources, open_table, several
 from crowdppl.data.tag_layouts import Cells, parse_cells, tag_columns
 from crowdppl.data.tags import TagAnnotations
+from crowdppl.data.votes import REPEATS, check_repeats
 from crowdppl.data.wide import wide_work
-from crowdppl.data.work import Work, answered_rows, encode_items, rows_of_question
+from crowdppl.data.work import Work, check_answered, encode_items, rows_of_question
 from crowdppl.errors import InputError, counted, examples
 
 MAX_CELLS = 5 * 10**8  # answers x tags
@@ -102,7 +103,8 @@ def read_tags(
     answered = (item_code != MISSING) & (worker_code != MISSING) & cells.ticks_only
     answered[cells.row], answered[cells.void] = True, False
     is_void = np.isin(np.arange(len(answered)), cells.void)
-    rows = answered_rows(pairs.index, item_code, worker_code, answered, notes, is_void)
+    check_answered(pairs.index, item_code, worker_code, answered, notes, is_void)
+    rows = np.flatnonzero(answered)
     if not len(cells.tags):
         raise InputError(
             "Nobody ticked any tag. Check the tag column, or list the tags with tags=."

@@ -36,15 +36,15 @@ def row_at(index: pd.Index, rows: np.ndarray) -> str:
     return f"Row {first[1]} of {first[0]}" if is_joined else f"Row {first}"
 
 
-def answered_rows(
+def check_answered(
     index: pd.Index,
     item: np.ndarray,
     worker: np.ndarray,
     answered: np.ndarray,
     notes: list[str],
     explained: np.ndarray | bool = False,
-) -> np.ndarray:
-    """Positions of the rows that hold an answer, each of which needs its item and its worker.
+) -> None:
+    """Each row that holds an answer needs its item and its worker.
 
     The others are counted in a note, unless an earlier one `explained` them.
     """
@@ -58,7 +58,6 @@ def answered_rows(
         raise InputError("The table is empty of answers. Give one row an answer.")
     if n_blank := np.sum(~(answered | explained) & ((item != MISSING) | (worker != MISSING))):
         notes.append(f"Dropped {counted(n_blank, 'row')} with a missing label.")
-    return np.flatnonzero(answered)
 
 
 def rows_of_question(

@@ -18,6 +18,7 @@ from crowdppl.errors import InputError, examples
 from crowdppl.files import PathLike, check_format, replacing
 
 DECIMALS = 8
+BLOCK_CELLS = 2**21  # that are rounded and written at a time
 FORMULA = r"^([\t\r]|\s*([=@]|[+-][\s\S]))"
 NUMBER = r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS, EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
@@ -55,10 +56,7 @@ def _as_text(cells: pd.Series) -> pd.Series:
 
 def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",") -> None:
     headings = _as_text(pd.Series(list(map(str, table.columns))))
-    columns = [
-        column.round(DECIMALS) if column.dtype.kind in "fiub" else _as_text(column)
-        for _, column in table.items()
-    ]
+    columns = [x if x.dtype.kind in "fiub" else _as_text(x) for _, x in table.items()]
 
     def is_plain(cells: pd.Series) -> bool:
         # A spreadsheet that splits at another separator could find a formula after it.
@@ -70,11 +68,12 @@ def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",") -> Non
     file.write(header.getvalue().encode())
     # Arrow is many times faster than pandas here, but it quotes all text or none.
     style = "none" if all(map(is_plain, columns)) else "needed"
-    arrow_csv.write_csv(
-        pa.table([pa.array(x) for x in columns], names=[str(at) for at in range(len(columns))]),
-        file,
-        arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=style),
-    )
+    options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=style)
+    step = max(BLOCK_CELLS // max(len(columns), 1), 1)
+    for start in range(0, len(table), step):
+        block = [column.iloc[start : start + step] for column in columns]
+        arrays = [pa.array(x.round(DECIMALS) if x.dtype.kind == "f" else x) for x in block]
+        arrow_csv.write_csv(pa.table(arrays, list(headings)), file, options)
 
 
 def _write_excel(table: pd.DataFrame, file: IO[bytes]) -> None:
@@ -134,7 +133,9 @@ def _by_name(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _write_parquet(table: pd.DataFrame, file: IO[bytes]) -> None:
-    file.write(_by_name(table).to_parquet(index=False))
+    from pyarrow import parquet
+
+    parquet.write_table(pa.Table.from_pandas(_by_name(table), preserve_index=False), file)
 
 
 def _write_json(table: pd.DataFrame, file: IO[bytes], lines: bool) -> None:
