@@ -107,9 +107,3 @@ def across_states(operation: Any, values: Array) -> Array:
     if values.shape[1] > 6:
         return operation.reduce(values, axis=1, keepdims=True)
     return reduce(operation, jnp.split(values, values.shape[1], axis=1))
-
-
-def across_items(shard: Shard, values: Array) -> Array:
-    """Sum (item, state) over the items that have data, in rows long enough to vectorise."""
-    wide = (shard.has_data[:, None] * values).reshape(-1, ROW_SLOTS * values.shape[1])
-    return wide.sum(axis=0).reshape(ROW_SLOTS, -1).sum(axis=0)

@@ -84,7 +84,7 @@ def _visit(
     change = shard.has_data * items.change[:, 0]
     return items.beliefs, Totals(
         kernels.count(shard, items.counted, totals.counts),
-        totals.states + kernels.across_items(shard, items.counted),
+        totals.states + jnp.dot(shard.has_data, items.counted, precision="highest"),
         totals.log_likelihood + (shard.has_data * items.log_likelihood[:, 0]).sum(),
         totals.summed_change + change.sum(),
         jnp.maximum(totals.largest_change, change.max()),
