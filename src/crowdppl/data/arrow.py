@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crowdppl.data.codes import MISSING
+from crowdppl.data.codes import BLOCK, MISSING
 
 TEXT = pa.large_string()  # as pandas holds it
 CODED = pd.ArrowDtype(pa.dictionary(pa.int32(), TEXT))
-MANY_NAMES = 1_000
+MANY_NAMES, MANY_ROWS = 10**3, 10**6
 
 
 def is_arrow(source: Any) -> bool:
@@ -42,7 +42,7 @@ def gathered(batches: Iterable[list[pa.Array]], names: Collection[int]) -> pd.Da
         split_blocks=bool(names),
         self_destruct=True,
     )
-    release_memory()
+    release_memory(len(frame))
     return frame
 
 
@@ -63,11 +63,13 @@ def factorize_text(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """As `pd.factorize`, in a third of the memory."""
     chunks = pa.chunked_array(pa.array(column))
     chunks = chunks.unify_dictionaries() if column.dtype == CODED else chunks.dictionary_encode()
-    parts = [x.indices.fill_null(MISSING).to_numpy() for x in chunks.chunks if len(x)]
-    codes = np.concatenate([np.zeros(0, np.int32), *parts])
+    release_memory(len(column))
+    codes, end = np.empty(len(column), np.int32), 0
+    for batch in pa.table({"": chunks}).to_batches(BLOCK):
+        codes[end : (end := end + len(batch))] = batch[0].indices.fill_null(MISSING)
     names = pd.Index(chunks.chunks[-1].dictionary if len(codes) else [], dtype="str")
-    del chunks, parts
-    release_memory()
+    chunks = batch = None
+    release_memory(len(column))
     return codes, names
 
 
@@ -75,13 +77,19 @@ def text_order(names: pd.Index) -> np.ndarray:
     """As `argsort`. Sorting first by eight bytes as a number spares most random reads."""
     if len(names) < MANY_NAMES:
         return names.argsort()
-    texts = pa.chunked_array(pa.array(names)).combine_chunks().view(pa.large_binary())
+    texts = pa.array(names)
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    texts = texts.view(pa.large_binary())
     ends = [end.as_py() for end in pc.min_max(texts).values()]
     shared = len(commonprefix(ends))  # noqa: RUF071 (these are no paths)
     starts = pc.ascii_rpad(pc.binary_slice(texts, shared, shared + 8).view(TEXT), 8, "\0")
     keys = np.frombuffer(starts.buffers()[2], ">u8", len(texts)).astype(np.uint64)
+    del starts
+    release_memory(len(names))
     order = keys.argsort()
-    return order if np.diff(keys[order]).all() else order[pc.sort_indices(texts.take(order))]
+    keys.sort()
+    is_settled = (keys[1:] != keys[:-1]).all()
+    return order if is_settled else order[pc.sort_indices(texts.take(order))]
 
 
 def is_among(column: pd.Series, texts: Collection[str]) -> np.ndarray:
@@ -96,6 +104,8 @@ def is_among(column: pd.Series, texts: Collection[str]) -> np.ndarray:
     return np.concatenate(marks)
 
 
-def release_memory() -> None:
-    """Arrow's allocator keeps what was freed, where neither NumPy nor JAX can use it."""
-    pa.default_memory_pool().release_unused()
+def release_memory(n_rows: int) -> None:
+    """Allocators keep what was freed, and Arrow's and NumPy's cannot use each other's."""
+    if n_rows >= MANY_ROWS:
+        pa.system_memory_pool().release_unused()
+        pa.default_memory_pool().release_unused()

@@ -107,8 +107,9 @@ def read(
     votes = Votes(item_code, worker_code, labels.codes, share, turn, row)
     # What is no longer needed makes room for the sort.
     table, work = table[list(extra)], work._replace(rows=pd.DataFrame())
-    release_memory()
+    release_memory(len(table))
     votes, weight = weighed(votes if answered.all() else votes.take(answered), repeats, notes)
+    release_memory(len(table))
 
     options = plain_options(
         **{"item": item, "worker": worker, "label": label, "question": question, "count": count},

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -50,8 +51,9 @@ def write(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
 def _as_text(cells: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     cells = cells.astype("str")
-    risky = cells.str.match(FORMULA)
-    return cells.mask(risky & ~cells.str.fullmatch(NUMBER), "'" + cells) if risky.any() else cells
+    risky = np.array(cells.str.contains("^[^0-9A-Za-z]"), bool)  # a quick first sieve
+    risky[risky] = cells[risky].str.match(FORMULA) & ~cells[risky].str.fullmatch(NUMBER)
+    return cells.mask(risky, "'" + cells) if risky.any() else cells
 
 
 def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",") -> None:
