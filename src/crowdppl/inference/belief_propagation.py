@@ -18,11 +18,12 @@ from scipy.special import roots_jacobi, softmax
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import Conjugate
+from crowdppl.inference.conjugate import Conjugate, written_out
 from crowdppl.inference.factors import Categorical, Factor
-from crowdppl.inference.kernels import pad, round_up, rows_of, sum_by
+from crowdppl.inference.kernels import rows_of, sum_by
 from crowdppl.inference.likelihood import gold_offsets, safe_log
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Posterior
 
 BLOCK_ENTRIES = 2**18  # answers x nodes held at once
@@ -153,7 +154,7 @@ def propagate(
 
 @jax.jit
 def _node_tables(tables: jax.tree_util.Partial, statistics: Mapping[str, Array]) -> Array:
-    return jnp.exp(tables(statistics).log_confusion)
+    return jnp.exp(written_out(tables, statistics).log_confusion)
 
 
 def _product_grid(

@@ -12,13 +12,13 @@ from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.conjugate import Statistics
 from crowdppl.inference.expected_counts import Factors
 from crowdppl.inference.factors import Dirichlet
-from crowdppl.inference.kernels import pad
+from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import Values
 from crowdppl.inference.tag_likelihoods import observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
-from crowdppl.models.single_label.calibrated import MISFIT
+from crowdppl.models.single_label.calibration import MISFIT
 from crowdppl.models.single_label.dependence import error_correlation
 
 CLUSTERS = 8
