@@ -9,8 +9,9 @@ from crowdppl.data.basis import blocks
 
 MAX_ITEMS = 200_000  # the search compares every pair
 TREE_FEATURES = 15  # with so few, scikit-learn searches a tree instead
-BLOCK_ENTRIES, LONGEST_ROW = 2**22, 2**15  # a product needs some dozens of rows to run at speed
-SPARE = 3  # further candidates, in case rounding has swapped some
+CACHED_ENTRIES, FEWEST_ROWS = 2**17, 64  # a product of fewer rows would not run at speed
+MEASURING_COST = 25  # of one distance, in units of one group's share of the shortlisting
+SPARE = 3  # further groups, in case rounding has swapped some
 ROUNDING = 4 * np.finfo(np.float32).eps  # of a sum of products, times the root of their number
 
 
@@ -33,8 +34,8 @@ def _search(items: np.ndarray, k: int, points: np.ndarray) -> tuple[np.ndarray, 
     if items.shape[1] > TREE_FEATURES and len(items) > k + SPARE:
         with np.errstate(over="ignore", invalid="ignore"):  # such points stay unsure
             table = _product_table(items, k + SPARE)
-            row_size = max(min(len(items), LONGEST_ROW), (k + SPARE) * items.shape[1])
-            for rows in blocks(len(points), row_size, BLOCK_ENTRIES):
+            n_groups = table.shape[1]
+            for rows in blocks(len(points), n_groups, max(CACHED_ENTRIES, FEWEST_ROWS * n_groups)):
                 found = _shortlisted(items, table, k, points[rows])
                 index[rows], distance[rows], unsure[rows] = found
                 if unsure[rows].mean() > 0.5:  # coarse features tie everywhere
@@ -42,14 +43,14 @@ def _search(items: np.ndarray, k: int, points: np.ndarray) -> tuple[np.ndarray, 
     if unsure.any():
         from sklearn.neighbors import NearestNeighbors
 
-        search = NearestNeighbors(n_neighbors=k).fit(items)
-        distance[unsure], index[unsure] = search.kneighbors(points[unsure])
+        search = NearestNeighbors(n_neighbors=k).fit(items.astype(float))
+        distance[unsure], index[unsure] = search.kneighbors(points[unsure].astype(float))
     return index, distance
 
 
 def _product_table(items: np.ndarray, wanted: int) -> np.ndarray:
     """As (member, group, feature + 1). Times [-2 point, 1], it is distance² less |point|²."""
-    members = math.isqrt(len(items) // wanted)
+    members = math.isqrt(len(items) // (wanted * MEASURING_COST)) or 1
     table = np.zeros((len(items) + -len(items) % members, items.shape[1] + 1), np.float32)
     table[: len(items), :-1], table[len(items) :, -1] = items, np.finfo(np.float32).max
     table[: len(items), -1] = np.vecdot(items, items)
@@ -59,20 +60,22 @@ def _product_table(items: np.ndarray, wanted: int) -> np.ndarray:
 def _shortlisted(items: np.ndarray, table: np.ndarray, k: int, points: np.ndarray) -> tuple:
     """Rows and distances, and whether rounding or a tie leaves them open."""
     (members, n_groups, width), wanted = table.shape, k + SPARE
-    rows, ones = np.arange(len(points))[:, None], np.ones((len(points), 1), np.float32)
-    scores = np.hstack([-2 * points, ones]) @ table.reshape(-1, width).T
-    # The best items lie in the groups with the best minima, which are far quicker to find.
-    minima = scores.reshape(-1, members, n_groups).min(axis=1)
-    groups = minima.argpartition(wanted - 1)[:, :wanted, None]
-    index = (groups + n_groups * np.arange(members)).reshape(len(points), -1)
-    index = index[rows, scores[rows, index].argpartition(wanted - 1)[:, :wanted]]
-    gaps = items.take(index, axis=0, mode="clip") - points[:, None]
-    squares = np.vecdot(gaps, gaps)
-    order = np.lexsort((index, squares))
-    index, squares = index[rows, order], squares[rows, order]
-    doubt = ROUNDING * width**0.5 * (np.vecdot(points, points) + squares[:, -1])
-    is_sure = squares[:, -1] - squares[:, k - 1] > doubt
-    return index[:, :k], np.sqrt(squares[:, :k]), ~is_sure
+    extended = np.hstack([-2 * points, np.ones((len(points), 1), np.float32)])
+    minima = extended @ table[0].T
+    for member in table[1:]:
+        np.minimum(minima, extended @ member.T, out=minima)
+    # The nearest items lie in the groups with the least minima, and only those are measured.
+    groups, rows = minima.argpartition(wanted - 1)[:, :wanted], np.arange(len(points))[:, None]
+    index = (groups[:, :, None] + n_groups * np.arange(members)).reshape(len(points), -1)
+    squares = np.where(index < len(items), 0, np.inf)
+    for part in blocks(len(points), index.shape[1] * width, CACHED_ENTRIES):
+        gaps = items.take(index[part], axis=0, mode="clip") - points[part, None]
+        squares[part] += np.vecdot(gaps, gaps)
+    order = np.lexsort((index, squares))[:, :k]
+    index, squares, length = index[rows, order], squares[rows, order], np.vecdot(points, points)
+    beyond = minima[rows, groups].max(axis=1) + length  # no other item is nearer
+    is_sure = beyond - squares[:, -1] > ROUNDING * width**0.5 * (length + abs(beyond))
+    return index, np.sqrt(squares), ~is_sure
 
 
 def reconstruction(
