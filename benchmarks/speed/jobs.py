@@ -101,6 +101,8 @@ def grouped_jobs(size, interface):
     if interface == "python":
         yield "verbs", Job("pandas read_csv", size, interface, "crowd", "pandas", {})
     for verb, kind in product(VERBS, ("featured", "tags", "candidates", "degrees")):
+        if kind == "degrees" and (verb == "report" or (verb, interface) == ("load", "command")):
+            continue  # distributions have no labels to report on or to review
         group = "verbs on other kinds" if interface == "python" else "other commands"
         yield group, Job(f"{verb} {kind}", size, interface, kind, verb, {})
 

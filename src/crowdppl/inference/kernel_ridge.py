@@ -171,14 +171,17 @@ class Smoother:
         mean = self._mean(targets)
         return self.features.T @ (self.weight * (targets - mean)), mean
 
-    def _left_out(self, targets: np.ndarray, levels: Sequence[int]) -> Any:
+    def _left_out(self, targets: np.ndarray, levels: list[int]) -> Any:
         moments, mean = self._solve(targets)
         own, own_weight = (self.members @ targets)[self.group], self.members.sum(1)[self.group]
-        for level in levels:
-            fitted = self.features @ (self.gains[:, [level]] * moments) + mean
-            leverage = self.leverage[:, [level]]
-            rest = 1 - leverage * own_weight[:, None]
-            yield np.where(rest > 1e-4, (fitted - leverage * own) / rest.clip(1e-4), 0)
+        # Several levels share a product, since reading the features is what takes the time.
+        for part in blocks(len(levels), targets.size):
+            weights = self.gains[:, levels[part], None] * moments[:, None]
+            fits = np.tensordot(self.features, weights, 1).swapaxes(0, 1)
+            for level, fitted in zip(levels[part], fits, strict=True):
+                leverage = self.leverage[:, [level]]
+                rest = 1 - leverage * own_weight[:, None]
+                yield np.where(rest > 1e-4, (fitted + mean - leverage * own) / rest.clip(1e-4), 0)
 
     def left_out(self, targets: np.ndarray, level: int) -> np.ndarray:
         """Each item's prediction from all the others, at one level of `penalties`."""
@@ -186,7 +189,7 @@ class Smoother:
 
     def errors(self, targets: np.ndarray) -> np.ndarray:
         """The leave-one-out squared error at each level."""
-        predictions = self._left_out(targets, range(len(PENALTIES)))
+        predictions = self._left_out(targets, list(range(len(PENALTIES))))
         return np.array([np.sum(self.weight * np.square(x - targets)) for x in predictions])
 
     def function(self, targets: np.ndarray, level: int) -> Function:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdppl.data.basis import blocks, gram, typical_distance
+from crowdppl.data.basis import CACHED_ENTRIES, blocks, gram, typical_distance
 
 MAX_ITEMS = 15_000
 
@@ -37,9 +37,16 @@ def fit_machines(
     coefficients = np.zeros((len(items) + 1, sides.shape[1]), np.float32)
     for at in np.flatnonzero((sides > 0).any(axis=0) & (sides < 0).any(axis=0)):
         rows = np.flatnonzero(sides[:, at])
-        svm = SVC(C=cost, kernel="precomputed", class_weight="balanced" if balanced else None).fit(
-            similarity[rows][:, rows], sides[rows, at]
-        )
+        svm = SVC(C=cost, kernel="precomputed", class_weight="balanced" if balanced else None)
+        svm.fit(_among(similarity, rows), sides[rows, at])
         coefficients[rows[svm.support_], at] = svm.dual_coef_[0]
         coefficients[-1, at] = svm.intercept_[0]
     return Machines(np.array(width), coefficients)
+
+
+def _among(similarity: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The kernel among these rows, copied once and into the float64 that LIBSVM reads."""
+    part = np.empty((len(rows), len(rows)))
+    for some in blocks(len(rows), len(similarity), CACHED_ENTRIES):
+        part[some] = similarity[rows[some]].take(rows, axis=1)
+    return part
