@@ -1,6 +1,12 @@
 """The manual's code runs, and saved files of every format open."""
 
+import os
 import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,28 +15,57 @@ import pytest
 from helpers import ROOT
 
 import crowdppl as cp
+from crowdppl.cli.parser import build_parser
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CODE = {
-    page.name: "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
-    for page in PAGES
-}
+ADDING_A_MODEL = ROOT / "docs" / "adding-a-model.md"  # its code edits the package
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
-@pytest.mark.parametrize("page", [page for page, code in CODE.items() if code])
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if blocks(x, "python") and x != ADDING_A_MODEL], ids=lambda x: x.name
+)
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {"__name__": __name__}
-    exec(CODE[page], names)
+    exec("\n".join(blocks(page, "python")), names)
     plt.close("all")
     assert isinstance(names.get("fit", names.get("data")), cp.Fit | cp.Annotations)
 
 
-def test_the_manual_lists_every_model_with_its_methods():
-    rows = "".join(page.read_text() for page in PAGES)
-    for name, methods in cp.zoo()["methods"].items():
-        assert re.search(rf"^\|[^|]*`{name}`.*\| {', '.join(methods)} \|$", rows, re.M), name
+def test_one_file_and_one_line_add_a_model(tmp_path):
+    shutil.copytree(ROOT / "src", tmp_path / "src")
+    file, line, use = blocks(ADDING_A_MODEL, "python")
+    for block in (file, line):
+        path = block.splitlines()[0].removeprefix("# ")
+        with (tmp_path / path).open("a", encoding="utf-8") as source:
+            source.write(block)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", use], cwd=ROOT, env=environment, text=True
+    )
+    story, accuracy = printed.splitlines()
+    assert story.startswith("A worker recognises each class")
+    assert float(accuracy) > 0.9
+
+
+def test_the_commands_parse():
+    lines = [line for page in PAGES for x in blocks(page, "sh") for line in x.splitlines()]
+    commands = [shlex.split(x, comments=True)[1:] for x in lines if x.startswith("crowdppl ")]
+    assert commands
+    for arguments in commands:
+        assert build_parser().parse_args(arguments).command == arguments[0]
+
+
+def test_the_zoo_table_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "scripts" / "zoo_table.py"))
+    committed = script["PAGE"].read_text(encoding="utf-8")
+    assert committed == script["page"](), "Run docs/scripts/zoo_table.py."
+    assert all(f"| `{name}`<br>" in committed for name in cp.zoo().index)
 
 
 @pytest.mark.parametrize(

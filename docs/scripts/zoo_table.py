@@ -1,0 +1,61 @@
+"""Write docs/zoo.md from the catalogue: `uv run python docs/scripts/zoo_table.py`."""
+
+from pathlib import Path
+
+import crowdppl as cp
+from crowdppl.models.catalogue import CATALOGUE, DEFAULTS
+from crowdppl.models.feature_model import FeatureModel
+
+PAGE = Path(__file__).parents[1] / "zoo.md"
+INTRODUCTION = """\
+# The zoo
+
+<!-- Written by docs/scripts/zoo_table.py from the models' own files. Edit those, and run it. -->
+
+Pass a name to `cp.fit(data, name)`, or use its class in `cp.models` to change its settings.
+`cp.zoo()` and `crowdppl models` list the same catalogue. [Choosing a model](choosing.md) says which
+to try.
+
+- **Methods** are the engines that can fit the model. The first is the usual choice.
+  A model that lists `nuts` has a NumPyro program behind it, and so has draws and a likelihood.
+- **Reconstructed** means that some of the formulas were worked out from a description, because the
+  source's own could not be checked. Its results may differ from its authors'. Each class's
+  docstring says which parts, and lists every known departure from the source.
+"""
+SECTIONS = {
+    "single-label": ("Single labels", "models.md"),
+    "features": ("Single labels with features", "features.md"),
+    "multi-label": ("Tags", "tags.md"),
+    "partial-label": ("Partial labels", "partial-labels.md"),
+    "distribution": ("Label distributions", "distributions.md"),
+}
+HEADER = "| Name and class | Story | Methods | Source | Reconstructed |\n|---|---|---|---|---|"
+
+
+def section_of(model):
+    with_features = model.task == "single-label" and issubclass(model, FeatureModel)
+    return "features" if with_features else model.task
+
+
+def row(entry):
+    is_default = entry.Index in DEFAULTS[entry.task]
+    cells = [
+        f"`{entry.Index}`<br>`{CATALOGUE[entry.Index].__name__}`",
+        "**A default.** " * is_default + entry.story.replace("|", r"\|"),
+        ", ".join(entry.methods),
+        entry.citation,
+        "yes" if entry.reconstructed else "no",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def page():
+    parts, entries = [INTRODUCTION], list(cp.zoo().itertuples())
+    for section, (title, guide) in SECTIONS.items():
+        rows = [row(x) for x in entries if section_of(CATALOGUE[x.Index]) == section]
+        parts += [f"## {title}\n", f"See [the guide]({guide}) for examples.\n", HEADER, *rows, ""]
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
