@@ -7,5 +7,5 @@ class DefaultValues(griffe.Extension):
     def on_function(self, *, func, **_):
         for parameter in func.parameters:
             default = parameter.default
-            if isinstance(default, griffe.ExprName) and default.name.isupper():
+            if isinstance(default, griffe.ExprName) and default.name in func.module.attributes:
                 parameter.default = func.module[default.name].value
