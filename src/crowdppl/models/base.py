@@ -20,10 +20,10 @@ PRIOR_ANSWERS = 5  # how many answers of a typical worker each worker's record i
 
 
 class Accuracy(NamedTuple):
-    """Each worker's share of right answers, as a point or as a Beta distribution."""
+    """Each worker's share of right answers."""
 
     mean: np.ndarray
-    concentration: np.ndarray | None = None
+    beta: np.ndarray | None = None  # (worker, 2) the Beta distribution behind its interval
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -181,7 +181,8 @@ class ConjugateProgram(AscentProgram):
         if not model.by_worker or not all(isinstance(x, Dirichlet) for x in factors.values()):
             return None
         mean, variance = np.array(_accuracy_moments(model, factors, data.n_workers), float)
-        return Accuracy(mean, np.maximum(mean * (1 - mean) / (variance + 1e-12) - 1, 1e-3))
+        worth = mean * (1 - mean) / (variance + 1e-12) - 1
+        return Accuracy(mean, np.stack([mean * worth, (1 - mean) * worth], axis=1).clip(1e-3))
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
         if not posterior.extras:

@@ -21,9 +21,8 @@ def accuracy_columns(fit: "Fit") -> dict[str, np.ndarray]:
         has_classes = outcomes.shape[1] > 1
         found = Accuracy(accuracy_of(outcomes) if has_classes else np.full(len(outcomes), np.nan))
     mean = np.asarray(found.mean, float)
-    if found.concentration is not None:
-        right, wrong = found.concentration * mean, found.concentration * (1 - mean)
-        low, high = betaincinv(right, wrong, INTERVAL[:, None])
+    if found.beta is not None:
+        low, high = betaincinv(*found.beta.T.astype(float), INTERVAL[:, None])
     elif fit.has_draws:
         draws = fit.program.accuracy_draws(fit.posterior, fit.data, fit.seed)
         low, high = np.quantile(draws.astype(float), INTERVAL, axis=0)

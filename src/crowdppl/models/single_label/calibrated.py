@@ -184,7 +184,7 @@ class Calibrated(Program):
         mean = accuracy_of(self.outcomes(posterior, data))
         answers = data.without_abstentions().support()["worker"] + ABILITY_PRIOR
         # A flawless record is no surer than one with half an error.
-        return Accuracy(mean, np.maximum(answers, 0.5 / np.maximum(1 - mean, 1e-6)))
+        return Accuracy(mean, np.stack([mean * answers, (1 - mean) * answers], axis=1).clip(0.5))
 
     def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
         if not posterior.extras:

@@ -51,8 +51,7 @@ class OneCoin(ConjugateProgram):
     def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy | None:
         if "ability" not in posterior.estimates:
             return None
-        beta = posterior.factors.get("ability")
-        return Accuracy(posterior.estimates["ability"], None if beta is None else beta.sum(axis=1))
+        return Accuracy(posterior.estimates["ability"], posterior.factors.get("ability"))
 
     def accuracy_draws(self, posterior: Posterior, data: Annotations, seed: int) -> np.ndarray:
         if "ability" not in posterior.estimates:
