@@ -23,7 +23,7 @@ from crowdppl.inference.factors import Categorical, Factor
 from crowdppl.inference.kernels import rows_of, sum_by
 from crowdppl.inference.likelihood import gold_offsets, safe_log
 from crowdppl.inference.loop import Progress, iterate
-from crowdppl.inference.padding import pad, round_up
+from crowdppl.inference.padding import pad, padded_sizes
 from crowdppl.inference.posterior import Posterior
 
 BLOCK_ENTRIES = 2**18  # answers x nodes held at once
@@ -104,7 +104,8 @@ def propagate(
     progress: bool | None,
 ) -> Posterior:
     """Pass messages from starting beliefs. Workers' posteriors come back as matching factors."""
-    k, n_items = data.n_classes, round_up(data.n_items)
+    k, needs = data.n_classes, (data.n_items, data.n_workers, data.n_answers)
+    n_items, n_workers, n_answers = padded_sizes(("bp", k), needs)
     busiest = np.bincount(data.worker, data.weight).max()
     nodes, log_weights = _product_grid(model.by_worker, busiest, data.n_answers * (1 + k * k // 16))
     fixed_prevalence = model.fixed.get("prevalence", np.full(k, -np.log(k)))
@@ -114,8 +115,8 @@ def propagate(
         model.tables, {**model.fixed, **held, **nodes, "prevalence": fixed_prevalence}
     )
 
-    block = min(max(BLOCK_ENTRIES // max(n_nodes, k * k), 1), round_up(data.n_answers))
-    length = -(-round_up(data.n_answers) // block) * block
+    block = min(max(BLOCK_ENTRIES // max(n_nodes, k * k), 1), n_answers)
+    length = -(-n_answers // block) * block
     columns = data.item, data.worker, data.label, data.weight
     answers = Answers(*(pad(column, length).reshape(-1, block) for column in columns))
     has_data = (np.bincount(data.item, data.weight, data.n_items) > 0) | (data.gold >= 0)
@@ -124,7 +125,7 @@ def propagate(
         answers,
         pad(data.gold, n_items, -1),
         pad(has_data.astype(float), n_items),
-        pad(log_weights, round_up(data.n_workers)),
+        pad(log_weights, n_workers),
         tables,
         model.shared.get("prevalence"),
     )

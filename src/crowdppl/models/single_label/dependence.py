@@ -186,7 +186,7 @@ def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray)
     """Name the workers who err together, and say what the panel is worth."""
     sizes = np.bincount(groups)
     if sizes.max() < 2:
-        return ["No workers were found to share their errors."]
+        return ["No pair of workers errs together more than the rest do."]
     worth = np.bincount(groups[data.worker], data.weight * discount, len(sizes))
     items = np.bincount(
         np.unique(groups[data.worker].astype(np.int64) * data.n_items + data.item) // data.n_items,

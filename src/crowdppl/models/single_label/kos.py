@@ -11,7 +11,7 @@ from scipy.special import softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference.kernels import rows_of, sum_by
 from crowdppl.inference.loop import Progress, iterate
-from crowdppl.inference.padding import pad, round_up
+from crowdppl.inference.padding import pad, padded_sizes
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model, require_two_classes
 
@@ -56,13 +56,15 @@ class KOS(Model):
         require_two_classes(self, data, instead="one-coin with method='bp'")
         data = data.without_abstentions()
         sign, gold = _signs(data), np.where(data.gold < 0, 0, 2 * data.gold - 1)
-        length = round_up(data.n_answers)
+        n_items, n_workers, length = padded_sizes(
+            "kos", (data.n_items, data.n_workers, data.n_answers)
+        )
         graph = Graph(
             pad(data.item, length),
             pad(data.worker, length),
             pad(sign, length),
-            pad(gold, round_up(data.n_items)),
-            np.zeros(round_up(data.n_workers)),
+            pad(gold, n_items),
+            np.zeros(n_workers),
         )
         solution = iterate(
             sweep, np.ones(length), graph, max_iter=max_iter, tol=tol, progress=run.progress
