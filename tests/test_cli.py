@@ -1,4 +1,6 @@
 import io
+import os
+import re
 import subprocess
 import sys
 
@@ -7,7 +9,8 @@ import pytest
 from helpers import CASES, ROOT, table
 
 import crowdppl as cp
-from crowdppl.cli import main
+from crowdppl.cli import cache, main
+from crowdppl.cli.parser import build_parser
 
 
 @pytest.fixture
@@ -79,11 +82,39 @@ def test_models_and_compare(capfd, path):
     assert pd.read_csv(io.StringIO(out))["name"].tolist() == ["one-coin:bp", "dawid-skene"]
 
 
-def test_the_command_reports_repeats_on_standard_error():
-    command = [sys.executable, "-m", "crowdppl", "fit", CASES / "repeated_rows.csv"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+def test_a_fit_reports_repeats_keeps_its_code_and_loads_nothing_idle(tmp_path):
+    environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    command = [sys.executable, "-Ximporttime", "-m", "crowdppl", "fit", CASES / "repeated_rows.csv"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
     assert "\ni1,cat," in result.stdout
-    assert result.stderr.startswith("crowdppl: Found 2 repeated answers")
+    assert "\ncrowdppl: Found 2 repeated answers" in result.stderr
+    assert list(tmp_path.rglob("compiled/*-cache"))
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "jax" in loaded
+    assert not loaded & {"arviz", "matplotlib", "sklearn", "xarray", "scipy.stats", "networkx"}
+
+
+def test_the_cache_keeps_what_was_used_last(tmp_path):
+    for name, times in {"read": (9, 1), "old": (2, 2), "new": (5, 5)}.items():
+        (tmp_path / f"{name}-cache").write_bytes(bytes(10))
+        os.utime(tmp_path / f"{name}-cache", times)
+    cache.trim(tmp_path, 25)
+    assert {path.name for path in tmp_path.iterdir()} == {"read-cache", "new-cache"}
+
+
+def test_help_loads_nothing_heavy():
+    script = """
+import contextlib, sys
+from crowdppl.__main__ import main
+for command in ["", *sys.argv[1:]]:
+    with contextlib.suppress(SystemExit):
+        main([*command.split(), "--help"])
+assert not {"jax", "pandas", "numpy", "pyarrow"} & sys.modules.keys()
+"""
+    names = re.findall(r"(?m)^    (\w+)", build_parser().format_help())
+    run = subprocess.run([sys.executable, "-c", script, *names], capture_output=True, check=True)
+    assert run.stdout.count(b"usage: crowdppl") == len(names) + 1 > 10
 
 
 def test_importing_is_lazy_and_changes_no_setting():

@@ -160,3 +160,16 @@ def test_label_studios_csv():
 def test_an_unknown_status_is_not_guessed():
     with pytest.raises(cp.InputError, match=r"Row 2 .* 'disputed'"):
         cp.read(io.StringIO("HITId,WorkerId,AssignmentStatus,Answer.x\na,w,Disputed,1\n"))
+
+
+def test_label_studio_projects_that_reuse_an_id_are_not_merged():
+    def exports(*shown):
+        tasks = [task(1, {"tone": ["warm"]}) | {"data": data} for data in shown]
+        return [io.StringIO(json.dumps([one])) for one in tasks]
+
+    assert cp.read(exports({"text": "a"}, {"text": "a", "batch": 2})).n_items == 1
+    for other in ({"text": "b"}, {"image": "a"}):
+        with pytest.raises(cp.InputError, match=r"different data .* '1'.*'data.text'"):
+            cp.read(exports({"text": "a"}, other))
+    assert cp.read(exports({"text": "a"}, {"text": "b"}), item="data.text").n_items == 2
+    assert cp.read(exports({"text": "a"}, {"text": "b"}), item="id").n_items == 1

@@ -17,7 +17,7 @@ from crowdppl.data.names import encode
 
 @pytest.fixture
 def short_blocks(monkeypatch):
-    monkeypatch.setattr(codes, "BLOCK", 7)
+    monkeypatch.setattr(codes, "CACHED_ENTRIES", 7)
 
 
 @pytest.mark.parametrize("largest", [3, 2**21 - 3, 2**21, 2**31 - 1])  # 63 bits a row, and more
@@ -52,7 +52,7 @@ def test_blocks_change_no_count(monkeypatch):
         columns=["item", "worker", "label"],
     )
     whole = agreement_by_worker(cp.read(frame))
-    monkeypatch.setattr(codes, "BLOCK", 7)
+    monkeypatch.setattr(codes, "CACHED_ENTRIES", 7)
     data = cp.read(frame)
     share = 1 / frame.groupby(["item", "worker"])["label"].transform("size")
     expected = pd.crosstab(frame["item"], frame["label"], share, aggfunc="sum").fillna(0)

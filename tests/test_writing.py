@@ -114,3 +114,14 @@ def test_a_job_that_grows(tmp_path):
     ):
         assert fit(monday, tuesday, *clash) == 2
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_names_that_were_escaped_read_back_as_gold(tmp_path):
+    labels = pd.Series(
+        ["+A", "-B", "'x"], pd.Index(["=1+1", "@a", "'b"], name="item"), name="label"
+    )
+    cp.write(labels, tmp_path / "gold.csv")
+    answers = labels.reset_index().assign(worker="w")
+    data = cp.read(answers, gold=tmp_path / "gold.csv")
+    assert dict(zip(data.items, data.classes[data.gold], strict=True)) == labels.to_dict()
+    assert data.notes == ()

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 import crowdppl as cp
-from crowdppl.cli.inputs import check_outputs, data_arguments, given, keep_compiled_code, read_data
-from crowdppl.cli.output import emit
-from crowdppl.cli.parser import say
+from crowdppl.cli.cache import keep_compiled_code
+from crowdppl.cli.inputs import given, read_data
+from crowdppl.cli.output import check_outputs, emit
+from crowdppl.cli.parser import data_arguments
+from crowdppl.cli.running import say
 from crowdppl.errors import InputError, counted
 from crowdppl.files import STANDARD_STREAM, replacing
 

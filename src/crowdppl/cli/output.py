@@ -1,14 +1,56 @@
 """Tables out: a file in its own format, CSV for a pipe, columns for a terminal."""
 
 import sys
+from argparse import Namespace
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from crowdppl.cli.inputs import given
 from crowdppl.data.writing import write, write_csv
-from crowdppl.errors import counted
-from crowdppl.files import STANDARD_STREAM
+from crowdppl.errors import InputError, counted
+from crowdppl.files import STANDARD_STREAM, check_format, file_and_sheet
+
+STANDARD_INPUT = "/dev/stdin"  # which the shell may have tied to a file
+INPUT_FILES = ("file", "gold", "seen", "features", "saved")
+
+
+def check_outputs(options: Namespace, *outputs: str | None) -> None:
+    """Refuse before the work starts, so that neither an input nor the work is lost."""
+    inputs = []
+    for paths in given(options, INPUT_FILES).values():
+        inputs += paths if isinstance(paths, list) else [paths]
+    if inputs.count(STANDARD_STREAM) > 1:
+        raise InputError("Only one input can be standard input (-).")
+    taken = [
+        _identity(STANDARD_INPUT if x == STANDARD_STREAM else file_and_sheet(x)[0]) for x in inputs
+    ]
+    earlier, saved = (getattr(options, name, None) for name in ("init", "save"))
+    # Today's fit may take the place of yesterday's. Any other output of that name is still refused.
+    if earlier and not (saved and _identity(saved) == _identity(earlier)):
+        taken.append(_identity(earlier))
+    for output in outputs:
+        if not output or output == STANDARD_STREAM:
+            continue
+        path = Path(output).expanduser()
+        if _identity(path) in taken and not path.is_char_device():
+            raise InputError(f"{output} is also an input or another output. Choose another name.")
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise InputError(f"Cannot write {output}: name a file in a folder that exists.")
+        check_format(output)
+        taken.append(_identity(path))
+
+
+def _identity(path: str | Path) -> tuple[int, int] | Path:
+    """What all the names of one file share: links, or letter cases where those do not count."""
+    whole = Path(path).expanduser()
+    try:
+        status = whole.stat()
+    except OSError:
+        return whole.resolve()
+    return status.st_dev, status.st_ino
 
 
 def emit(table: pd.DataFrame, path: str | None, most: int | None = None) -> None:

@@ -1,26 +1,21 @@
-"""Arguments, messages and exit statuses."""
+"""Every command and its options. This imports nothing heavy, so that help is quick."""
 
-import argparse
-import os
-import sys
-import warnings
-from collections.abc import Sequence
+import csv
+from argparse import Action, ArgumentParser, ArgumentTypeError
 from typing import Any, NoReturn
 
-from crowdppl.cli.decision_arguments import add_decisions
-from crowdppl.cli.inputs import data_arguments, listed
 from crowdppl.errors import InputError
 
 
-class Parser(argparse.ArgumentParser):
+class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if "expected one argument" in message:
             message += " (write a value that starts with - as --option=-1,0)"
         raise InputError(f"{message}. See '{self.prog} --help'.")
 
 
-class Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+class Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> NoReturn:
         from importlib.metadata import version
 
         print(f"crowdppl {version('crowdppl')}")
@@ -76,32 +71,158 @@ def build_parser() -> Parser:
     )
     predict.add_argument("--features", metavar="FILE", help="features, beside new answers")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
-    add_decisions(commands)
+    _add_decisions(commands)
     commands.add_parser("models", help="list the models and their methods")
     return parser
 
 
-def say(message: object, *_: Any, **__: Any) -> None:
-    """Write to standard error."""
-    print(f"crowdppl: {message}", file=sys.stderr)
+def _add_decisions(commands: Any) -> None:
+    """Add them to a parser's subcommands. Options that are left out keep Python's defaults."""
+
+    def command(name: str, purpose: str) -> ArgumentParser:
+        parser = commands.add_parser(
+            name, parents=[data_arguments()], help=purpose, conflict_handler="resolve"
+        )
+        parser.add_argument("--model", metavar="NAME", help="a name from 'crowdppl models'")
+        parser.add_argument("--method", metavar="NAME", help="one of that model's methods")
+        parser.add_argument("--load", action="store_true", help="FILE is what 'fit --save' wrote")
+        return parser
+
+    explain = command("explain", "show each answer's weight in an item's label")
+    explain.add_argument(
+        "--items", nargs="+", metavar="NAME", help="the items (default: the 10 least certain)"
+    )
+
+    review = command("review", "list the labels that need a second look")
+    review.add_argument("--below", type=float, metavar="P", help="this confidence (default: 0.8)")
+
+    audit = command("audit", "find spammers, adversaries, biased workers and copies")
+    audit.add_argument(
+        "--certainty", type=float, metavar="P", help="needed for a verdict (default: 0.9)"
+    )
+
+    ask = command("next", "say what to label next, by whom, and whether it pays")
+    ask.add_argument("-n", type=int, metavar="N", help="most answers to ask for (default: 100)")
+    ask.add_argument("--by", choices=["gain", "information"], help="the ranking (default: gain)")
+    ask.add_argument("--among", nargs="+", metavar="WORKER", help="ask only these workers")
+    ask.add_argument(
+        "--per-worker", type=int, metavar="N", help="most from one worker (default: a tenth)"
+    )
+    ask.add_argument(
+        "--min-gain",
+        type=float,
+        metavar="P",
+        help="an answer's price over that of a wrong label (default: 0.01)",
+    )
+
+    shares = command("shares", "estimate each class's share of the items, with an interval")
+    shares.add_argument("--coverage", type=float, metavar="P", help="the interval's (default: 0.9)")
+    shares.add_argument(
+        "--population", action="store_true", help="of all the items that these are a sample of"
+    )
+
+    report = command("report", "write one HTML page on the labels and the workers")
+    report.add_argument("--out", metavar="FILE", required=True, help="the page to write")
+    report.add_argument("--title", metavar="TEXT", help="its heading")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
-    try:
-        options = build_parser().parse_args(arguments)
-        from crowdppl.cli import commands
+def listed(text: str) -> list[str]:
+    """Names between commas. One that has a comma goes in quotation marks."""
+    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True))]
 
-        with warnings.catch_warnings():
-            warnings.showwarning = say
-            getattr(commands, options.command)(options)
-        sys.stdout.flush()
-    except InputError as error:
-        say(" ".join(str(error).split()))
-        return 2
-    except KeyboardInterrupt:
-        say("interrupted")
-        return 130
-    except BrokenPipeError:  # the reader, such as `head`, has all it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
+
+def mapped(text: str) -> tuple[str, str | None]:
+    old, sign, new = text.rpartition("=")
+    if not (sign and old.strip()):
+        raise ArgumentTypeError(f"write FROM=TO, or FROM= to drop that label, not {text!r}")
+    return old.strip(), new.strip() or None
+
+
+def data_arguments() -> ArgumentParser:
+    parser = ArgumentParser(add_help=False)
+    parser.add_argument(
+        "file",
+        nargs="+",
+        metavar="FILE",
+        help="the answers: CSV, TSV, Excel, Parquet, JSON Lines or an export; - is standard input; "
+        "several are read as one",
+    )
+    reading = parser.add_argument_group("reading")
+    for role in ("item", "worker", "label"):
+        reading.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column")
+    reading.add_argument("--gold", metavar="FILE", help="known labels, with columns item and label")
+    reading.add_argument("--features", metavar="FILE", help="items' features, with a column item")
+    reading.add_argument("--classes", type=listed, metavar="A,B,C", help="the classes, in order")
+    reading.add_argument(
+        "--abstain", type=listed, metavar="A,B", help="responses that are never a true class"
+    )
+    reading.add_argument(
+        "--repeats",
+        choices=["share", "keep", "last"],
+        help="a worker's repeats on an item share a vote (default), each count, or the last does",
+    )
+    reading.add_argument("--question", metavar="NAME", help="which question, of several")
+    reading.add_argument(
+        "--wide",
+        type=listed,
+        nargs="?",
+        const=True,
+        metavar="A,B,C",
+        help="the table has a column a worker; these, if listed",
+    )
+    reading.add_argument("--count", metavar="COLUMN", help="how many rows each row stands for")
+    reading.add_argument(
+        "--probabilities",
+        type=listed,
+        metavar="A,B,C",
+        help="columns of probabilities, one a class",
+    )
+    reading.add_argument(
+        "--map",
+        type=mapped,
+        action="append",
+        metavar="FROM=TO",
+        help="read one label as another, or with FROM= as no answer; may be repeated",
+    )
+    reading.add_argument(
+        "--unknown",
+        choices=["error", "drop", "keep"],
+        help="for labels outside --classes, or like errors or near-copies (default: error)",
+    )
+    tags = parser.add_argument_group("tags (a table with a tag or tags column needs none of these)")
+    tags.add_argument(
+        "--tags",
+        type=listed,
+        nargs="?",
+        const=[],
+        metavar="A,B,C",
+        help="the table holds tags; these, if listed",
+    )
+    tags.add_argument("--tag", metavar="COLUMN", help="the column that names or lists tags")
+    tags.add_argument("--value", metavar="COLUMN", help="the 0/1 column that says if a tag applies")
+    tags.add_argument("--separator", metavar="MARK", help="what separates the tags in a cell")
+    tags.add_argument("--seen", metavar="FILE", help="who saw which item; or 'all', or 'ticked'")
+    rows = parser.add_argument_group("a row an item, with features (.mat and .npz need neither)")
+    rows.add_argument(
+        "--candidates",
+        type=listed,
+        nargs="?",
+        const=[],
+        metavar="COLUMN",
+        help="the table holds candidate sets: in this column, or these 0/1 columns",
+    )
+    rows.add_argument(
+        "--distribution",
+        type=listed,
+        nargs="?",
+        const=[],
+        metavar="A,B,C",
+        help="the table holds label distributions or vote counts, in these columns",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="write here, not to standard output: .csv, .tsv, .xlsx, .parquet or .jsonl, and .gz",
+    )
+    return parser

@@ -1,64 +1,24 @@
 """What every kind of data has in common: answers about items, most often by workers."""
 
 import json
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 
+from crowdppl.data.axes import Axes
 from crowdppl.data.basis import Basis
 from crowdppl.data.codes import first_of_pair, order_by, totals
 from crowdppl.data.names import MISSING, lookup
-from crowdppl.errors import DataWarning, InputError, counted, examples
+from crowdppl.errors import InputError, counted, examples
 
 TIE_TOLERANCE = 1e-5
 COVARIATE_GROUPS = ("covariates", "worker_covariates", "item_covariates")
 FEATURE_FIELDS = ("features", "basis", "design")
-
-
-@dataclass(frozen=True, eq=False)
-class Axes:
-    """The names along each axis. Equal by value, so compiled code serves a file read twice."""
-
-    items: pd.Index
-    workers: pd.Index
-    classes: pd.Index  # or tags
-    abstentions: pd.Index = field(default_factory=lambda: pd.Index([]))
-    ordered: bool = False  # whether the order of the classes was given, not merely sorted
-    levels: Mapping[str, list[str]] = field(default_factory=dict)  # of covariates that are words
-    reader: Mapping[str, Any] = field(default_factory=dict)  # its options, for new answers
-    partial: bool = False  # whether some answers skip tags
-    ticks_only: bool = False  # whether the tags are merely those that someone ticked
-    worth: float = 1.0  # how many votes an answer given as probabilities has been counted for
-    powers: list[float] = field(default_factory=list)  # by which each worker's were sharpened
-    counts: bool = False  # whether distributions are counts of votes
-    features: pd.Index = field(default_factory=lambda: pd.Index([]))
-    feature_levels: Mapping[str, list[str]] = field(default_factory=dict)  # of categorical ones
-    basis: str = ""  # the recipe by which the design was made
-
-    @property
-    def indexes(self) -> dict[str, pd.Index]:
-        return {axis: names for axis, names in vars(self).items() if isinstance(names, pd.Index)}
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self.indexes}
-
-    def same_names(self, other: "Axes", aside: str = "") -> bool:
-        return all(
-            x.equals(other.indexes[axis]) for axis, x in self.indexes.items() if axis != aside
-        )
-
-    def __hash__(self) -> int:
-        return hash(tuple(map(len, self.indexes.values())))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Axes) and self.facts == other.facts and self.same_names(other)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,6 +140,11 @@ class Answers(ABC):
         """How many answers each worker gave. A row of probabilities is one."""
         rows = first_of_pair(self.item, self.worker) if self.is_soft else slice(None)
         return totals(self.worker[rows], self.n_workers)
+
+    def by_item(self, values: np.ndarray) -> np.ndarray:
+        """Add up rows of values, one an answer, within each item, by the answers' weights."""
+        columns = self.weight, self.item, np.arange(self.n_answers + 1)
+        return scipy.sparse.csc_array(columns, (self.n_items, self.n_answers)) @ values
 
     @property
     def is_answered(self) -> np.ndarray:
@@ -313,25 +278,18 @@ class Answers(ABC):
             name: getattr(self, name) for name in (*self.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS)
         }
         arrays |= {"features": self.features, "basis": self.basis and self.basis._asdict()}
-        names = {axis: _plain_names(index) for axis, index in self.axes.indexes.items()}
-        record = {
-            "names": names,
-            "facts": self.axes.facts,
-            "repeats": self.repeats,
-            "notes": self.notes,
-        }
+        record = self.axes.to_record() | {"repeats": self.repeats, "notes": self.notes}
         return arrays, json.dumps(record, default=str)
 
     @classmethod
     def from_record(cls, arrays: Mapping[str, Any], text: str) -> Self:
         record = json.loads(text)
-        names = {axis: _index(**plain) for axis, plain in record["names"].items()}
         fields: dict[str, Any] = {"features": None, **arrays}
         if "basis" in fields:
             fields["basis"] = Basis(**fields["basis"])
             fields["design"] = fields["basis"].apply(fields["features"])
         return cls(
-            axes=Axes(**names, **record["facts"]),
+            axes=Axes.from_record(record),
             **fields,
             repeats=record["repeats"],
             notes=tuple(record["notes"]),
@@ -353,18 +311,3 @@ class Answers(ABC):
         return worker.astype(np.int32)[new.worker], replace(
             self.axes, items=new.items, workers=workers
         )
-
-
-def _index(values: list[Any], dtype: str) -> pd.Index:
-    names = [tuple(name) if isinstance(name, list) else name for name in values]
-    return pd.Index(names, dtype=dtype, tupleize_cols=False)
-
-
-def _plain_names(index: pd.Index) -> dict[str, Any]:
-    """Names as JSON data, as text if their type would not come back."""
-    plain = {"dtype": str(index.dtype), "values": index.tolist()}
-    with suppress(TypeError, ValueError):
-        if _index(**json.loads(json.dumps(plain, default=str))).equals(index):
-            return plain
-    warnings.warn(f"Names such as {index[0]!r} are saved as text.", DataWarning, stacklevel=2)
-    return {"dtype": "str", "values": [str(name) for name in index]}

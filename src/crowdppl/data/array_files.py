@@ -10,7 +10,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from crowdppl.errors import InputError, examples
 from crowdppl.files import PathLike
@@ -63,7 +63,7 @@ def _pick(arrays: dict[str, Any], names: Sequence[str], path: PathLike) -> np.nd
         if name in arrays:
             array = arrays[name]
             _check_size(path, 8 * math.prod(array.shape))
-            return array.toarray() if sparse.issparse(array) else array
+            return array.toarray() if scipy.sparse.issparse(array) else array
     raise InputError(f"{path} has no array {names[0]!r} or {names[1]!r}, only {examples(arrays)}.")
 
 

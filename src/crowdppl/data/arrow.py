@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crowdppl.data.codes import BLOCK, MISSING
+from crowdppl.data.codes import CACHED_ENTRIES, MISSING
 
 TEXT = pa.large_string()  # as pandas holds it
 CODED = pd.ArrowDtype(pa.dictionary(pa.int32(), TEXT))
@@ -65,7 +65,7 @@ def factorize_text(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     chunks = chunks.unify_dictionaries() if column.dtype == CODED else chunks.dictionary_encode()
     release_memory(len(column))
     codes, end = np.empty(len(column), np.int32), 0
-    for batch in pa.table({"": chunks}).to_batches(BLOCK):
+    for batch in pa.table({"": chunks}).to_batches(CACHED_ENTRIES):
         codes[end : (end := end + len(batch))] = batch[0].indices.fill_null(MISSING)
     names = pd.Index(chunks.chunks[-1].dictionary if len(codes) else [], dtype="str")
     chunks = batch = None

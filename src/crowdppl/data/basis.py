@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.codes import CACHED_ENTRIES, blocks
 from crowdppl.errors import InputError, choices
 
 KERNELS = ("linear", "rbf")
@@ -13,7 +14,6 @@ NUMBER, ABSENCE = -1, -2  # what a column reads off its feature, if not one cate
 MAX_LEVELS = 100  # of a categorical feature; rarer ones share the all-zero code
 DISTANCE_SAMPLE = 500
 COARSE = 1000  # distinct rows
-BLOCK_ENTRIES, CACHED_ENTRIES = 2**23, 2**16
 # With unit normal weights, a function of the kernel features has this standard deviation.
 KERNEL_AMPLITUDE = 6.0
 
@@ -109,12 +109,6 @@ def _expand(features: np.ndarray, source: np.ndarray, level: np.ndarray) -> np.n
     return np.where(
         level == NUMBER, values, np.where(level == ABSENCE, np.isnan(values), values == level)
     )
-
-
-def blocks(n_rows: int, row_size: int, entries: int = BLOCK_ENTRIES) -> list[slice]:
-    """Runs of rows that are small enough to copy."""
-    step = max(entries // max(row_size, 1), 1)
-    return [slice(first, first + step) for first in range(0, n_rows, step)]
 
 
 def row_keys(features: np.ndarray, seed: int = 0) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Several tables as one, each in its own format and with its own headings."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from crowdppl.data.exports import export_in
 from crowdppl.data.labels import listed
 from crowdppl.data.names import of_one_kind
 from crowdppl.data.work import QUESTION_HEADINGS, Work
-from crowdppl.errors import InputError
+from crowdppl.errors import InputError, examples
 
 COLUMN_OPTIONS = ("item", "worker", "label", "question", "wide", "count", "tag", "value")
 
@@ -41,15 +42,8 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
     """The work of several tables, in their order. Rows are indexed by table and row."""
     if len(parts) == 1:
         return parts[0]
-    asked: dict[str, tuple[Table, Any]] = {}
-    for table, part in zip(tables, parts, strict=True):
-        if (export := export_in(table)) and (names := part.headings.get("label")):
-            first, question = asked.setdefault(export.platform.name, (table, names[0]))
-            if question != names[0]:
-                raise InputError(
-                    f"{first.name} asks {question!r} and {table.name} asks {names[0]!r}. "
-                    "Fit each question on its own, or rename one column if they are the same."
-                )
+    _check_questions(parts, tables)
+    _check_subjects(parts, tables)
     filled = [
         (table.name, part.rows.set_axis(part.rows.index.to_flat_index()))
         for table, part in zip(tables, parts, strict=True)
@@ -71,3 +65,33 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         {role: [name for part in parts for name in part.headings.get(role, ())] for role in roles},
         {name: value for part in parts for name, value in part.reader.items()},
     )
+
+
+def _check_questions(parts: Sequence[Work], tables: Sequence[Table]) -> None:
+    asked: dict[str, tuple[Table, Any]] = {}
+    for table, part in zip(tables, parts, strict=True):
+        if (export := export_in(table)) and (names := part.headings.get("label")):
+            first, question = asked.setdefault(export.platform.name, (table, names[0]))
+            if question != names[0]:
+                raise InputError(
+                    f"{first.name} asks {question!r} and {table.name} asks {names[0]!r}. "
+                    "Fit each question on its own, or rename one column if they are the same."
+                )
+
+
+def _check_subjects(parts: Sequence[Work], tables: Sequence[Table]) -> None:
+    """Refuse exports of different projects that give one id to different things."""
+    exports = [
+        (table.name, subjects[~subjects.index.duplicated()].astype("str"))
+        for table, part in zip(tables, parts, strict=True)
+        if (subjects := part.subjects) is not None and subjects.shape[1]
+    ]
+    for (name, subjects), (other_name, others) in combinations(exports, 2):
+        one, other = subjects.align(others, join="inner")
+        differ = ((one != other) & (one != "") & (other != "")).any(axis=1) | one.columns.empty
+        if differ.any():
+            raise InputError(
+                f"{name} and {other_name} have different data under the task id "
+                f"{examples(one.index[differ], 3)}. Pass a column that names the items as item= "
+                f"(--item), such as {examples(subjects.columns, 3)}, or 'id' if they are the same."
+            )

@@ -7,16 +7,23 @@ from itertools import pairwise
 import numpy as np
 
 MISSING = -1
-BLOCK = 2**16  # entries, whose temporaries stay in cache
+BLOCK_ENTRIES, CACHED_ENTRIES = 2**23, 2**16
 
 
-def blocks(length: int) -> Iterator[slice]:
-    return (slice(start, start + BLOCK) for start in range(0, length, BLOCK))
+def blocks(n_rows: int, row_size: int, entries: int = BLOCK_ENTRIES) -> list[slice]:
+    """Runs of rows that are small enough to copy."""
+    step = max(entries // max(row_size, 1), 1)
+    return [slice(first, first + step) for first in range(0, n_rows, step)]
+
+
+def cached_blocks(length: int) -> list[slice]:
+    """Runs of entries whose temporaries stay in cache."""
+    return blocks(length, 1, CACHED_ENTRIES)
 
 
 def blocks_of_groups(group: np.ndarray) -> Iterator[slice]:
     """Blocks of a sorted array that cut no run of equal codes."""
-    starts = np.unique(np.searchsorted(group, group[::BLOCK]))
+    starts = np.unique(np.searchsorted(group, group[::CACHED_ENTRIES]))
     return (slice(*ends) for ends in pairwise([*starts, len(group)]))
 
 
@@ -28,7 +35,7 @@ def recode(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
 def totals(group: np.ndarray, size: int, weight: np.ndarray | None = None) -> np.ndarray:
     """Each group's number of entries, or their weight in float64. `MISSING` is no group."""
     total = np.zeros(size + 1, int if weight is None else float)
-    for part in blocks(len(group)):
+    for part in cached_blocks(len(group)):
         np.add.at(total, group[part], 1 if weight is None else np.asarray(weight[part], float))
     return total[:-1]
 
@@ -38,7 +45,7 @@ def cross_totals(
 ) -> np.ndarray:
     """The weight in each cell of a table, in float64."""
     total = np.zeros(math.prod(shape))
-    for part in blocks(len(row)):
+    for part in cached_blocks(len(row)):
         cell = np.asarray(row[part], np.int64) * shape[1] + np.asarray(column[part])
         np.add.at(total, cell, np.asarray(weight[part], float))
     return total.reshape(shape)
@@ -67,7 +74,7 @@ def sort_together(*columns: np.ndarray) -> None:
         return
     keys = _packed(columns, widths)
     keys.sort()
-    for part in blocks(len(keys)):
+    for part in cached_blocks(len(keys)):
         for column, width in zip(columns[::-1], widths[::-1], strict=True):
             column[part] = (keys[part] & (2**width - 1)) + MISSING
             keys[part] >>= width
@@ -83,7 +90,7 @@ def _widths(columns: Sequence[np.ndarray]) -> list[int] | None:
 
 def _packed(columns: Sequence[np.ndarray], widths: list[int]) -> np.ndarray:
     keys = np.zeros(len(columns[0]), np.int64)
-    for part in blocks(len(keys)):
+    for part in cached_blocks(len(keys)):
         for column, width in zip(columns, widths, strict=True):
             keys[part] = (keys[part] << width) + column[part] - MISSING
     return keys

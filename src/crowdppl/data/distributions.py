@@ -10,13 +10,13 @@ from scipy.special import rel_entr
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
-from crowdppl.data.features import as_reals, as_table, encode_features, read_features, row_name
+from crowdppl.data.features import as_table, encode_features, read_features, row_name
 from crowdppl.data.reading import reported
+from crowdppl.data.reals import MOST_ROUNDING, as_reals
 from crowdppl.errors import InputError, counted
 
 KL_FLOOR = np.finfo(float).eps
 SUM_TOLERANCE = 1e-4
-MOST_ROUNDING = 0.02  # of a row's sum, where degrees were saved with two or three decimals
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)

@@ -11,13 +11,15 @@ import pandas as pd
 from crowdppl.data import array_files
 from crowdppl.data.array_files import features_and, is_array_file
 from crowdppl.data.columns import HEADINGS, Table, find_heading, matches
-from crowdppl.data.distributions import MOST_ROUNDING, LabelDistributions
+from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.examples import Examples
 from crowdppl.data.exports import export_in
-from crowdppl.data.features import as_reals, indexed_by_item, without_truth
+from crowdppl.data.features import indexed_by_item, without_truth
+from crowdppl.data.labels import listed
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.partial import PartialLabels
-from crowdppl.data.reading import Labels, listed, read_labels, reported
+from crowdppl.data.reading import Labels, read_labels, reported
+from crowdppl.data.reals import MOST_ROUNDING, as_reals
 from crowdppl.data.tables import Sources, load, several
 from crowdppl.data.tag_layouts import parse_cells
 from crowdppl.data.tag_reading import read_tags
@@ -117,7 +119,6 @@ def read_partial(
     else:
         said, rest = table[[column]].set_axis(["tags"], axis=1), table.drop(columns=column)
     cells = parse_cells(said, None if column is None else "tags", None, classes, separator, notes)
-    notes = [note for note in notes if not note.endswith("separating tags.")]  # they must be lists
     sets = np.zeros((len(table), len(cells.tags)), bool)
     sets[cells.row, cells.tag] = cells.value == 1
     rest = _features(rest, features, item, notes)

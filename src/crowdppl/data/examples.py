@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import Axes
+from crowdppl.data.axes import Axes
 from crowdppl.data.features import Features
+from crowdppl.data.labels import MAX_CLASSES, listed
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.one_class import OneClass
-from crowdppl.data.reading import MAX_CLASSES, listed
 from crowdppl.errors import InputError, examples
 
 
@@ -43,16 +43,6 @@ class Examples(OneClass):
     def _fill(self, fields: dict[str, Any]) -> None:
         """Finish a subclass's `__init__`, which `dataclasses.replace` and JAX call with fields."""
         OneClass.__init__(self, **fields)
-
-    def by_item(self, values: np.ndarray) -> np.ndarray:
-        """Add up (answer, class) values within each item, by the answers' weights."""
-        total = np.zeros((self.n_items, self.n_classes))
-        weighted = self.weight[:, None] * values
-        if self.n_workers:
-            np.add.at(total, self.item, weighted)
-        else:
-            total[self.item] = weighted
-        return total
 
     def vote_shares(self) -> np.ndarray:
         votes = self.by_item(self.label / np.maximum(self.label.sum(axis=1, keepdims=True), 1e-30))

@@ -24,13 +24,14 @@ class Platform(NamedTuple):
     status: str
     gold: str | None = None
     separator: str | None = None  # between several choices
+    subject: str | None = None  # what an item shows, if its id is unique only within a project
 
 
 PLATFORMS = (
     Platform("MTurk", "HITId", "WorkerId", "Answer.", "AssignmentStatus", separator="|"),
     Platform("Toloka", "INPUT:", "ASSIGNMENT:worker_id", "OUTPUT:", "ASSIGNMENT:status", "GOLDEN:"),
     # These two as `json_tables` flattens them.
-    Platform("Label Studio", "id", "completed_by", "result.", "status"),
+    Platform("Label Studio", "id", "completed_by", "result.", "status", subject="data."),
     Platform("Prodigy", "_input_hash", "_annotator_id", "accept", "status"),
 )
 KEPT = {"", "approved", "accepted", "accept", "submitted"}
@@ -107,6 +108,13 @@ class Export(NamedTuple):
         families = [
             prefix for prefix in ("", platform.answers, platform.gold) if prefix is not None
         ]
+        subjects = None
+        if platform.subject and wanted["item"] is usual["item"]:
+            shown = _family(table, platform.subject).values()
+            subjects = table.cells(list(shown)).set_axis(
+                [table.headings[at] for at in shown], axis=1
+            )
+            subjects = subjects.reindex(rows.index).set_axis(pd.Index(rows["item"]))
         return Work(
             pd.concat([rows, said], axis=1)[counts],
             items=rows["item"][asked],
@@ -115,6 +123,7 @@ class Export(NamedTuple):
                 "item": (*wanted["item"], *filter(None, inputs)),
                 "label": tuple(prefix + name for prefix in families for name in said if name),
             },
+            subjects=subjects,
         )
 
     def _status(self, index: pd.Index) -> pd.Series:

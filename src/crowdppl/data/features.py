@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from crowdppl.data.array_files import feature_table, is_array_file
 from crowdppl.data.arrow import arrow_frame, is_arrow
@@ -27,8 +27,6 @@ from crowdppl.data.reals import as_reals, check_sheet
 from crowdppl.data.tables import is_table, open_table, several
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
-
-__all__ = ["Features", "as_reals", "as_table", "encode_features", "read_features", "row_name"]
 
 MAX_ENTRIES = 10**9
 VECTOR = r"\[\s*[-\d][-+\d.eE,\s]*\]"
@@ -188,7 +186,7 @@ def as_table(source: Any, what: str) -> pd.DataFrame:
         return pd.DataFrame(source)
     if is_arrow(source):
         return arrow_frame(source)
-    if sparse.issparse(source):
+    if scipy.sparse.issparse(source):
         _check_size(*source.shape)
         source = source.toarray()
     try:

@@ -8,10 +8,9 @@ import pandas as pd
 from crowdppl.data.arrow import is_among, is_text
 from crowdppl.data.columns import HEADINGS, TRUTH_HEADINGS, Table, Wanted, is_filled, matches
 from crowdppl.data.names import MISSING, bare, encode
+from crowdppl.data.reals import TOTALS
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError
-
-TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 def check_long(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.arrow import factorize_text, is_text, text_order
-from crowdppl.data.codes import MISSING, blocks, recode, totals
+from crowdppl.data.codes import MISSING, cached_blocks, recode, totals
 from crowdppl.errors import InputError, counted, examples
 
 WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0+$")
@@ -23,6 +23,7 @@ DRESSED = re.compile(
       | “(.+)” | \[([^],]+)\]""",
     re.VERBOSE,
 )
+FORMULA = r"^([\t\r]|\s*([=@]|[+-][\s\S]))"  # as a spreadsheet sees it
 LONGEST_NAME = 200  # that is searched for such dressing
 
 
@@ -47,7 +48,7 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     order = named[_order(names[named].infer_objects())]
     rank = np.full(len(names) + 1, MISSING, np.int32)
     rank[order] = np.arange(len(order))
-    for part in blocks(len(codes)):
+    for part in cached_blocks(len(codes)):
         codes[part] = rank[codes[part]]
     return codes, names[order].infer_objects()
 
@@ -55,10 +56,10 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
 def _encode_dense(numbers: np.ndarray, low: int, high: int) -> tuple[np.ndarray, pd.Index]:
     """Whole numbers that lie close together need neither hashing nor sorting."""
     is_used, codes = np.zeros(high - low + 1, bool), np.empty(len(numbers), np.int32)
-    for part in blocks(len(numbers)):
+    for part in cached_blocks(len(numbers)):
         is_used[numbers[part].astype(np.int64) - low] = True
     rank = np.cumsum(is_used, dtype=np.int32) - 1
-    for part in blocks(len(numbers)):
+    for part in cached_blocks(len(numbers)):
         codes[part] = rank[numbers[part].astype(np.int64) - low]
     return codes, pd.Index((np.flatnonzero(is_used) + low).astype(numbers.dtype))
 
@@ -127,14 +128,22 @@ def lookup(names: pd.Index, values: Iterable[Any], *, any_case: bool = False) ->
     """Positions of `values` in `names`. A number also finds its own text, as in 7 and "7"."""
     wanted = pd.Index(values, tupleize_cols=False)
     positions = names.get_indexer(wanted)
-    ways = [(spelling, spelling), (folded, folded), (folded, bare)]
-    for key, key_of_wanted in ways if any_case else ways[:1]:
-        if (lost := positions == MISSING).any():
+    for key, keys_of_wanted in [(spelling, [spelling]), (folded, [folded, bare])][: 1 + any_case]:
+        if (positions == MISSING).any():
             keys = names.map(key)
             clear = np.flatnonzero(~keys.duplicated(keep=False))
-            found = keys[clear].get_indexer(wanted[lost].map(key_of_wanted))
-            positions[lost] = recode(found, clear)
+            known = keys[clear]
+            for key_of_wanted in keys_of_wanted:
+                lost = positions == MISSING
+                found = known.get_indexer([key_of_wanted(_unescaped(x)) for x in wanted[lost]])
+                positions[lost] = recode(found, clear)
     return positions
+
+
+def _unescaped(name: Any) -> Any:
+    """A name without the apostrophe by which a CSV file keeps it from becoming a formula."""
+    is_escaped = isinstance(name, str) and name[:1] == "'" and re.match(FORMULA, name[1:])
+    return name[1:] if is_escaped else name
 
 
 def merge_spellings(codes: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index, list[str]]:

@@ -10,21 +10,21 @@ import pandas as pd
 
 from crowdppl.data import array_files
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import Answers, Axes
+from crowdppl.data.answers import Answers
 from crowdppl.data.arrow import release_memory
+from crowdppl.data.axes import Axes
 from crowdppl.data.batches import joined, meant_for_others
 from crowdppl.data.columns import HEADINGS, TRUTH_HEADINGS, Names, is_filled
 from crowdppl.data.covariates import attach_covariates
 from crowdppl.data.features import Features, read_features
-from crowdppl.data.labels import MAX_CLASSES, Rules, encode_labels, listed
-from crowdppl.data.layouts import Layout, is_matrix, opened, work_in
+from crowdppl.data.labels import Rules, encode_labels, listed
+from crowdppl.data.layouts import Layout, opened, work_in
+from crowdppl.data.matrices import is_matrix, snorkel_abstention
 from crowdppl.data.names import MISSING, encode, lookup, spelling
 from crowdppl.data.tables import Sources, is_file, open_table, several
 from crowdppl.data.votes import Votes, check_repeats, weighed
 from crowdppl.data.work import Work, check_answered, encode_items
 from crowdppl.errors import DataWarning, InputError, counted, examples
-
-__all__ = ["MAX_CLASSES", "Labels", "encode_labels", "listed", "read", "read_labels", "reported"]
 
 type Labels = Sources | pd.Series | Mapping[Any, Any]
 
@@ -86,7 +86,7 @@ def read(
     work = _work(sources, layout, notes)
     table = work.rows
     if abstain is None and any(map(is_matrix, sources)):
-        abstain = _snorkel_abstention(table["label"], classes, rules, notes)
+        abstain = snorkel_abstention(table["label"], classes, rules, notes)
 
     item_code, items = encode_items(table["item"], work.items)
     worker_code, workers = encode(table["worker"])
@@ -148,24 +148,6 @@ def _work(sources: list[Any], layout: Layout, notes: list[str]) -> Work:
         if part.items is not None and part.reader.get("numbered"):
             n_numbered += len(part.items)
     return joined(parts, tables)
-
-
-def _snorkel_abstention(
-    labels: pd.Series, classes: list[Any] | None, rules: Rules, notes: list[str]
-) -> int | None:
-    is_spoken_for = "-1" in map(spelling, [*listed(classes), *(rules.mapping or ())])
-    if is_spoken_for or not (labels == -1).any():
-        return None
-    if classes is None and set(labels.unique()) == {-1, 1}:
-        raise InputError(
-            "The matrix holds only -1 and 1. Pass classes=[-1, 1] if both are classes, or "
-            "classes=[0, 1] if -1 is an abstention."
-        )
-    notes.append(
-        "Read -1 as an abstention, which can be evidence. If it marks items that a worker never "
-        "saw, pass mapping={-1: None}."
-    )
-    return -1
 
 
 def _features(source: Any, items: pd.Index, work: Work, notes: list[str]) -> Features:

@@ -9,6 +9,7 @@ from crowdppl.errors import InputError
 
 GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # among numbers only
 TOTALS = {"total", "totals", "grand total", "sum"}
+MOST_ROUNDING = 0.02  # of a row's sum, where degrees were saved with two or three decimals
 NUMBER = r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)"
 DECIMAL_COMMA = r"[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))"
 THOUSANDS = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"  # or else three decimals

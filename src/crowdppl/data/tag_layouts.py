@@ -36,6 +36,7 @@ class Cells(NamedTuple):
     tags: pd.Index
     layout: str  # "values", "columns", "lists" or "ticks"
     void: np.ndarray = np.zeros(0, int)  # rows whose every tag was dropped, which are no answer
+    separator: str | None = None  # between the tags in a cell
 
     @property
     def ticks_only(self) -> bool:
@@ -88,7 +89,7 @@ def parse_cells(
                 f"Column {name!r} may say whether each tag applies. Pass value={name!r} (--value) "
                 "if so, and remove the column if not."
             )
-    lists, is_listing = _split(table[tag_column], tags, separator, notes)
+    lists, is_listing, separator = _split(table[tag_column], tags, separator)
     ticks = of_one_kind(lists.reset_index(drop=True).explode().rename("tag"))
     row = ticks.index.to_numpy()
     voters = voters and (voters[0][row], voters[1][row])
@@ -101,7 +102,7 @@ def parse_cells(
         code[code != MISSING],
         "lists" if is_listing else "ticks",
     )
-    return Cells(row, code, np.ones(len(row), np.int8), names, layout, void)
+    return Cells(row, code, np.ones(len(row), np.int8), names, layout, void, separator)
 
 
 def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[str]) -> Cells:
@@ -158,15 +159,15 @@ def _ticks(column: pd.Series, hint: str = "") -> np.ndarray:
 
 
 def _split(
-    column: pd.Series, tags: Iterable[Any] | None, separator: str | None, notes: list[str]
-) -> tuple[pd.Series, bool]:
-    """Each cell's tags, and whether cells are lists of them."""
+    column: pd.Series, tags: Iterable[Any] | None, separator: str | None
+) -> tuple[pd.Series, bool, str | None]:
+    """Each cell's tags, whether cells are lists of them, and what separates those."""
     if separator == "":
         raise InputError("separator must not be empty.")
     if column.dtype == object and (is_list := column.map(pd.api.types.is_list_like)).any():
         # Beside lists from one file there may be text from another.
-        text, _ = _split(column.mask(is_list).infer_objects(), tags, separator, notes)
-        return pd.Series(np.where(is_list, column, text.astype(object))), True
+        text, _, separator = _split(column.mask(is_list).infer_objects(), tags, separator)
+        return pd.Series(np.where(is_list, column, text.astype(object))), True, separator
     codes, cells = encode(column)
     texts = [cell for cell in cells if isinstance(cell, str)]
     plural = folded(column.name) in TAG_HEADINGS[1:]
@@ -175,10 +176,9 @@ def _split(
         for text in texts
         if not (plural and _is_bracketed(text)) and text[:2] not in LIST_STARTS
     ]
-    if separator is None and (separator := _separator(bare, tags, plural)):
-        notes.append(f"Read {separator!r} in column {column.name!r} as separating tags.")
+    separator = separator or _separator(bare, tags, plural)
     if separator is None and len(bare) == len(texts):
-        return column, plural
+        return column, plural, None
     bracketed = set(texts) - set(bare)
     lists = [
         _bracketed(cell)
@@ -186,7 +186,7 @@ def _split(
         else [part.strip() for part in str(cell).split(separator or "\0")]
         for cell in cells
     ]
-    return pd.Series([*lists, []]).iloc[codes], True
+    return pd.Series([*lists, []]).iloc[codes], True, separator
 
 
 def _is_bracketed(text: str) -> bool:

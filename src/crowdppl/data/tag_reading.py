@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import Axes
+from crowdppl.data.axes import Axes
 from crowdppl.data.batches import joined, meant_for_others
 from crowdppl.data.columns import HEADINGS, Table, find_heading, roles
 from crowdppl.data.exports import are_boxes, export_in
@@ -93,6 +93,8 @@ def read_tags(
     cells = parse_cells(
         table.iloc[:, 2:], tag_column, value_column, tags, separator, notes, rules, voters
     )
+    if separator is None and cells.separator:
+        notes.append(f"Read {cells.separator!r} in column {tag_column!r} as separating tags.")
     if wide and seen is None and len(table) < len(items) * len(workers):
         notes.append(
             "Read an empty cell as an item that the worker did not see. Where nothing applies, "

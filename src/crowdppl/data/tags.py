@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import TIE_TOLERANCE, Answers, Axes
+from crowdppl.data.answers import TIE_TOLERANCE, Answers
+from crowdppl.data.axes import Axes
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, counted, examples
 
@@ -72,10 +72,7 @@ class TagAnnotations(Answers):
 
     def by_item(self, values: np.ndarray) -> np.ndarray:
         """Add up (answer, tag) values within each item, by the weight of each cell."""
-        cells = self.item, np.arange(self.n_answers)
-        return sparse.csr_array((self.weight, cells), (self.n_items, self.n_answers)) @ (
-            self.asked * values
-        )
+        return super().by_item(self.asked * values)
 
     def vote_shares(self) -> np.ndarray:
         ticks, votes = self.by_item(self.label), self.by_item(np.ones(1, np.float32))

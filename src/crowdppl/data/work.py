@@ -19,6 +19,7 @@ class Work(NamedTuple):
     gold: pd.DataFrame | None = None  # control answers, by item
     headings: Mapping[str, Names] = {}  # of each role, which gold and features may share
     reader: Mapping[str, Any] = {}  # what a reader of new answers needs to know
+    subjects: pd.DataFrame | None = None  # by item, where each project numbers its own from 1
 
 
 def encode_items(column: pd.Series, further: pd.Series | None) -> tuple[np.ndarray, pd.Index]:

@@ -15,12 +15,13 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from crowdppl.data.codes import blocks
+from crowdppl.data.names import FORMULA
 from crowdppl.errors import InputError, examples
 from crowdppl.files import PathLike, check_format, replacing
 
 DECIMALS = 8
 BLOCK_CELLS = 2**21  # that are rounded and written at a time
-FORMULA = r"^([\t\r]|\s*([=@]|[+-][\s\S]))"
 NUMBER = r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS, EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
 
@@ -71,9 +72,8 @@ def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",") -> Non
     # Arrow is many times faster than pandas here, but it quotes all text or none.
     style = "none" if all(map(is_plain, columns)) else "needed"
     options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=style)
-    step = max(BLOCK_CELLS // max(len(columns), 1), 1)
-    for start in range(0, len(table), step):
-        block = [column.iloc[start : start + step] for column in columns]
+    for rows in blocks(*table.shape, BLOCK_CELLS):
+        block = [column.iloc[rows] for column in columns]
         arrays = [pa.array(x.round(DECIMALS) if x.dtype.kind == "f" else x) for x in block]
         arrow_csv.write_csv(pa.table(arrays, list(headings)), file, options)
 

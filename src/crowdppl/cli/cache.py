@@ -1,0 +1,33 @@
+"""Compiled code, kept from one command to the next."""
+
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+MAX_BYTES = 2**27
+
+
+def keep_compiled_code() -> None:
+    """A library must leave JAX's settings alone, but the command owns its process."""
+    import jax
+
+    # A folder that is read-only or full, or an entry that was cut off, only costs time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = platformdirs.user_cache_path("crowdppl") / "compiled"
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            trim(folder, MAX_BYTES)
+
+
+def trim(folder: Path, room: int) -> None:
+    """Delete the entries used longest ago. JAX's own limit lists the folder at every compile."""
+    entries = {path: path.stat() for path in folder.glob("*-cache")}
+    for path in sorted(entries, key=lambda x: -max(entries[x].st_atime, entries[x].st_mtime)):
+        if (room := room - entries[path].st_size) < 0:
+            path.unlink(missing_ok=True)
