@@ -190,3 +190,12 @@ def test_new_features_are_told_from_new_answers():
     new = fitted.align(read_like(fitted, io.StringIO("colour,item,size\nRed,n,3\n")))
     assert (new.n_answers, new.features.tolist()) == (0, [[3, 1]])
     assert read_like(fitted, io.StringIO("task,judge,answer\nn,w,x\n")).n_answers == 1
+
+
+def test_numbers_may_have_one_unit_or_full_width_digits():
+    rows = [f"i{n},{n}.5 kg,{n % 2 + 4}G,{chr(0xFF10 + n)}" for n in range(10)]
+    text, notes = "\n".join(["item,weight,network,age", *rows, "i10,,4G,3"]), []
+    features = read_features(io.StringIO(text), notes)
+    assert features.values[:10, ::2].tolist() == [[n + 0.5, n] for n in range(10)]
+    assert features.levels == {"network": ["4G", "5G"]}
+    assert notes == ["Read the feature 'weight' as numbers in 'kg'."]

@@ -20,7 +20,7 @@ from crowdppl.data.arrow import TEXT, gathered, is_text
 from crowdppl.data.columns import HEADINGS, Rows, Table, Wanted, matches
 from crowdppl.data.header_rows import SEARCHED_ROWS, header_row, row_naming_all
 from crowdppl.data.reals import DECIMAL_COMMA
-from crowdppl.errors import InputError
+from crowdppl.errors import InputError, counted
 
 SEPARATORS = ",;\t|"
 SEARCHED_BYTES = 2**21
@@ -173,9 +173,9 @@ class Delimited(Table):
         if faulty := long + short:
             at, row = min(faulty)
             raise InputError(
-                f"Row {self.header + 2 + at} of {self.name} has {len(row)} cells where the header "
-                f"has {width}: {separator.join(row)[:80]!r}. Mend or remove it; a cell that "
-                f"holds {separator!r} needs quotation marks."
+                f"Row {self.header + 2 + at} of {self.name} has {counted(len(row), 'cell')} where "
+                f"the header has {width}: {separator.join(row)[:80]!r}. Mend or remove it; a cell "
+                f"that holds {separator!r} needs quotation marks."
             )
         columns = [column[1:] for column in zip_longest(self.headings, *rows)]
         return Rows(self.name, self.headings, columns, self.header + 2)

@@ -23,7 +23,7 @@ from crowdppl.data.columns import (
 )
 from crowdppl.data.labels import listed
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
-from crowdppl.data.reals import as_reals, check_sheet
+from crowdppl.data.reals import as_reals, check_sheet, without_unit
 from crowdppl.data.tables import is_table, open_table, several
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
@@ -239,7 +239,7 @@ def encode_features(table: pd.DataFrame, notes: list[str]) -> Features:
     columns: dict[Any, np.ndarray] = {}
     levels = {}
     for name, column in table.items():
-        column = _with_vectors(column)
+        column = without_unit(_with_vectors(column), notes)
         if column.dtype == object and column.map(pd.api.types.is_list_like).any():
             vectors = as_table(column.dropna().tolist(), f"the feature {name!r}")
             if not all(map(pd.api.types.is_numeric_dtype, vectors.infer_objects().dtypes)):

@@ -10,7 +10,7 @@ from crowdppl.errors import InputError
 GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # among numbers only
 TOTALS = {"total", "totals", "grand total", "sum"}
 MOST_ROUNDING = 0.02  # of a row's sum, where degrees were saved with two or three decimals
-NUMBER = r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)"
+NUMBER = r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|inf|infinity)"
 DECIMAL_COMMA = r"[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))"
 THOUSANDS = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"  # or else three decimals
 # As 1,234.5 or 1.234,5 or 1 234: grouped in a way that cannot be taken for decimals.
@@ -20,6 +20,9 @@ GROUPED = {
     " ": r"[+-]?\d{1,3}( \d{3})+([.,]\d+)?",
     "'": r"[+-]?\d{1,3}('\d{3})+(\.\d+)?",
 }
+FULL_WIDTH = {0xFEE0 + ord(mark): mark for mark in "0123456789.,+-%"}
+WITH_UNIT = r"^([+-]?\d[\d.,]*)\s?([^\d\s.,%][^\d]{0,9})$"
+FEWEST_MEASURES = 10  # fewer, such as "4G" and "5G", may be categories
 MARKS = {"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}
 
 
@@ -57,6 +60,18 @@ def as_reals(column: pd.Series) -> np.ndarray | None:
     return np.where(is_percent, numbers / 100, numbers)
 
 
+def without_unit(column: pd.Series, notes: list[str]) -> pd.Series:
+    """Measurements such as "6.4 kg" as bare numbers, if all have one unit."""
+    if column.dtype != "str" or not column[:50].str.match(WITH_UNIT).any():
+        return column
+    gap = column.fillna("").str.lower().isin(GAPS)
+    number, unit = (part for _, part in column.str.extract(WITH_UNIT).items())
+    if unit[~gap].nunique(dropna=False) > 1 or number.nunique() < FEWEST_MEASURES:
+        return column
+    notes.append(f"Read the feature {column.name!r} as numbers in {unit[~gap].iloc[0]!r}.")
+    return number.rename(column.name)
+
+
 def check_sheet(cells: pd.DataFrame, where: str) -> None:
     """Refuse what would pass for numbers unnoticed: a row of totals, and points in thousands."""
     texts = [column for _, column in cells.items() if column.dtype == "str"]
@@ -82,7 +97,7 @@ def _plain(cells: pd.Series) -> pd.Series:
     """Numbers without typographic marks and without the marks between thousands."""
     cells = cells.str.lower()
     odd = ~cells.str.fullmatch(NUMBER)
-    texts = cells[odd]
+    texts = cells[odd].str.translate(FULL_WIDTH)
     for mark, plain in MARKS.items():
         texts = texts.str.replace(mark, plain)
     texts = texts.str.replace(r"^(-?)[$€£¥] ?| ?[$€£¥]$", r"\1", regex=True)
