@@ -138,14 +138,14 @@ def mapped(text: str) -> tuple[str, str | None]:
     return old.strip(), new.strip() or None
 
 
-def data_arguments() -> ArgumentParser:
-    parser = ArgumentParser(add_help=False)
+def data_arguments() -> Parser:
+    parser = Parser(add_help=False)
     parser.add_argument(
         "file",
         nargs="+",
         metavar="FILE",
-        help="the answers: CSV, TSV, Excel, Parquet, JSON Lines or an export; - is standard input; "
-        "several are read as one",
+        help="the answers: CSV, TSV, Excel, Parquet (or a folder of it), JSON Lines or an export; "
+        "- is standard input; several are read as one",
     )
     reading = parser.add_argument_group("reading")
     for role in ("item", "worker", "label"):

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crowdppl.data.arrow import CODED, TEXT, gathered, is_among
-from crowdppl.data.names import spelling
+from crowdppl.data.names import is_mixed, spelling
 from crowdppl.errors import InputError, examples
 
 # The headings that a column may have, the likeliest first. A frozenset holds equally likely ones.
@@ -90,7 +90,7 @@ def is_filled(cells: Any) -> Any:
         return cells.apply(is_filled).astype(bool)
     if cells.dtype == CODED:
         return cells.notna() & ~is_among(cells, [""])
-    if cells.dtype == object:  # which may hold arrays
+    if is_mixed(cells):  # which may hold arrays
         return cells.notna() & cells.map(lambda x: not isinstance(x, str) or x != "").astype(bool)
     return cells.notna() if cells.dtype.kind in "fiub" else cells.notna() & (cells != "")
 

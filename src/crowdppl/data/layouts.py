@@ -10,6 +10,7 @@ from crowdppl.data.columns import Table, Wanted, is_filled, roles
 from crowdppl.data.exports import export_in
 from crowdppl.data.long_checks import check_long
 from crowdppl.data.matrices import is_matrix, matrix_table
+from crowdppl.data.names import is_mixed
 from crowdppl.data.probabilities import is_list, probability_cells, probability_columns, spread
 from crowdppl.data.tables import open_table
 from crowdppl.data.wide import (
@@ -104,7 +105,7 @@ def _long(
 
 def _single(cells: pd.Series, where: str) -> pd.Series:
     """Lists of one choice, or of none, as labels."""
-    if cells.dtype != object or not cells.map(is_list).any():
+    if not (is_mixed(cells) and cells.map(is_list).any()):
         return cells
     lists = cells.map(lambda cell: list(cell) if is_list(cell) else [cell])
     if len(many := lists[lists.map(len) > 1]):

@@ -104,9 +104,14 @@ def spelling(name: object) -> str:
     return WHOLE_NUMBER.sub(r"\1", text) if "." in text else text
 
 
+def is_mixed(cells: pd.Series) -> bool:
+    """Whether a column holds values of several kinds, or lists and the like."""
+    return cells.dtype == object and pd.api.types.infer_dtype(cells) in {"mixed", "mixed-integer"}
+
+
 def of_one_kind(names: pd.Series) -> pd.Series:
     """Names from several sources. Where some are text, a number becomes its own text."""
-    if names.dtype == object and pd.api.types.infer_dtype(names) in {"mixed", "mixed-integer"}:
+    if is_mixed(names):
         return names.map(lambda x: spelling(x) if isinstance(x, Real) else x, na_action="ignore")
     return names.infer_objects()
 

@@ -58,7 +58,7 @@ class Parquet(Frame):
         self.headings = Frame(start).headings
 
     @cached_property
-    def frame(self) -> pd.DataFrame:  # type: ignore[override]
+    def frame(self) -> pd.DataFrame:
         with reading(self.name):
             self._check_size(self.dataset.schema.names)
             return arrow_frame(self.dataset.to_table())

@@ -9,6 +9,7 @@ import pandas as pd
 
 from crowdppl.data.columns import Table, Wanted, is_filled
 from crowdppl.data.labels import listed
+from crowdppl.data.names import is_mixed
 from crowdppl.data.reals import MOST_ROUNDING, as_reals
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
@@ -59,7 +60,7 @@ def probability_cells(cells: pd.Series, classes: Sequence[Any] | None) -> pd.Dat
             return dict(zip(listed(classes), cell, strict=True))
         return cell if isinstance(cell, Mapping) else None
 
-    if pd.api.types.infer_dtype(cells) not in {"mixed", "mixed-integer"}:
+    if not is_mixed(cells):
         return None
     mappings = list(map(by_class, cells))
     if all(mapping is None for mapping in mappings):

@@ -72,7 +72,7 @@ def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",") -> Non
     # Arrow is many times faster than pandas here, but it quotes all text or none.
     style = "none" if all(map(is_plain, columns)) else "needed"
     options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=style)
-    for rows in blocks(*table.shape, BLOCK_CELLS):
+    for rows in blocks(len(table), len(columns), BLOCK_CELLS):
         block = [column.iloc[rows] for column in columns]
         arrays = [pa.array(x.round(DECIMALS) if x.dtype.kind == "f" else x) for x in block]
         arrow_csv.write_csv(pa.table(arrays, list(headings)), file, options)
