@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_any, read_like
+from crowdppl.data.any_kind import read_any
 from crowdppl.data.features import read_features
+from crowdppl.data.new_items import read_like
 from crowdppl.data.reals import as_reals
 
 ITEMS = ["007", "7", "NA"]

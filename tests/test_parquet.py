@@ -8,7 +8,7 @@ from pyarrow import parquet
 from saving import rows_of
 
 import crowdppl as cp
-from crowdppl.data.parquet import dataset_in
+from crowdppl.data.formats.parquet import dataset_in
 from crowdppl.data.parquet_shares import read_rows, share_of
 
 KINDS = {

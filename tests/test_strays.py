@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from saving import rows_of
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_like
+from crowdppl.data.new_items import read_like
 
 
 def judged(*odd, classes=("positive", "negative")):

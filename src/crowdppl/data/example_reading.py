@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.data import array_files
-from crowdppl.data.array_files import features_and, is_array_file
 from crowdppl.data.columns import HEADINGS, Table, find_heading, matches
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.examples import Examples
-from crowdppl.data.exports import export_in
 from crowdppl.data.features import indexed_by_item, without_truth
+from crowdppl.data.formats import array_files
+from crowdppl.data.formats.array_files import features_and, is_array_file
+from crowdppl.data.formats.tables import Sources, load, several
 from crowdppl.data.labels import listed
+from crowdppl.data.layouts.exports import export_in
+from crowdppl.data.layouts.tags import parse_cells
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.partial import PartialLabels
 from crowdppl.data.reading import Labels, read_labels, reported
 from crowdppl.data.reals import MOST_ROUNDING, as_reals
-from crowdppl.data.tables import Sources, load, several
-from crowdppl.data.tag_layouts import parse_cells
 from crowdppl.data.tag_reading import read_tags
 from crowdppl.errors import InputError, examples
 

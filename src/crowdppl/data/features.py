@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from crowdppl.data.array_files import feature_table, is_array_file
 from crowdppl.data.arrow import arrow_frame, is_arrow
 from crowdppl.data.columns import (
     HEADINGS,
@@ -21,10 +20,11 @@ from crowdppl.data.columns import (
     is_named,
     matches,
 )
+from crowdppl.data.formats.array_files import feature_table, is_array_file
+from crowdppl.data.formats.tables import is_table, open_table, several
 from crowdppl.data.labels import listed
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
 from crowdppl.data.reals import as_reals, check_sheet, without_unit
-from crowdppl.data.tables import is_table, open_table, several
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
 

@@ -11,8 +11,8 @@ from pyarrow import dataset as ds
 
 from crowdppl.data.arrow import arrow_frame, release_memory
 from crowdppl.data.columns import roles
-from crowdppl.data.parquet import Parquet, dataset_in
-from crowdppl.data.streams import reading
+from crowdppl.data.formats.parquet import Parquet, dataset_in
+from crowdppl.data.formats.streams import reading
 from crowdppl.errors import InputError, counted, require_whole
 from crowdppl.files import PathLike
 

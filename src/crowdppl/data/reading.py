@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.data import array_files
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
 from crowdppl.data.arrow import release_memory
 from crowdppl.data.axes import Axes
-from crowdppl.data.batches import joined, meant_for_others
 from crowdppl.data.columns import HEADINGS, TRUTH_HEADINGS, Names, is_filled
 from crowdppl.data.covariates import attach_covariates
 from crowdppl.data.features import Features, read_features
+from crowdppl.data.formats import array_files
+from crowdppl.data.formats.tables import Sources, is_file, open_table, several
 from crowdppl.data.labels import Rules, encode_labels, listed
-from crowdppl.data.layouts import Layout, opened, work_in
-from crowdppl.data.matrices import is_matrix, snorkel_abstention
+from crowdppl.data.layouts.batches import joined, meant_for_others
+from crowdppl.data.layouts.matrices import is_matrix, snorkel_abstention
+from crowdppl.data.layouts.single_labels import Layout, opened, work_in
 from crowdppl.data.names import MISSING, encode, lookup, spelling
-from crowdppl.data.tables import Sources, is_file, open_table, several
 from crowdppl.data.votes import Votes, check_repeats, weighed
 from crowdppl.data.work import Work, check_answered, encode_items
 from crowdppl.errors import DataWarning, InputError, counted, examples

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.axes import Axes
-from crowdppl.data.batches import joined, meant_for_others
 from crowdppl.data.columns import HEADINGS, Table, find_heading, roles
-from crowdppl.data.exports import are_boxes, export_in
+from crowdppl.data.formats.tables import Source, Sources, open_table, several
 from crowdppl.data.labels import Rules, listed
+from crowdppl.data.layouts.batches import joined, meant_for_others
+from crowdppl.data.layouts.exports import are_boxes, export_in
+from crowdppl.data.layouts.tags import Cells, parse_cells, tag_columns
+from crowdppl.data.layouts.wide import wide_work
 from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.data.reading import Labels, plain_options, reported
-from crowdppl.data.tables import Source, Sources, open_table, several
-from crowdppl.data.tag_layouts import Cells, parse_cells, tag_columns
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.data.votes import REPEATS, check_repeats
-from crowdppl.data.wide import wide_work
 from crowdppl.data.work import Work, check_answered, encode_items, rows_of_question
 from crowdppl.errors import InputError, counted, examples
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.answers import Answers
-from crowdppl.data.any_kind import read_like
+from crowdppl.data.new_items import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold

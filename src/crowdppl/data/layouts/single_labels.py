@@ -7,17 +7,22 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.columns import Table, Wanted, is_filled, roles
-from crowdppl.data.exports import export_in
-from crowdppl.data.long_checks import check_long
-from crowdppl.data.matrices import is_matrix, matrix_table
-from crowdppl.data.names import is_mixed
-from crowdppl.data.probabilities import is_list, probability_cells, probability_columns, spread
-from crowdppl.data.tables import open_table
-from crowdppl.data.wide import (
+from crowdppl.data.formats.tables import open_table
+from crowdppl.data.layouts.exports import export_in
+from crowdppl.data.layouts.long_checks import check_long
+from crowdppl.data.layouts.matrices import is_matrix, matrix_table
+from crowdppl.data.layouts.probabilities import (
+    is_list,
+    probability_cells,
+    probability_columns,
+    spread,
+)
+from crowdppl.data.layouts.wide import (
     COUNT_HEADINGS,
     counts_in,
     wide_work,
 )
+from crowdppl.data.names import is_mixed
 from crowdppl.data.work import Work, rows_of_question
 from crowdppl.errors import InputError, examples
 

@@ -11,7 +11,7 @@ from pyarrow import fs
 
 from crowdppl.data.arrow import TEXT, arrow_frame, gathered
 from crowdppl.data.columns import Frame
-from crowdppl.data.streams import check_size, reading
+from crowdppl.data.formats.streams import check_size, reading
 from crowdppl.errors import InputError, examples
 
 MAX_CELLS = 10**9  # runs of equal values take no space, so a limit on bytes is not enough

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.columns import Table, Wanted, is_filled, matches
+from crowdppl.data.layouts.tags import tick_values
 from crowdppl.data.names import bare
-from crowdppl.data.tag_layouts import tick_values
 from crowdppl.data.work import Work, pick_one, rows_of_question
 from crowdppl.errors import InputError, counted
 

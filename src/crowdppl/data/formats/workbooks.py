@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 
 from crowdppl.data.columns import Rows, Table, Wanted, cell_text
-from crowdppl.data.header_rows import SEARCHED_ROWS, header_row, roles_named
+from crowdppl.data.formats.header_rows import SEARCHED_ROWS, header_row, roles_named
 from crowdppl.errors import InputError, choices, examples
 
 

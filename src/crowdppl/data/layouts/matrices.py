@@ -8,13 +8,13 @@ import scipy
 
 from crowdppl.data.columns import Frame, Table
 from crowdppl.data.features import as_table
+from crowdppl.data.formats.tables import is_table
 from crowdppl.data.labels import Rules, listed
-from crowdppl.data.names import spelling
-from crowdppl.data.tables import is_table
-from crowdppl.data.wide import (
+from crowdppl.data.layouts.wide import (
     FEWEST_TO_TELL_CODES,
     has_key_pair,
 )
+from crowdppl.data.names import spelling
 from crowdppl.errors import InputError
 
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from crowdppl.data.arrow import arrow_frame, is_arrow
 from crowdppl.data.columns import Frame, Table, Wanted
-from crowdppl.data.delimited import Text
-from crowdppl.data.json_tables import JSON_START, json_table
-from crowdppl.data.streams import ZIP, check_size, content_of, in_utf8, reading, unpacked
-from crowdppl.data.workbooks import read_workbook
+from crowdppl.data.formats.delimited import Text
+from crowdppl.data.formats.json_tables import JSON_START, json_table
+from crowdppl.data.formats.streams import ZIP, check_size, content_of, in_utf8, reading, unpacked
+from crowdppl.data.formats.workbooks import read_workbook
 from crowdppl.errors import InputError
 from crowdppl.files import STANDARD_STREAM, PathLike, file_and_sheet
 
@@ -100,6 +100,9 @@ def _document(name: str, stream: IO[Any], sheet: str | None) -> Document:
 
 
 def _parquet(name: str, source: Path | bytes) -> Table:
-    from crowdppl.data.parquet import Parquet, dataset_in  # which other formats need not load
+    from crowdppl.data.formats.parquet import (  # which other formats need not load
+        Parquet,
+        dataset_in,
+    )
 
     return Parquet(dataset_in(source, name), name)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from crowdppl.data.arrow import as_text
 from crowdppl.data.columns import HEADINGS, Table, matches
-from crowdppl.data.exports import export_in
 from crowdppl.data.labels import listed
+from crowdppl.data.layouts.exports import export_in
 from crowdppl.data.names import of_one_kind
 from crowdppl.data.work import QUESTION_HEADINGS, Work
 from crowdppl.errors import InputError, examples

@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from crowdppl.data.arrow import TEXT, gathered, is_text
 from crowdppl.data.columns import HEADINGS, Rows, Table, Wanted, matches
-from crowdppl.data.header_rows import SEARCHED_ROWS, header_row, row_naming_all
+from crowdppl.data.formats.header_rows import SEARCHED_ROWS, header_row, row_naming_all
 from crowdppl.data.reals import DECIMAL_COMMA
 from crowdppl.errors import InputError, counted
 

@@ -1,0 +1,1 @@
+"""From a `Table` in any layout to a row an answer."""
