@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_any, read_like
+from crowdppl.data.any_kind import read_any
 from crowdppl.data.features import read_features
+from crowdppl.data.new_items import read_like
 from crowdppl.data.reals import as_reals
 
 ITEMS = ["007", "7", "NA"]
@@ -190,3 +191,12 @@ def test_new_features_are_told_from_new_answers():
     new = fitted.align(read_like(fitted, io.StringIO("colour,item,size\nRed,n,3\n")))
     assert (new.n_answers, new.features.tolist()) == (0, [[3, 1]])
     assert read_like(fitted, io.StringIO("task,judge,answer\nn,w,x\n")).n_answers == 1
+
+
+def test_numbers_may_have_one_unit_or_full_width_digits():
+    rows = [f"i{n},{n}.5 kg,{n % 2 + 4}G,{chr(0xFF10 + n)}" for n in range(10)]
+    text, notes = "\n".join(["item,weight,network,age", *rows, "i10,,4G,3"]), []
+    features = read_features(io.StringIO(text), notes)
+    assert features.values[:10, ::2].tolist() == [[n + 0.5, n] for n in range(10)]
+    assert features.levels == {"network": ["4G", "5G"]}
+    assert notes == ["Read the feature 'weight' as numbers in 'kg'."]

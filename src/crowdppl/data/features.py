@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
-from crowdppl.data.array_files import feature_table, is_array_file
 from crowdppl.data.arrow import arrow_frame, is_arrow
 from crowdppl.data.columns import (
     HEADINGS,
@@ -21,14 +20,13 @@ from crowdppl.data.columns import (
     is_named,
     matches,
 )
+from crowdppl.data.formats.array_files import feature_table, is_array_file
+from crowdppl.data.formats.tables import is_table, open_table, several
 from crowdppl.data.labels import listed
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
-from crowdppl.data.reals import as_reals, check_sheet
-from crowdppl.data.tables import is_table, open_table, several
+from crowdppl.data.reals import as_reals, check_sheet, without_unit
 from crowdppl.data.work import row_at
 from crowdppl.errors import InputError, counted, examples
-
-__all__ = ["Features", "as_reals", "as_table", "encode_features", "read_features", "row_name"]
 
 MAX_ENTRIES = 10**9
 VECTOR = r"\[\s*[-\d][-+\d.eE,\s]*\]"
@@ -188,7 +186,7 @@ def as_table(source: Any, what: str) -> pd.DataFrame:
         return pd.DataFrame(source)
     if is_arrow(source):
         return arrow_frame(source)
-    if sparse.issparse(source):
+    if scipy.sparse.issparse(source):
         _check_size(*source.shape)
         source = source.toarray()
     try:
@@ -241,7 +239,7 @@ def encode_features(table: pd.DataFrame, notes: list[str]) -> Features:
     columns: dict[Any, np.ndarray] = {}
     levels = {}
     for name, column in table.items():
-        column = _with_vectors(column)
+        column = without_unit(_with_vectors(column), notes)
         if column.dtype == object and column.map(pd.api.types.is_list_like).any():
             vectors = as_table(column.dropna().tolist(), f"the feature {name!r}")
             if not all(map(pd.api.types.is_numeric_dtype, vectors.infer_objects().dtypes)):

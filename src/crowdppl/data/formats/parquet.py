@@ -11,7 +11,7 @@ from pyarrow import fs
 
 from crowdppl.data.arrow import TEXT, arrow_frame, gathered
 from crowdppl.data.columns import Frame
-from crowdppl.data.streams import check_size, reading
+from crowdppl.data.formats.streams import check_size, reading
 from crowdppl.errors import InputError, examples
 
 MAX_CELLS = 10**9  # runs of equal values take no space, so a limit on bytes is not enough
@@ -58,7 +58,7 @@ class Parquet(Frame):
         self.headings = Frame(start).headings
 
     @cached_property
-    def frame(self) -> pd.DataFrame:  # type: ignore[override]
+    def frame(self) -> pd.DataFrame:
         with reading(self.name):
             self._check_size(self.dataset.schema.names)
             return arrow_frame(self.dataset.to_table())
