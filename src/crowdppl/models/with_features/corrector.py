@@ -9,7 +9,7 @@ import numpy as np
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError, counted
 from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.models.base import Model
+from crowdppl.models.base import Accuracy, Model
 from crowdppl.models.feature_model import FeatureModel
 from crowdppl.models.single_label.calibrated import Calibrated
 
@@ -89,6 +89,9 @@ class Corrector(FeatureModel):
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         return self.crowd_model.outcomes(self.split(posterior)[0], data)
+
+    def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy | None:
+        return self.crowd_model.accuracy(self.split(posterior)[0], data)
 
     def worker_columns(self, posterior: Posterior, data: Annotations) -> dict[str, np.ndarray]:
         return self.crowd_model.worker_columns(self.split(posterior)[0], data)
