@@ -155,7 +155,8 @@ class Bench:
         if job.verb not in NEED_NO_FIT and not (folder / "fit.nc").exists():
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
                 run(crowdppl + command_line(job._replace(verb="save"), folder), scratch, np.inf)
-                Path(scratch, "fit.nc").replace(folder / "fit.nc")
+                for saved in Path(scratch).glob("fit.nc"):  # without it, the job records a failure
+                    saved.replace(folder / "fit.nc")
         with tempfile.TemporaryDirectory() as scratch:
             timer = time_python if job.interface == "python" else time_command
             return timer(command, scratch, self.options.limit, is_peer)

@@ -8,7 +8,7 @@ import pandas as pd
 from common import tag_crowd
 from scipy.special import softmax
 
-SEED = 7919
+SEED = 104_729
 SIZES = ("small", "large")
 NEW_SHARE = 0.1
 
@@ -84,11 +84,11 @@ def degrees(folder, rng, items, n_labels, features):
 KINDS = {
     "labels": (labels, (470, 4, 23, 5), (61_000, 4, 1_300, 4)),
     "binary": (labels, (470, 2, 23, 5), (61_000, 2, 1_300, 4)),
-    "crowd": (labels, (470, 3, 23, 5), (251_000, 3, 50_000, 4)),
-    "featured": (featured, (370, 3, 17, 3, 13), (11_000, 5, 190, 3, 47)),
+    "crowd": (labels, (470, 3, 23, 5), (203_000, 4, 50_000, 5)),
+    "featured": (featured, (370, 3, 17, 3, 13), (8_300, 4, 170, 3, 43)),
     "tags": (tags, (310, 7, 13, 4), (7_300, 11, 37, 4)),
-    "candidates": (candidates, (430, 7, 29), (5_300, 9, 71)),
-    "degrees": (degrees, (230, 7, 190), (13_000, 9, 83)),
+    "candidates": (candidates, (430, 7, 29), (3_900, 10, 67)),
+    "degrees": (degrees, (270, 5, 170), (8_900, 8, 97)),
 }
 
 

@@ -128,7 +128,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> list[Function]:
     return [Function(*(arrays[f"{name}{at}"] for name in Function._fields)) for at in range(count)]
 
 
-def _eigh(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+def _eigh(matrix: Any) -> Any:
     """SciPy's is the quicker in float32, but Ctrl-C has to wait for it."""
     is_brief = len(matrix) <= BRIEF_SIDE
     return linalg.eigh(matrix, driver="evd") if is_brief else np.linalg.eigh(matrix)
