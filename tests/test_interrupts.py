@@ -71,3 +71,45 @@ def test_the_callers_settings_hold_and_errors_come_back():
     assert settings() == (np.float32, False, "warn")
     with pytest.raises(ZeroDivisionError):
         interruptible(interruptible(divmod))(1, 0)
+
+
+NOTEBOOK = """
+import hashlib, numpy as np, pandas as pd, crowdppl as cp
+
+class Slow:
+    def fit(self, features, labels):
+        print("started", flush=True)
+        while True:
+            hashlib.pbkdf2_hmac("sha256", b"", b"", 10**6)
+
+table = pd.DataFrame({"item": range(8), "worker": 0, "label": [0, 1] * 4})
+data = cp.read(table, features=np.arange(8.0)[:, None])
+try:
+    cp.fit(data, cp.models.AVNC(aggregator="majority-vote", classifier=Slow()))
+except KeyboardInterrupt:
+    print(*cp.fit(data, "majority-vote").labels)
+"""
+COMMAND = """
+import hashlib, crowdppl as cp
+from crowdppl.__main__ import run
+
+def endless(self, data, run):
+    print("started", flush=True)
+    hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+
+cp.models.MajorityVote.fit_count = endless
+raise SystemExit(run())
+"""
+
+
+def test_a_stopped_fit_gives_way_to_the_next():
+    assert interrupted("-c", NOTEBOOK) == (0, ["0 1 0 1 0 1 0 1"])
+
+
+def test_the_command_exits_from_a_native_call_and_writes_nothing(tmp_path):
+    source = tmp_path / "answers.csv"
+    source.write_text("item,worker,label\na,ann,cat\nb,ann,dog\n")
+    outputs = "--out", tmp_path / "labels.csv", "--save", tmp_path / "fit.nc"
+    status, _ = interrupted("-c", COMMAND, "fit", source, "--model", "majority-vote", *outputs)
+    assert status == 130
+    assert list(tmp_path.iterdir()) == [source]

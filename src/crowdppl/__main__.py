@@ -1,6 +1,7 @@
 """The command as a process of its own."""
 
 import gc
+import os
 
 from crowdppl.cli import main
 
@@ -9,6 +10,8 @@ def run() -> int:
     # Searching JAX's many lasting objects for cycles, while loading and at exit, is slow.
     gc.set_threshold(200_000)
     status = main()
+    if status == 130:  # a stopped fit may still be in native code, which an orderly exit can crash
+        os._exit(status)
     gc.freeze()
     return status
 

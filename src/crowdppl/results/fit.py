@@ -13,6 +13,7 @@ from crowdppl.data.new_items import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
+from crowdppl.inference.interrupts import interruptible
 from crowdppl.inference.posterior import DEFERRED, Posterior, Run
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, generative
@@ -40,6 +41,7 @@ class Fit:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
+    @interruptible
     def of(cls, data: Any, requested: Model, method: str, run: Run, **options: Any) -> Self:
         """Run an engine and wrap its result."""
         requested.checked_method(method, options)
