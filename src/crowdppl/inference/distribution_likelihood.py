@@ -1,9 +1,11 @@
 """`observe_distributions`: the Dirichlet likelihood of degrees, or of the votes drawn from them."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
@@ -74,6 +76,13 @@ def zero_stand_in(degrees: Array) -> Array:
     return jnp.minimum(
         jnp.where(degrees < TINY, 1, degrees).min(initial=1) / 2, 0.2 / degrees.shape[-1]
     )
+
+
+def without_zeros(data: LabelDistributions) -> LabelDistributions:
+    """Put the stand-in in place, so that a part of the data reads a zero as the whole does."""
+    if data.is_counts or not (is_zero := data.label < TINY).any():
+        return data
+    return replace(data, label=np.where(is_zero, float(zero_stand_in(data.label)), data.label))
 
 
 def observe_distributions(data: LabelDistributions, mean: ArrayLike, precision: ArrayLike) -> None:

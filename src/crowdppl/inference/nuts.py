@@ -11,12 +11,14 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro.infer import NUTS, DiscreteHMCGibbs
+from numpyro.infer.util import ParamInfo
 
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.lbfgs import unconstrain
+from crowdppl.inference.density import Weighted, log_density, unconstrain
 from crowdppl.inference.loop import chain_keys, sample_chains
 from crowdppl.inference.posterior import Posterior
 from crowdppl.inference.programs import (
+    Free,
     Program,
     Values,
     flatten_chains,
@@ -24,6 +26,7 @@ from crowdppl.inference.programs import (
     likelihood_in,
     trace_at,
 )
+from crowdppl.inference.resizing import unnamed
 
 SETTINGS = set(inspect.signature(NUTS).parameters) - {"model", "potential_fn", "init_strategy"}
 
@@ -41,20 +44,29 @@ class Kernel:
     def __hash__(self) -> int:
         return hash((self.program, self.warmup, self.description))
 
-    def build(self, key: Array, position: Values, data: Any) -> tuple[Any, Any]:
+    def build(self, key: Array, start: ParamInfo, data: Any) -> tuple[Any, Any]:
         """NumPyro's kernel only works after its `init`, whose state XLA drops if unused."""
-        kernel = NUTS(self.program, **self.settings)
         if self.discrete:
-            kernel = DiscreteHMCGibbs(kernel, modified=True)
-        return kernel, kernel.init(key, self.warmup, dict(position), (data,), {})
+            kernel = DiscreteHMCGibbs(NUTS(self.program, **self.settings), modified=True)
+            return kernel, kernel.init(key, self.warmup, dict(start.z), (data,), {})
+
+        # Given the program itself, `init` would trace it and its gradient several times over.
+        def potential(position: Values) -> Array:
+            return -log_density(self.program, position, Weighted(data))
+
+        settings = dict(self.settings)
+        if isinstance(dense := settings.get("dense_mass", False), bool):  # as for a program
+            settings["dense_mass"] = [tuple(sorted(start.z))] * dense
+        kernel = NUTS(potential_fn=potential, **settings)
+        return kernel, kernel.init(key, self.warmup, start)
 
     def step(self, state: Any, data: Any) -> Any:
-        kernel, _ = self.build(state.rng_key, state.z, data)
-        return kernel.sample(state, (data,), {})
+        hmc = state.hmc_state if self.discrete else state
+        start = ParamInfo(state.z, hmc.potential_energy, hmc.z_grad)
+        return self.build(state.rng_key, start, data)[0].sample(state, (data,), {})
 
     def record(self, state: Any, data: Any) -> tuple[tuple[dict, dict], Array]:
-        kernel, _ = self.build(state.rng_key, state.z, data)
-        values = kernel.postprocess_fn((data,), {})(state.z)
+        values = {name: x if name in self.discrete else Free(x) for name, x in state.z.items()}
         trace = trace_at(self.program, data, values, state.rng_key)
         likelihood, observed = likelihood_in(trace)
         hmc = state.hmc_state if self.discrete else state
@@ -76,7 +88,7 @@ def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data
     flat, unravel = ravel_pytree(unconstrain(kernel.program, free, held, data))
     key, noise_key = jax.random.split(key)
     position = unravel(flat + jitter * jax.random.uniform(noise_key, flat.shape, minval=-1))
-    return kernel.build(key, position | held, data)[1]
+    return kernel.build(key, ParamInfo(position | held, None, None), data)[1]
 
 
 def sample(
@@ -100,7 +112,7 @@ def sample(
         raise InputError("Every site of this model is fixed, so there is nothing to sample.")
     discrete = frozenset(name for name, x in starts[0].items() if x.dtype.kind in "iu")
     kernel = Kernel(program, warmup, discrete, repr(settings), settings)
-    data = jax.device_put(data)
+    data = jax.device_put(unnamed(data, program.free_axes(data)))
     states = [
         _first_state(kernel, key, start, jitter, data)
         for key, start in zip(chain_keys(seed, len(starts)), starts, strict=True)

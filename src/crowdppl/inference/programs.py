@@ -4,34 +4,58 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, biject_to
 
-from crowdppl.errors import InputError
+from crowdppl.errors import InputError, choices
 from crowdppl.inference.likelihood import Likelihood
 from crowdppl.inference.loop import chain_keys
+from crowdppl.inference.resizing import unnamed
 
-type Program = Callable[[Any], None]
 type Values = Mapping[str, Any]
+type Axes = tuple[str | None, ...]
 
 REPLAY_ENTRIES = 2**22  # of output in one block
+ANY_KEY = chain_keys(0, 1)[0]  # for a run that draws nothing
+
+
+class Program(Protocol):
+    """A NumPyro program of the data. Equal programs share compiled code."""
+
+    def __call__(self, data: Any, /) -> None: ...
+
+    def free_axes(self, data: Any, /) -> set[str]:
+        """The axes of the data that can be renamed and padded without changing what it means."""
+        ...
 
 
 class Site(NamedTuple):
-    kind: str  # "sample", "param" or "deterministic"
+    kind: str  # "sample", "param", "deterministic" or "observed"
     shape: tuple[int, ...]
-    plates: tuple[str | None, ...]  # one an axis
-    prior: Distribution | None  # traced, unless it was built from NumPy arrays
-    discrete: bool
+    axes: Axes
+    event_dim: int = 0
+    prior: Distribution | None = None  # traced, unless it was built from NumPy arrays
+    free_shape: tuple[int, ...] | None = None  # in unconstrained space, for a continuous sample
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind == "sample" and self.free_shape is None
 
 
-def trace_at(program: Program, data: Any, values: Values | None, key: Any) -> dict[str, dict]:
+class Free(NamedTuple):
+    """A site's value in unconstrained space."""
+
+    position: Any
+
+
+def trace_at(program: Callable, data: Any, values: Values | None, key: Any) -> dict[str, dict]:
     """Run the program with latent sites set to `values`. Any others are drawn from their priors.
 
     With None they are all zeros, since tracing a sampler takes longer than a small fit.
@@ -42,7 +66,8 @@ def trace_at(program: Program, data: Any, values: Values | None, key: Any) -> di
         if values is None and is_latent:
             shape = site["fn"].shape(site["kwargs"]["sample_shape"])
             return jnp.zeros(shape, int if site["fn"].support.is_discrete else float)
-        return (values or {}).get(site["name"]) if is_latent or site["type"] == "param" else None
+        value = (values or {}).get(site["name"]) if is_latent or site["type"] == "param" else None
+        return biject_to(site["fn"].support)(value.position) if isinstance(value, Free) else value
 
     run = handlers.substitute(handlers.seed(program, key), substitute_fn=given)
     return handlers.trace(run).get_trace(data)
@@ -56,6 +81,17 @@ def shaped_for(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise InputError(
             f"{name} has shape {np.shape(value)}, but the data need {shape}."
         ) from error
+
+
+def given_values(sites: Mapping[str, Site], values: Values) -> dict[str, np.ndarray]:
+    """Check the starting values that the user gave, and bring them to their sites' shapes."""
+    settable = [name for name, site in sites.items() if site.kind in {"sample", "param"}]
+    for name in values.keys() - settable:
+        raise InputError(f"init sets {name!r}, which is not a site. {choices(name, settable)}")
+    return {
+        name: shaped_for(name, x, sites[name].shape).astype(int if sites[name].discrete else float)
+        for name, x in values.items()
+    }
 
 
 def likelihood_in(trace: Mapping[str, dict]) -> tuple[Any, Array]:
@@ -82,43 +118,103 @@ def axis_of(plate: Any) -> str:
     return plate.name.partition("/")[0]
 
 
-def sites_of(program: Program, data: Any) -> dict[str, Site]:
-    """Describe the program's sites without computing anything."""
-    sites = {}
+def _described(site: dict, n_items: int) -> Site:
+    shape = np.shape(site["value"])
+    if site["type"] != "sample":
+        return Site(site["type"], shape, (None,) * len(shape))
+    prior = site["fn"]
+    if isinstance(prior, Likelihood):
+        return Site("observed", (n_items,), ("item",))
+    shape = np.broadcast_shapes(shape, prior.shape())
+    plates = {frame.dim - prior.event_dim: axis_of(frame) for frame in site["cond_indep_stack"]}
+    axes = tuple(map(plates.get, range(-len(shape), 0)))
+    if site["is_observed"]:
+        return Site("observed", shape, axes, prior.event_dim)
+    free = None if prior.support.is_discrete else biject_to(prior.support).inverse_shape(shape)
+    return Site("sample", shape, axes, prior.event_dim, prior, free)
+
+
+# Tracing costs as much as a small fit, and a fit asks often. Entries last as long as their data.
+_traced: WeakKeyDictionary[Any, dict[Callable, dict[str, Site]]] = WeakKeyDictionary()
+_laid_out: WeakKeyDictionary[Any, dict[Callable, dict[str, Site]]] = WeakKeyDictionary()
+
+
+def every_site(program: Callable, data: Any) -> dict[str, Site]:
+    """Describe all the sites without computing anything. Their plates name their axes."""
+    known = _traced.setdefault(data, {})
 
     def look(key: Array) -> None:
         trace = trace_at(program, data, None, key)
         likelihood_in(trace)
-        for name, site in trace.items():
-            if not is_kept(site):
-                continue
-            prior = site["fn"] if site["type"] == "sample" else None
-            shape = np.shape(site["value"])
-            plates: list[str | None] = [None] * len(shape)
-            for frame in site["cond_indep_stack"] if prior else ():
-                plates[frame.dim - site["fn"].event_dim] = axis_of(frame)
-            discrete = prior is not None and prior.support.is_discrete
-            sites[name] = Site(site["type"], shape, tuple(plates), prior, discrete)
+        known[program] = {
+            name: _described(site, data.n_items)
+            for name, site in trace.items()
+            if is_kept(site) or site["type"] == "sample"
+        }
 
-    jax.eval_shape(look, chain_keys(0, 1)[0])
-    return sites
+    if program not in known:
+        jax.eval_shape(look, ANY_KEY)
+    return known[program]
 
 
-def axes_of(program: Program, data: Any) -> dict[str, tuple[str | None, ...]]:
-    """Name each site's axes: by how they grow with the data, or else by their plates."""
-    sites = sites_of(program, data)
-    axes = {name: site.plates for name, site in sites.items()}
-    larger, growth = data.enlarged()
-    # A program that closes over arrays of the data's sizes cannot grow; its plates must do.
-    with suppress(TypeError, ValueError, IndexError):
-        for name, site in sites_of(program, larger).items():
-            sizes = zip(site.shape, sites[name].shape, axes[name], strict=True)
-            axes[name] = tuple(growth.get(new - old, plate) for new, old, plate in sizes)
-    return axes
+def sites_of(program: Callable, data: Any) -> dict[str, Site]:
+    """The sites that belong in a posterior."""
+    return {name: x for name, x in every_site(program, data).items() if x.kind != "observed"}
 
 
-def has_item_effects(axes: tuple[str | None, ...]) -> bool:
+def layout_of(program: Callable, data: Any) -> dict[str, Site]:
+    """Every site, with its axes named by how they grow with the data, or else by their plates."""
+    known = _laid_out.setdefault(data, {})
+    if program not in known:
+        sites = dict(every_site(program, data))
+        larger, growth = data.enlarged()
+        # A program that closes over arrays of the data's sizes cannot grow; its plates must do.
+        with suppress(TypeError, ValueError, IndexError):
+            for name, grown in every_site(program, larger).items():
+                sizes = zip(grown.shape, sites[name].shape, sites[name].axes, strict=True)
+                axes = tuple(growth.get(new - old, plate) for new, old, plate in sizes)
+                sites[name] = sites[name]._replace(axes=axes)
+        known[program] = sites
+    return known[program]
+
+
+def has_item_effects(axes: Axes) -> bool:
     return "item" in axes or "answer" in axes
+
+
+def local_sites(program: Callable, data: Any) -> list[str]:
+    """The latent sites that have a value for each item or answer."""
+    sites = layout_of(program, data).items()
+    return [name for name, site in sites if site.kind == "sample" and has_item_effects(site.axes)]
+
+
+def holds_own_items(program: Callable, data: Any) -> bool:
+    """Whether the program holds an array that is as long as the items or the answers."""
+
+    def densities(data: Any) -> list[Array]:
+        sites = trace_at(program, data, None, ANY_KEY).values()
+        return [x["fn"].log_prob(x["value"]) for x in sites if x["type"] == "sample"]
+
+    def lengths(data: Any) -> set[int]:
+        return {size for x in jax.make_jaxpr(densities)(data).consts for size in np.shape(x)}
+
+    telling = {data.n_items, data.n_answers} - {data.n_workers, len(data.axes.classes), 1, 2}
+    if held := lengths(data) & telling:
+        # Arrays that are built from the sizes grow with them.
+        with suppress(TypeError, ValueError, IndexError):
+            held &= lengths(data.enlarged()[0])
+    return bool(held)
+
+
+class AtDraw(NamedTuple):
+    """A program at one draw. Calling it on data gives the trace."""
+
+    program: Program
+    values: Values
+    key: Array
+
+    def __call__(self, data: Any) -> dict[str, dict]:
+        return trace_at(self.program, data, self.values, self.key)
 
 
 def flatten_chains(draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -130,22 +226,22 @@ def replay(
     measure: Callable[..., Any],
     program: Program,
     data: Any,
-    draws: Mapping[str, np.ndarray],
+    draws: Values,
     *arguments: Any,
     repeat: int = 1,
     seed: int = 0,
 ) -> Iterator[Any]:
     """Yield `measure(run, data, key, *arguments)` for blocks of draws, stacked on a first axis.
 
-    `run(data)` traces the program at one draw. Blocks keep memory from growing with the draws.
+    `run` is an `AtDraw`. Blocks keep memory from growing with the draws.
     """
     n_draws = count_draws(draws)
     total = n_draws * repeat
     keys = chain_keys(seed, total)
-    data, arguments = jax.device_put((data, arguments))
+    data, arguments = jax.device_put((unnamed(data, program.free_axes(data)), arguments))
 
     def inputs(index: np.ndarray) -> tuple:
-        chosen = {name: values[index % n_draws] for name, values in draws.items()}
+        chosen = jax.tree.map(lambda values: values[index % n_draws], dict(draws))
         return measure, program, data, chosen, keys[index % total], arguments
 
     one = inputs(np.arange(1))
@@ -163,9 +259,7 @@ def _replay_block(
 ) -> Any:
     def at_one_draw(draw: tuple[Values, Array]) -> Any:
         values, (program_key, key) = draw[0], jax.random.split(draw[1])
-        return measure(
-            partial(trace_at, program, values=values, key=program_key), data, key, *arguments
-        )
+        return measure(AtDraw(program, values, program_key), data, key, *arguments)
 
     return jax.lax.map(at_one_draw, (draws, keys))
 
@@ -188,7 +282,7 @@ def count_draws(draws: Any) -> int:
 
 
 def complete(
-    program: Program, data: Any, latent: Mapping[str, np.ndarray]
+    program: Program, data: Any, latent: Values
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Add the deterministic sites to (draw, ...) values, and average the items' posteriors."""
     kept, total, n_draws = [], 0.0, count_draws(latent)
@@ -196,6 +290,15 @@ def complete(
         kept.append(values)
         total += probabilities.sum(0, float)
     return stack_blocks(iter(kept), n_draws), np.asarray(total / n_draws)
+
+
+def with_deterministic(program: Program, data: Any, latent: Values) -> dict[str, np.ndarray]:
+    """The first half of `complete`, in which XLA drops the likelihood."""
+    return stack_blocks(replay(_values, program, data, latent), count_draws(latent))
+
+
+def _values(run: Callable, data: Any, key: Array) -> dict[str, Array]:
+    return kept_values(run(data))
 
 
 def _values_and_probabilities(run: Callable, data: Any, key: Array) -> tuple[dict, Array]:

@@ -81,6 +81,16 @@ class AscentProgram(Program):
         ] * chains
 
 
+@dataclass(frozen=True)
+class _WithDefaults:
+    """A model's program without its arguments. Unlike a bound method, it is equal by value."""
+
+    model: Program
+
+    def __call__(self, data: Any) -> None:
+        self.model.program(data)
+
+
 def read_priors(model: Program, data: Any) -> tuple[dict, dict, dict, dict]:
     """Read the priors off a program and apply its arguments.
 
@@ -90,10 +100,10 @@ def read_priors(model: Program, data: Any) -> tuple[dict, dict, dict, dict]:
     by_worker: dict[str, Factor] = {}
     fixed: dict[str, np.ndarray] = {}
     fixed_by_worker: dict[str, np.ndarray] = {}
-    for name, site in sites_of(model.program, data).items():
+    for name, site in sites_of(_WithDefaults(model), data).items():
         if site.prior is None:
             continue
-        per_worker = site.plates[:1] == ("worker",)
+        per_worker = site.axes[:1] == ("worker",)
         workers = data.workers if per_worker else None
         prior = resolve(name, model.arguments.get(name), site.prior, workers, data.axes.classes)
         is_random = isinstance(prior, Distribution)

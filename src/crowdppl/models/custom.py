@@ -1,7 +1,6 @@
 """A user's NumPyro function as a model, with guards against the usual slips."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +8,8 @@ import jax
 import numpy as np
 
 from crowdppl.errors import InputError
-from crowdppl.inference.loop import chain_keys
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import likelihood_in, sites_of, trace_at
+from crowdppl.inference.programs import holds_own_items, sites_of
 from crowdppl.models.program import Program
 
 
@@ -43,12 +41,15 @@ class Custom(Program):
                 f"{self.name} samples a site twice, or calls cp.observe twice."
             ) from error
 
+    def free_axes(self, data: Any) -> set[str]:
+        return set()
+
     def prepared(self, data: Any) -> Any:
         data = super().prepared(data)
         return data if data.features is None or data.basis else data.with_design()
 
     def best_method(self, data: Any) -> str:
-        return "svi" if self._has_params(data) else "nuts"
+        return "svi" if self._has_params(self.prepared(data)) else "nuts"
 
     def _has_params(self, data: Any) -> bool:
         return any(site.kind == "param" for site in sites_of(self, data).values())
@@ -71,27 +72,9 @@ class Custom(Program):
         return posterior
 
     def predict(self, posterior: Posterior, data: Any, new: Any) -> np.ndarray:
-        if not new.items.equals(data.items) and self._holds_own_items(data):
+        if not new.items.equals(data.items) and holds_own_items(self, data):
             raise InputError(
                 f"{self.name} holds an array with a row for each fitted item or answer, which "
                 "cannot follow new items. Put it in the table, and read it with covariates=."
             )
         return super().predict(posterior, data, new)
-
-    def _holds_own_items(self, data: Any) -> bool:
-        """Whether the program closes over an array that is as long as the items or the answers."""
-
-        def density(data: Any) -> Any:
-            likelihood, value = likelihood_in(trace_at(self, data, None, chain_keys(0, 1)[0]))
-            return likelihood.log_prob(value)
-
-        def lengths(data: Any) -> set[int]:
-            return {size for x in jax.make_jaxpr(density)(data).consts for size in np.shape(x)}
-
-        telling = {data.n_items, data.n_answers} - {data.n_workers, len(data.axes.classes), 1, 2}
-        held = lengths(data) & telling
-        with suppress(
-            TypeError, ValueError, IndexError
-        ):  # arrays built from the sizes grow with them
-            held &= lengths(data.enlarged()[0])
-        return bool(held)

@@ -15,6 +15,7 @@ from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
 from crowdppl.inference.factors import Categorical, Dirichlet, Factor
 from crowdppl.inference.programs import axis_of
+from crowdppl.inference.resizing import sizes_of
 
 # None keeps the default. A mapping gives named workers their own prior or value.
 type Prior = Distribution | float | list | np.ndarray | Mapping[Any, Any] | None
@@ -41,6 +42,18 @@ class WithPriors(Messenger):
         else:
             # A fixed value is no site at all, so outer handlers must not see it.
             msg.update(value=jnp.broadcast_to(prior, default.shape()), stop=True)
+
+
+def tied_axes(arguments: Mapping[str, Any], data: Any) -> set[str]:
+    """The axes of the data that some argument may run along, or give names from."""
+    sizes, tied = sizes_of(data), set()
+    for value in arguments.values():
+        if isinstance(value, Mapping | pd.Series | list | tuple):
+            shape: tuple[int, ...] = (len(value), data.n_workers)  # it may name workers
+        else:
+            shape = value.shape() if isinstance(value, Distribution) else np.shape(value)
+        tied |= {axis for axis, size in sizes.items() if size in shape}
+    return tied
 
 
 def resolve(

@@ -1,38 +1,40 @@
 """Models that are NumPyro programs, and all that follows from being one."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.infer.autoguide import AutoNormal
-from scipy.special import logsumexp
 
-from crowdppl.errors import InputError
-from crowdppl.inference import lbfgs, nuts, svi
+from crowdppl.errors import require_whole
+from crowdppl.inference import lbfgs, nuts, prediction, svi
 from crowdppl.inference.factors import Dirichlet, Factor, draw_values
 from crowdppl.inference.loop import chain_keys
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import (
+    Axes,
     Values,
-    axes_of,
     count_draws,
     flatten_chains,
+    given_values,
     has_item_effects,
+    layout_of,
     likelihood_in,
+    local_sites,
     replay,
     sites_of,
     stack_blocks,
 )
+from crowdppl.inference.resizing import EVERY_AXIS
 from crowdppl.models.base import Model, accuracy_of
-from crowdppl.models.priors import Prior, WithPriors
+from crowdppl.models.priors import Prior, WithPriors, tied_axes
 
 JITTER = 0.5  # enough for R-hat to see a chain that is stuck, too little to swap classes
 SUMMARY_DRAWS = 1000
-DRAWN_ENTRIES = 2 * 10**7  # how many numbers the draws of a closed-form posterior may hold
+DRAWN_ENTRIES = 2 * 10**7  # how many numbers draws may hold where their count is ours to choose
 FEWEST_DRAWS = 20
 
 
@@ -56,6 +58,14 @@ class Program(Model):
         with WithPriors(self.arguments, data):
             self.program(data)
 
+    def free_axes(self, data: Any) -> set[str]:
+        """The axes that can be renamed and padded, so that compiled code serves similar data.
+
+        The zoo's programs use them only in plates and as indices. Another's may do anything.
+        """
+        is_of_the_zoo = type(self).__module__.startswith(f"{__package__}.")
+        return EVERY_AXIS - tied_axes(self.arguments, data) if is_of_the_zoo else set()
+
     def starting_beliefs(self, data: Any) -> np.ndarray:
         """Probabilities under which classes mean what the workers, or the gold labels, say."""
         from crowdppl.models.single_label.dawid_skene import oriented_shares
@@ -67,7 +77,13 @@ class Program(Model):
 
     def starts(self, data: Any, run: Run, chains: int) -> list[Values]:
         """A value of every latent site, for each chain."""
-        return [lbfgs.climb(self, data, run._replace(beliefs=self.anchor(data, run)))[0]] * chains
+        sites = sites_of(self, data)
+        values = given_values(sites, run.values)
+        latent = [name for name, site in sites.items() if site.kind == "sample"]
+        if not values.keys() >= {*latent}:
+            run = run._replace(beliefs=self.anchor(data, run))
+            values = dict(lbfgs.find_mode(self, data, run).estimates)
+        return [{name: values[name] for name in latent}] * chains
 
     def fit_nuts(
         self,
@@ -102,18 +118,26 @@ class Program(Model):
         guide: Callable | None = None,
         optimizer: Any = None,
         loss: Any = None,
-        max_iter: int = 10_000,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
         tol: float = 1e-5,
-        draws: int = 1000,
+        draws: int | None = None,
     ) -> Posterior:
-        """`guide` is a NumPyro guide or an `AutoGuide` class; `AutoNormal` by default."""
-        if not (guide is None or callable(guide)):
-            raise InputError(
-                f"guide takes a function or a class such as AutoNormal, not {guide!r}."
-            )
-        optimiser = svi.Optimiser(self, guide or AutoNormal, optimizer, loss)
-        start = self.starts(data, run, 1)[0]
-        return svi.fit(optimiser, data, start, run, max_iter=max_iter, tol=tol, draws=draws)
+        """`guide` is a NumPyro guide or an `AutoGuide` class; independent normals by default.
+
+        With `batch_size`, each step sees that many items, and a large model keeps fewer `draws`.
+        """
+
+        def start(data: Any, run: Run) -> Values:
+            return self.starts(data, run, 1)[0]
+
+        settings = svi.Settings(guide, optimizer, loss, max_iter, tol, draws or SUMMARY_DRAWS)
+        if batch_size is None:
+            return svi.fit(self, data, start, settings, run)
+        require_whole("batch_size", batch_size, 1, Integral)
+        size = sum(math.prod(site.shape) for site in sites_of(self, data).values())
+        settings = settings._replace(draws=draws or _affordable_draws(size))
+        return svi.fit_in_batches(self, data, start, settings, run, int(batch_size))
 
     def fit_lbfgs(
         self, data: Any, run: Run, *, max_iter: int = 2000, tol: float = 1e-8
@@ -131,7 +155,7 @@ class Program(Model):
 
     def n_draws(self, posterior: Posterior) -> int:
         if size := sum(parameter.size for parameter in posterior.factors.values()):
-            return int(np.clip(DRAWN_ENTRIES // size, FEWEST_DRAWS, SUMMARY_DRAWS))
+            return _affordable_draws(size)
         return count_draws(flatten_chains(posterior.draws))
 
     def draws(self, posterior: Posterior, data: Any, seed: int) -> dict[str, np.ndarray]:
@@ -157,28 +181,12 @@ class Program(Model):
         return {name: x for name, x in draws.items() if not has_item_effects(axes[name])}
 
     def predict(self, posterior: Posterior, data: Any, new: Any) -> np.ndarray:
-        """Average each item's posterior over the draws.
-
-        Where an item brings unknowns of its own (an effect, an unseen worker), they are drawn
-        afresh each time and weighted by how well they explain its answers.
-        """
         draws = self.new_item_draws(posterior, data, most=SUMMARY_DRAWS)
-        if new.worker_covariates and new.n_workers > data.n_workers:
-            # Unseen workers bring their own covariates, and borrow only a fitted worker's sites.
-            draws = _with_more_workers(draws, self.axes(data), data.n_workers, new.n_workers)
-            unknowns = np.bincount(new.item, new.worker >= data.n_workers, new.n_items) > 0
-            new, strangers = new.with_stand_ins(new)
-        else:
-            new, strangers = new.with_stand_ins(data)
-            unknowns = np.bincount(new.item, strangers, new.n_items) > 0
-        unknowns |= self.best_unit(data) != "item"
-        repeat = SUMMARY_DRAWS // count_draws(draws) if unknowns.any() else 1
-        blocks = replay(_weighed, self, new, draws, strangers, repeat=repeat)
-        return _weighted_mean((unknowns * log_weights, values) for log_weights, values in blocks)
+        return prediction.predict(self, draws, data, new, SUMMARY_DRAWS)
 
-    def axes(self, data: Any) -> dict[str, tuple[str | None, ...]]:
+    def axes(self, data: Any) -> dict[str, Axes]:
         """The names of each site's axes, where they have any."""
-        return axes_of(self, data)
+        return {name: x.axes for name, x in layout_of(self, data).items() if x.kind != "observed"}
 
     def labelled(
         self, draws: Mapping[str, np.ndarray], data: Any
@@ -198,9 +206,7 @@ class Program(Model):
 
     def best_unit(self, data: Any) -> str:
         """What leave-one-out can leave out. An item's own effect would outlive the item."""
-        sampled = {name for name, site in sites_of(self, data).items() if site.kind == "sample"}
-        axes = self.axes(data)
-        return "answer" if any(has_item_effects(axes[name]) for name in sampled) else "item"
+        return "answer" if local_sites(self, data) else "item"
 
     def log_likelihood(
         self, draws: Mapping[str, np.ndarray], data: Any, unit: str, whole: Any = None
@@ -226,6 +232,10 @@ class Program(Model):
         return stack_blocks(replay(_accuracy, self, data, draws), count_draws(draws))
 
 
+def _affordable_draws(size: int) -> int:
+    return int(np.clip(DRAWN_ENTRIES // max(size, 1), FEWEST_DRAWS, SUMMARY_DRAWS))
+
+
 def _item_log_prob(run: Callable, data: Any, key: Array, items: Array) -> Array:
     likelihood, value = likelihood_in(run(data))
     return likelihood.log_prob(value)[items]
@@ -246,40 +256,3 @@ def _outcomes(run: Callable, data: Any, key: Array) -> Array:
 
 def _accuracy(run: Callable, data: Any, key: Array) -> Array:
     return accuracy_of(_outcomes(run, data, key))
-
-
-def _weighed(run: Callable, data: Any, key: Array, strangers: Array) -> tuple[Array, Array]:
-    """Each item's likelihood and posterior, with a random fitted worker for each unseen one."""
-    stand_in = jax.random.randint(key, (len(strangers) + 1,), 0, data.n_workers)[strangers]
-    data = replace(data, worker=jnp.where(strangers > 0, stand_in, data.worker))
-    likelihood, value = likelihood_in(run(data))
-    return likelihood.log_prob(value), likelihood.probabilities(value)
-
-
-def _with_more_workers(
-    draws: Mapping[str, np.ndarray], axes: Mapping[str, tuple], n_fitted: int, n_workers: int
-) -> dict[str, np.ndarray]:
-    """Lengthen every worker axis with fitted workers, picked anew for each draw."""
-    rows = np.resize(np.arange(count_draws(draws)), SUMMARY_DRAWS)
-    workers = np.random.default_rng(0).integers(n_fitted, size=(len(rows), n_workers))
-    workers[:, :n_fitted] = np.arange(n_fitted)
-
-    def lengthened(values: np.ndarray, names: tuple) -> np.ndarray:
-        if "worker" not in names:
-            return values[rows]
-        axis = 1 + names.index("worker")
-        return np.moveaxis(np.moveaxis(values, axis, 1)[rows[:, None], workers], 1, axis)
-
-    return {name: lengthened(values, axes[name]) for name, values in draws.items()}
-
-
-def _weighted_mean(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    log_total, mean = np.array(-np.inf), np.array(0.0)
-    for log_weights, values in blocks:
-        log_before, log_total = (
-            log_total,
-            np.logaddexp(log_total, logsumexp(log_weights.astype(float), axis=0)),
-        )
-        added = np.einsum("di,dik->ik", np.exp(log_weights - log_total), values)
-        mean = mean * np.exp(log_before - log_total)[:, None] + added
-    return mean

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from crowdppl.data.names import MISSING
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.loop import Progress, iterate
+from crowdppl.inference.padding import pad, padded_sizes
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
 
@@ -17,6 +19,7 @@ from crowdppl.models.base import Model
 class Votes(NamedTuple):
     counts: Array  # (item, tag, response)
     gold: Array  # (item, tag)
+    is_item: Array  # (item, 1) 0 for padding
 
 
 class State(NamedTuple):
@@ -42,11 +45,11 @@ def infer(votes: Votes, confusion: Array, joint: Array) -> Array:
 
 
 def sweep(state: State, votes: Votes) -> tuple[State, Progress]:
-    truth = jnp.stack([1 - state.beliefs, state.beliefs], axis=-1)
+    truth = jnp.stack([1 - state.beliefs, state.beliefs], axis=-1) * votes.is_item[..., None]
     confusion = jnp.einsum("ilz,ily->zy", truth, votes.counts) + 1
     confusion /= confusion.sum(axis=1, keepdims=True)
     joint = jnp.einsum("ila,imb->lamb", truth, truth) + 1
-    beliefs = infer(votes, confusion, joint)
+    beliefs = infer(votes, confusion, joint) * votes.is_item
     return State(beliefs, confusion, joint), Progress(
         jnp.abs(beliefs - state.beliefs).max(), jnp.zeros(())
     )
@@ -71,13 +74,14 @@ class MLNB(Model):
         self, data: TagAnnotations, run: Run, *, max_iter: int = 500, tol: float = 1e-3
     ) -> Posterior:
         beliefs = data.vote_shares() if run.beliefs is None else run.beliefs
-        first = State(beliefs, np.zeros((2, 2)), np.zeros((data.n_tags, 2) * 2))
-        solution = iterate(
-            sweep, first, _votes(data), max_iter=max_iter, tol=tol, progress=run.progress
+        votes = _votes(data)
+        first = State(
+            pad(beliefs, len(votes.gold)), np.zeros((2, 2)), np.zeros((data.n_tags, 2) * 2)
         )
+        solution = iterate(sweep, first, votes, max_iter=max_iter, tol=tol, progress=run.progress)
         beliefs, confusion, joint = jax.device_get(solution.state)
         return Posterior(
-            beliefs,
+            beliefs[: data.n_items],
             estimates={"confusion": confusion, "tag_pairs": joint},
             n_iter=len(solution.objective),
             converged=solution.converged,
@@ -87,13 +91,17 @@ class MLNB(Model):
         self, posterior: Posterior, data: TagAnnotations, new: TagAnnotations
     ) -> np.ndarray:
         sites = posterior.estimates
-        return np.asarray(_infer(_votes(new), sites["confusion"], sites["tag_pairs"]))
+        return np.asarray(_infer(_votes(new), sites["confusion"], sites["tag_pairs"]))[
+            : new.n_items
+        ]
 
 
 _infer = jax.jit(infer)
 
 
 def _votes(data: TagAnnotations) -> Votes:
+    (size,) = padded_sizes((MLNB, data.n_tags), [data.n_items])
+    counts = np.stack([data.by_item(1 - data.label), data.by_item(data.label)], axis=-1)
     return Votes(
-        np.stack([data.by_item(1 - data.label), data.by_item(data.label)], axis=-1), data.gold
+        pad(counts, size), pad(data.gold, size, MISSING), pad(np.ones((data.n_items, 1)), size)
     )

@@ -1,8 +1,6 @@
 """Conjugate programs of tag sets."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import jax
@@ -31,6 +29,7 @@ class ConjugateTagProgram(AscentProgram):
 
     task = "multi-label"
     methods: ClassVar[tuple[str, ...]] = ("mean-field", "em", "nuts", "svi")
+    BY_WORKER: ClassVar[tuple[str, ...]] = ("confusion",)  # sites whose first axis is the worker
 
     @staticmethod
     def likelihood(data: TagAnnotations, logs: Statistics) -> TagResponses:
@@ -65,9 +64,7 @@ class ConjugateTagProgram(AscentProgram):
         _, _, fixed, by_worker = read_priors(self, data)
         return fixed | _for_everyone(by_worker, data) | self.structure(data)
 
-    def ascend(
-        self, rule: Rule, data: TagAnnotations, run: Run, max_iter: int, tol: float
-    ) -> Posterior:
+    def problem(self, data: TagAnnotations, run: Run) -> Problem:
         priors, beliefs = self.priors(data), self.anchor(data, run)
         if (
             entries := sum(prior.parameter.size for prior in priors.values())
@@ -79,10 +76,15 @@ class ConjugateTagProgram(AscentProgram):
         first = {
             name: x for name, x in self.first_statistics(data, beliefs).items() if name in even
         }
+        return Problem(data, priors, self.constants(data), even | first, beliefs)
+
+    def ascend(
+        self, rule: Rule, data: TagAnnotations, run: Run, max_iter: int, tol: float
+    ) -> Posterior:
         return expected_counts.ascend(
             Sweep(self.likelihood, rule, self.pool),
-            Problem(data, priors, self.constants(data), beliefs),
-            even | first,
+            self.problem(data, run),
+            self.BY_WORKER,
             max_iter=max_iter,
             tol=tol,
             progress=run.progress,
@@ -95,17 +97,12 @@ class ConjugateTagProgram(AscentProgram):
         if not posterior.extras:
             return super().predict(posterior, data, new)
         logs = {name: posterior.extras[name] for name in posterior.estimates} | self.constants(data)
-        logs["confusion"] = with_typical_workers(logs["confusion"], new.n_workers)
-        return np.asarray(_probabilities(self.likelihood, new, logs), float)
+        logs |= {name: with_typical_workers(logs[name], new.n_workers) for name in self.BY_WORKER}
+        return expected_counts.probabilities(self.likelihood, new, logs, self.BY_WORKER)
 
 
 def _for_everyone(sites: dict, data: TagAnnotations) -> dict:
     return jax.tree.map(lambda x: np.broadcast_to(x, (data.n_workers, *x.shape[1:])), sites)
-
-
-@partial(jax.jit, static_argnums=0)
-def _probabilities(likelihood: Callable, data: TagAnnotations, logs: Statistics) -> Array:
-    return likelihood(data, logs).probabilities(data.label)
 
 
 def mutual_information(data: TagAnnotations) -> np.ndarray:

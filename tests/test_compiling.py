@@ -1,0 +1,155 @@
+"""A fold or a slightly different file does not compile again, and padding changes no result."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from helpers import blobs, simulated
+
+import crowdppl as cp
+from crowdppl.inference import padding
+
+ITEMS = 200
+ACCURACIES = np.linspace(0.65, 0.95, 12)
+
+
+@contextmanager
+def compiles():
+    """Collect the functions that JAX lowers. A cache on disk hides none of them."""
+    names = []
+
+    def note(event, seconds, **details):
+        if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+
+
+def renamed(frame, items):
+    return frame.assign(item=f"{items}-" + frame["item"], worker=f"{items}-" + frame["worker"])
+
+
+def workers_for(items):
+    return ACCURACIES[: len(ACCURACIES) * items // (ITEMS + 1)]
+
+
+def labels(items):
+    frame = renamed(simulated(workers_for(items), items, "abc", per_item=4)[0], items)
+    return cp.read(frame, features=pd.DataFrame(blobs(items)[0], frame["item"].unique()))
+
+
+def tags(items):
+    rng, pairs = np.random.default_rng(0), simulated(workers_for(items), items, per_item=3)[0]
+    truth = (np.random.default_rng(1).random((items, 6)) < 0.15).repeat(3, axis=0)
+    frame = renamed(pairs, items).loc[pairs.index.repeat(6), ["item", "worker"]]
+    ticks = truth ^ (rng.random(truth.shape) < 0.05)
+    return cp.read_tags(frame.assign(tag=[*"abcdef"] * len(pairs), value=ticks.ravel().astype(int)))
+
+
+def candidates(items):
+    features, truth = blobs(items)
+    others = np.random.default_rng(0).random((items, 4)) < 0.3
+    return cp.PartialLabels(features, (np.eye(4, dtype=bool)[truth] | others).astype(int))
+
+
+def assert_compiles_once(build, model, method, **options):
+    """`build(items)` reads a file of that many items, with names of its own."""
+    data = build(ITEMS)
+    fold = data.hold_out(np.arange(data.n_answers) % 5 == 0)
+    cp.fit(data, model, method=method, **options)
+    with compiles() as names:
+        for other in fold, build(ITEMS * 80 // 100), build(ITEMS * 103 // 100):
+            cp.fit(other, model, method=method, **options)
+    assert names == []
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_sizes(monkeypatch):
+    """Sizes that other tests left could be just too small for the longer file."""
+    monkeypatch.setattr(padding, "_in_use", type(padding._in_use)(list))
+
+
+def test_compiles_are_counted():
+    with compiles() as names:
+        jax.jit(lambda x: x + 1)(1.0)
+    assert len(names) == 1
+
+
+@pytest.mark.parametrize(
+    ("build", "model", "method"),
+    [
+        (tags, "calibrated-tags", "mean-field"),
+        (tags, "tag-mixture", "mean-field"),
+        (tags, "d-ds", "mean-field"),
+        (tags, "p-ds", "mean-field"),
+        (tags, "nd-ds", "em"),
+        (tags, "mlnb", "em"),
+        (tags, "dawid-skene", "em"),
+        (labels, "raykar", "em"),
+        (labels, "glad", "lbfgs"),
+        (candidates, "pl-em", "em"),
+        (candidates, cp.models.PLEM(kernel="rbf"), "em"),
+        (candidates, "latent-truth", "svi"),
+    ],
+)
+def test_a_fold_or_a_similar_file_does_not_compile_again(build, model, method):
+    assert_compiles_once(build, model, method, max_iter=3, tol=0)
+
+
+def by_name(data):
+    return {data.workers[2]: dist.Dirichlet(1 + 50 * np.eye(2))}
+
+
+@pytest.mark.parametrize(
+    ("build", "model", "method"),
+    [
+        (tags, "calibrated-tags", "mean-field"),
+        (tags, cp.models.TagMixture(confusion=by_name(tags(ITEMS))), "mean-field"),
+        (tags, "d-ds", "mean-field"),
+        (tags, "mlnb", "em"),
+        (labels, "glad", "lbfgs"),
+        (candidates, cp.models.PLEM(kernel="rbf"), "em"),
+        (candidates, "latent-truth", "svi"),
+    ],
+)
+def test_padding_changes_no_result(build, model, method, monkeypatch):
+    data = build(ITEMS)
+    padded = cp.fit(data, model, method=method, max_iter=5, tol=0).posterior
+    monkeypatch.setattr(padding, "reused", lambda kind, serves, fresh: fresh)
+    monkeypatch.setattr(padding, "with_headroom", int)
+    exact = cp.fit(data, model, method=method, max_iter=5, tol=0).posterior
+    np.testing.assert_allclose(padded.probabilities, exact.probabilities, atol=1e-3)
+    if exact.objective is not None:
+        np.testing.assert_allclose(padded.objective, exact.objective, rtol=1e-4)
+    for name, value in exact.estimates.items():
+        np.testing.assert_allclose(padded.estimates[name], value, rtol=1e-3, atol=1e-3)
+
+
+def test_a_prior_by_name_stays_with_its_worker():
+    data = labels(ITEMS)
+    model = cp.models.GLAD(expertise={data.workers[2]: dist.Normal(-3.0, 0.01)})
+    expertise = cp.fit(data, model).parameters["expertise"]
+    assert expertise[2] == pytest.approx(-3, abs=0.1)
+    assert np.delete(expertise, 2).min() > -1
+
+
+def test_the_program_of_a_subclass_sees_the_data_as_they_are():
+    seen = set()
+
+    @dataclass(frozen=True, eq=False, repr=False)
+    class Watching(cp.models.GLAD):
+        def program(self, data):
+            seen.add(data.workers[0])
+            super().program(data)
+
+    data = labels(ITEMS)
+    cp.fit(data, Watching(), max_iter=1, tol=0)
+    assert seen == {data.workers[0]}
