@@ -116,7 +116,7 @@ def by_name(data):
         (tags, "d-ds", "mean-field"),
         (tags, "mlnb", "em"),
         (labels, "glad", "lbfgs"),
-        (candidates, cp.models.PLEM(kernel="rbf"), "em"),
+        (candidates, cp.models.PLEM(kernel="rbf", landmarks=10), "em"),
         (candidates, "latent-truth", "svi"),
     ],
 )

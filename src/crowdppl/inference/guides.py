@@ -21,7 +21,7 @@ from crowdppl.inference.programs import ANY_KEY, Free, Program, Values, trace_at
 class Start(NamedTuple):
     values: Values
     scales: Values  # in unconstrained space
-    sizes: Values = {}  # of the sites that are padded, without their padding
+    sizes: Values  # of the sites that are padded, without their padding
 
 
 @dataclass(frozen=True)

@@ -224,7 +224,7 @@ def fit_in_batches(
     """Fit by batches of `size` items, from a start that a pilot of the data gives."""
     family = family_for(program, data, settings, batched=True)
     batches = minibatches.deal(program, data, size, run.seed)
-    start = Start(minibatches.piloted(program, data, starts, run), _scales(program, data))
+    start = Start(minibatches.piloted(program, data, starts, run), _scales(program, data), {})
     problem = Problem(chain_keys(run.seed, 1)[0], start, batches)
     solution = _optimise(family, problem, len(batches), settings, run)
     draw = partial(_drawn, family, solution.state, problem, data, seed=run.seed)
