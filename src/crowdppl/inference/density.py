@@ -126,8 +126,12 @@ class Padding:
     def _resized(self, values: Values, sizes: Mapping[str, int], leading: int) -> dict[str, Any]:
         def resized(axes: Axes, array: Any) -> Any:
             for at, axis in enumerate(axes, leading):
-                if axis in self.sizes:
-                    array = np.take(np.asarray(array), np.arange(sizes[axis]), at, mode="clip")
+                if axis not in self.sizes:
+                    continue
+                array, size = np.asarray(array), sizes[axis]
+                if size > array.shape[at]:
+                    array = array.take(np.arange(size), at, mode="clip")
+                array = array[(slice(None),) * at + (slice(size),)]
             return array
 
         return {

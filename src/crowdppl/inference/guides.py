@@ -26,7 +26,7 @@ class Start(NamedTuple):
 
 @dataclass(frozen=True)
 class Normals:
-    """The family of NumPyro's `AutoNormal`, at a third of its time to compile.
+    """The family of NumPyro's `AutoNormal`, without its slow set-up, and with local sites.
 
     A site's parameters are its centre and its scale before a softplus. With `mirrored`, each draw
     is paired with its reflection, which keeps a batch's noise out of the gradient of the scales.

@@ -42,9 +42,8 @@ PILOT_ANSWERS, PILOT_GOLD = 50_000, 1000
 
 class Batch(NamedTuple):
     part: Weighted
-    rows: Mapping[
-        str, tuple
-    ]  # its index in each *local* site: one with an axis of items or answers
+    # Its index in each *local* site, which is one with an axis of items or answers.
+    rows: Mapping[str, tuple]
 
 
 @jax.tree_util.register_dataclass
@@ -124,22 +123,18 @@ def _check(program: Program, data: Any, batches: Batches) -> None:
             "batch. Put it in the table and read it with covariates=, or leave out batch_size."
         )
     sites, batch = layout_of(program, data), batches.take(0).part.data
-    sizes = {"item": batch.n_items, "answer": batch.n_answers}
-    on_batch = every_site(program, batch)
+    sizes: dict[str | None, int] = {"item": batch.n_items, "answer": batch.n_answers}
+    on_batch, local = every_site(program, batch), {name for name, _ in batches.axes}
     for name, site in sites.items():
-        local = [at for at, axis in enumerate(site.axes) if axis in sizes]
-        shape = tuple(
-            sizes.get(axis or "", n) for axis, n in zip(site.axes, site.shape, strict=True)
-        )
-        is_split = site.kind != "param" and len(local) == 1 and name in dict(batches.axes)
-        if site.kind != "deterministic" and (
-            on_batch[name].shape != shape or (local and not is_split)
-        ):
+        share = tuple(map(sizes.get, site.axes, site.shape))
+        n_cut_axes = sum(axis in sizes for axis in site.axes)
+        is_cut_right = on_batch[name].shape == share and n_cut_axes == (name in local)
+        if site.kind != "deterministic" and not is_cut_right:
             raise InputError(
                 f"A batch cannot take its share of {name!r}. Sample it in one plate named 'item' "
                 "or 'answer', without to_event on that axis, or leave out batch_size."
             )
-    for name in _summed_sites(program, on_batch, batch, {*dict(batches.axes)}):
+    for name in _summed_sites(program, on_batch, batch, local):
         raise InputError(
             f"The site {name!r} depends on all the items or answers at once, so a batch cannot "
             "stand for it. Give it one term for each, in a plate, or leave out batch_size."
