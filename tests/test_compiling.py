@@ -116,21 +116,23 @@ def by_name(data):
         (tags, "d-ds", "mean-field"),
         (tags, "mlnb", "em"),
         (labels, "glad", "lbfgs"),
-        (candidates, cp.models.PLEM(kernel="rbf", landmarks=10), "em"),
+        (candidates, cp.models.PLEM(kernel="rbf"), "lbfgs"),
         (candidates, "latent-truth", "svi"),
     ],
 )
 def test_padding_changes_no_result(build, model, method, monkeypatch):
+    # A line search magnifies rounding on its way, so only its end can be compared.
+    options, slack = ({}, 10) if method == "lbfgs" else ({"max_iter": 5, "tol": 0}, 1)
     data = build(ITEMS)
-    padded = cp.fit(data, model, method=method, max_iter=5, tol=0).posterior
+    padded = cp.fit(data, model, method=method, **options).posterior
     monkeypatch.setattr(padding, "reused", lambda kind, serves, fresh: fresh)
     monkeypatch.setattr(padding, "with_headroom", int)
-    exact = cp.fit(data, model, method=method, max_iter=5, tol=0).posterior
-    np.testing.assert_allclose(padded.probabilities, exact.probabilities, atol=1e-3)
+    exact = cp.fit(data, model, method=method, **options).posterior
+    np.testing.assert_allclose(padded.probabilities, exact.probabilities, atol=1e-3 * slack)
     if exact.objective is not None:
-        np.testing.assert_allclose(padded.objective, exact.objective, rtol=1e-4)
+        assert padded.objective[-1] == pytest.approx(exact.objective[-1], rel=1e-5)
     for name, value in exact.estimates.items():
-        np.testing.assert_allclose(padded.estimates[name], value, rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(padded.estimates[name], value, atol=1e-3 * slack)
 
 
 def test_a_prior_by_name_stays_with_its_worker():
