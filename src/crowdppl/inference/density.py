@@ -77,7 +77,7 @@ def batch_axes(sites: Mapping[str, Site]) -> dict[str, Axes]:
     }
 
 
-def by_site(axes: Mapping[str, Axes], weights: Mapping[str, Any]) -> dict[str, Any]:
+def by_site(axes: Mapping[str, Axes], weights: Mapping[Any, Any]) -> dict[str, Any]:
     """Turn weights along axes into weights on the log probabilities of the sites that have them."""
     return {
         name: math.prod(

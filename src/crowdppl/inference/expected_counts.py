@@ -120,9 +120,12 @@ def ascend(
     """Climb from the anchor. The sites `by_worker` have the worker as their first axis."""
     data = problem.data
     sizes = shared_sizes(sweep.likelihood, data)
+    lengthened = partial(_with_workers, by_worker=by_worker, count=sizes["worker"])
     problem = Problem(
         padded(data, sizes),
-        *(_with_workers(sites, by_worker, sizes["worker"]) for sites in problem[1:4]),
+        lengthened(problem.priors),
+        lengthened(problem.constants),
+        lengthened(problem.statistics),
         pad(np.asarray(problem.anchor, float), sizes["item"]),
     )
     is_worker = np.arange(sizes["worker"]) < data.n_workers

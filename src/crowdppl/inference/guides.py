@@ -137,7 +137,7 @@ def draw_guided(
 
     def draw(key: Array) -> dict[str, Array]:
         trace = trace_at(svi.guide, part.data, params, key)
-        values = params | {name: site["value"] for name, site in trace.items()}
+        values = {**params, **{name: site["value"] for name, site in trace.items()}}
         return {name: values[name] for name in names}
 
     return jax.lax.map(draw, keys)

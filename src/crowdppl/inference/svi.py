@@ -173,9 +173,10 @@ def _optimise(
         # A guide's first call must not be under jit.
         trace_at(family.guide, problem.source.take(0).part.data, {}, jnp.asarray(ANY_KEY))
     step, problem = Step(family, settings.optimizer, n_batches), as_arrays(problem)
+    shared, local, mean = _first_state(step, problem)
     solution = iterate(
         step,
-        State(0, *_first_state(step, problem), 0.0, np.inf),
+        State(0, shared, local, mean, 0.0, np.inf),
         problem,
         max_iter=settings.max_iter or max(MOST_STEPS, MOST_PASSES * n_batches),
         tol=settings.tol,
