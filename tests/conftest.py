@@ -26,6 +26,14 @@ def pytest_configure(config):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+@pytest.fixture
+def unoptimised():
+    """For tests of short runs: XLA compiles in about half the time, to code a third as fast."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(scope="session")
 def crowd():
     """A table of three named classes from workers of very different accuracy, and its truth."""

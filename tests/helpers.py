@@ -10,6 +10,7 @@ from scipy.special import betaln, gammaln, softmax
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 CASES = ROOT / "tests" / "cases"
+TAGS = ["beach", "sea", "snow", "ski", "dog"]
 
 
 def table(rows):
@@ -39,6 +40,19 @@ def from_tables(tables, items, classes, per_item=None, seed=0):
         }
     )
     return frame, pd.Series(classes[truth], names)
+
+
+def tag_crowd(items, workers=6, per_item=3, seed=0):
+    """Sea goes with beach and ski with snow; dogs turn up anywhere."""
+    rng = np.random.default_rng(seed)
+    summer = rng.random(items) < 0.5
+    truth = np.column_stack([summer, summer, ~summer, ~summer, rng.random(items) < 0.3])
+    truth ^= rng.random(truth.shape) < 0.03
+    worker = rng.random((items, workers)).argsort(axis=1)[:, :per_item].ravel()
+    item = np.arange(items).repeat(per_item)
+    wrong = rng.random((len(item), 5)) > np.linspace(0.9, 0.65, workers)[worker, None]
+    frame = pd.DataFrame(truth[item] ^ wrong, columns=TAGS).assign(item=item, worker=worker)
+    return frame, pd.DataFrame(truth, columns=TAGS)
 
 
 def accuracy(fit, truth):

@@ -1,117 +1,199 @@
-"""What holds for every model of single labels."""
+"""What holds for every entry of the zoo. A new model is tested here with no edit."""
 
 import functools
+from typing import NamedTuple
 
+import arviz as az
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import accuracy, simulated, table
+from contract_tasks import TASKS, Task
 
 import crowdppl as cp
-from crowdppl.models import catalogue
+from crowdppl.models.catalogue import CATALOGUE
 from crowdppl.models.feature_model import FeatureModel
-from crowdppl.models.with_features.corrector import Corrector
 
-CATALOGUE = {name: x for name, x in catalogue.CATALOGUE.items() if x.task == "single-label"}
-FRAME, TRUTH = simulated([0.9, 0.85, 0.8, 0.7, 0.6], items=120, per_item=4)
-GOLD = pd.Series({"i0000": "no" if TRUTH.iloc[0] == "yes" else "yes", **TRUTH[1:16]})
-NOISE = np.random.default_rng(0).normal(size=(len(TRUTH), 2))
-FEATURES = pd.DataFrame(NOISE + 3 * (TRUTH == "yes").to_numpy()[:, None], TRUTH.index)
-SHORT = {"nuts": {"draws": 150, "warmup": 150, "chains": 2}, "svi": {"max_iter": 1000}}
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
-every_model = pytest.mark.parametrize("name", list(CATALOGUE))
+ROUNDING = 2e-3  # what an optimiser's stopping rule makes of float32
+# With equally many draws, these engines share the compiled code that reads them.
+SHORT = {
+    "gibbs": {"draws": 200, "warmup": 100, "chains": 1},
+    "nuts": {"draws": 200, "warmup": 100, "chains": 1, "max_tree_depth": 5},
+    "svi": {"draws": 200, "max_iter": 1000},
+}
+# One of each sort that the wrapper treats in its own way.
+ONCE_A_TAG = ["majority-vote", "dawid-skene", "calibrated", "glad"]
+REFUSALS = {
+    ("fa-method", "unanimous"): "needs gold",
+    ("fa-method", "one-answer"): "needs gold",
+    ("pl-ecoc", "one-item"): "no split",
+}
 
 
-def quick_fit(name, method=None, frame=FRAME, gold=GOLD, features=FEATURES, **options):
-    needed = issubclass(CATALOGUE[name], FeatureModel)
-    data = cp.read(frame, gold=gold, features=features if needed else None, **options)
-    return cp.fit(data, name, method=method, **SHORT.get(method or CATALOGUE[name].methods[0], {}))
+class Entry(NamedTuple):
+    name: str
+    task: Task
+    methods: tuple[str, ...]
 
+    def fit(self, data, method=None, **options):
+        method = method or self.methods[0]
+        return cp.fit(data, self.name, method=method, **SHORT.get(method, {}), **options)
 
-def own_methods(model):
-    """A corrector's other methods are its aggregator's, which has its own row."""
-    return model.methods[:1] if issubclass(model, Corrector) else model.methods
+    def fitted(self, method=None, seed=0):
+        return shared_fit(self, method or self.methods[0], seed)
 
 
 @functools.cache
-def fitted(name, method=None):
-    return quick_fit(name, method)
+def shared_fit(entry, method, seed):
+    return entry.fit(entry.task.data(), method, seed=seed)
 
 
-@pytest.mark.parametrize(
-    ("name", "method"),
-    [(name, method) for name, x in CATALOGUE.items() for method in own_methods(x)],
-)
-def test_every_method_finds_the_truth_and_keeps_gold(name, method):
-    fit = fitted(name, None if method == CATALOGUE[name].methods[0] else method)
-    assert (fit.method, fit.model.name) == (method, name)
-    assert accuracy(fit, TRUTH[16:]) > 0.8
-    np.testing.assert_allclose(fit.probabilities.sum(axis=1), 1, atol=1e-9)
-    assert all(fit.probabilities.loc[item, label] == 1 for item, label in GOLD.items())
-    assert fit.workers.loc["w00", "accuracy"] > fit.workers.loc["w04", "accuracy"]
+def task_of(name, task):
+    reads_features = task == "single-label" and issubclass(CATALOGUE[name], FeatureModel)
+    return TASKS["with-features" if reads_features else task]
 
 
-@every_model
-def test_row_order_changes_nothing(name):
-    shuffled = quick_fit(
-        name, None, FRAME.sample(frac=1, random_state=0), GOLD[::-1], FEATURES[::-1]
-    )
-    assert shuffled.probabilities.equals(fitted(name).probabilities)
+ZOO = cp.zoo()
+ENTRIES = {x.Index: Entry(x.Index, task_of(x.Index, x.task), x.methods) for x in ZOO.itertuples()}
+ENTRIES |= {
+    f"{name}-once-a-tag": Entry(name, TASKS["multi-label"], ZOO.loc[name, "methods"][:1])
+    for name in ONCE_A_TAG
+}
 
 
-@every_model
-def test_the_order_of_the_classes_changes_nothing(name):
-    fit = quick_fit(name, classes=["yes", "no"])
-    tolerance = 0.12 if fit.posterior.draws else 2e-3
-    np.testing.assert_allclose(
-        fit.probabilities[["no", "yes"]], fitted(name).probabilities, atol=tolerance
-    )
+def every_entry(where=lambda entry: True):
+    chosen = [pytest.param(x, id=name) for name, x in ENTRIES.items() if where(x)]
+    return pytest.mark.parametrize("entry", chosen)
 
 
-@every_model
-def test_a_saved_fit_predicts_the_same(name, tmp_path):
-    fit, new = (
-        fitted(name),
-        table([("a", "w00", "yes"), ("b", "stranger", "no"), ("c", "w00", "no")]),
-    )
+def every_entry_with(argument, values):
+    pairs = [pytest.param(x, y, id=f"{name}-{y}") for name, x in ENTRIES.items() for y in values(x)]
+    return pytest.mark.parametrize(("entry", argument), pairs)
+
+
+def gaps(one, other):
+    """Matched by name. Whatever only one side has is NaN, which is below no bound."""
+    return abs(one - other).to_numpy()
+
+
+def assert_probabilities(table, data):
+    assert ((table >= 0) & (table <= 1)).all(axis=None)
+    if data.task != "multi-label":
+        np.testing.assert_allclose(table.sum(axis=1), 1, atol=1e-9)
+
+
+def assert_predicts(fit, task):
+    predicted = fit.predict(task.new)
+    assert_probabilities(predicted, fit.data)
+    assert predicted.index.tolist() == task.truth.index[fit.data.n_items :].tolist()
+    assert task.score(predicted, task.truth.loc[predicted.index]) > task.new_floor
+
+
+@every_entry_with("method", lambda entry: entry.methods)
+def test_every_engine_finds_the_truth_and_keeps_gold(entry, method):
+    fit, task = entry.fitted(method), entry.task
+    assert (fit.model.name, fit.method) == (entry.name, method)
+    assert_probabilities(found := fit.probabilities, fit.data)
+    if task.gold is not None:
+        assert gaps(found.loc[task.gold.index], task.gold).max() == 0
+        found = found.drop(task.gold.index)
+    assert task.score(found, task.truth.loc[found.index]) > task.floor
+    if fit.data.task == "multi-label":
+        assert fit.labels.equals(fit.probabilities > 0.50001)
+    if fit.data.task == "partial-label":
+        assert not fit.probabilities.to_numpy()[~fit.data.candidates].any()
+    if fit.data.n_workers:
+        assert fit.workers["accuracy"].iloc[0] > fit.workers["accuracy"].iloc[-1]
+    else:
+        assert_predicts(fit, task)
+
+
+@every_entry(lambda entry: entry.task.praise is not None)
+def test_gold_teaches_about_the_workers(entry):
+    praised = entry.fit(entry.task.data(gold=entry.task.praise))
+    assert praised.workers["accuracy"].iloc[-1] > entry.fitted().workers["accuracy"].iloc[-1] + 0.03
+
+
+@every_entry()
+def test_a_seed_repeats_and_another_gives_much_the_same(entry):
+    first, other = entry.fitted(), entry.fitted(seed=1)
+    assert entry.fit(entry.task.data()).probabilities.equals(first.probabilities)
+    assert gaps(other.probabilities, first.probabilities).mean() < 0.05
+    if first.method in SHORT:
+        assert not other.probabilities.equals(first.probabilities)
+
+
+@every_entry()
+def test_the_order_of_the_rows_changes_nothing(entry):
+    fit, shuffled = entry.fitted(), entry.fit(entry.task.shuffled())
+    # A crowd's answers are sorted on reading. Other items keep their order, and so sums differ.
+    bound = 0 if fit.data.n_workers else ROUNDING
+    assert gaps(shuffled.probabilities, fit.probabilities).max() <= bound
+
+
+@every_entry()
+def test_renaming_the_classes_matters_no_more_than_the_seed(entry):
+    """So it changes nothing for a model that makes no random choices."""
+    before = entry.fitted().probabilities.rename(columns=entry.task.names)
+    after = entry.fit(entry.task.renamed()).probabilities
+    assert after.columns.tolist() == sorted(before) != before.columns.tolist()
+    if not gaps(after, before).max() < ROUNDING:
+        by_seed = [entry.fitted(seed=seed).probabilities for seed in range(4)]
+        assert gaps(after, before).mean() < 3 * np.ptp(by_seed, axis=0).mean()
+
+
+@every_entry()
+def test_a_fit_predicts_and_so_does_its_saved_copy(entry, tmp_path):
+    fit, new = entry.fitted(), entry.task.new
+    assert_predicts(fit, entry.task)
     fit.save(tmp_path / "fit.nc")
     loaded = cp.load(tmp_path / "fit.nc")
-    predicted = loaded.predict(new)
-    assert predicted.equals(fit.predict(new))
-    assert predicted.idxmax(axis=1).to_dict() == {"a": "yes", "b": "no", "c": "no"}
     assert loaded.probabilities.equals(fit.probabilities)
-    assert loaded.workers.equals(fit.workers)
     assert repr(loaded) == repr(fit)
+    if fit.data.n_workers:
+        assert loaded.predict(new).equals(fit.predict(new))
+        assert loaded.workers.equals(fit.workers)
+    else:
+        for features in (new[["z", "x", "y"]], new.to_numpy()):
+            np.testing.assert_allclose(loaded.predict(features), fit.predict(new), atol=1e-5)
+        assert loaded.diagnose().ok
 
 
-@every_model
-def test_tiny_data_with_abstentions_and_an_unanswered_item(name):
-    rows = [
-        ("a", 0, "x"),
-        ("a", 1, "x"),
-        ("b", 0, "y"),
-        ("b", 1, "?"),
-        ("c", 2, "?"),
-        ("d", 0, None),
-    ]
-    gold = {"a": "x", "b": "y"} if name == "fa-method" else None
-    fit = quick_fit(name, None, table(rows), gold, FEATURES[:4].set_axis([*"abcd"]), abstain="?")
-    assert fit.probabilities.shape == (4, 2)
-    assert fit.labels["a"] == "x"
-    assert fit.workers["accuracy"].between(0, 1).all()
-    assert "differ from the majority vote" in str(fit.diagnose())
+@every_entry_with("case", lambda entry: entry.task.tiny)
+def test_tiny_and_degenerate_data(entry, case):
+    data = entry.task.read(**entry.task.tiny[case])
+    if refusal := REFUSALS.get((entry.name, case)):
+        with pytest.raises(cp.InputError, match=refusal):
+            entry.fit(data)
+        return
+    fit = entry.fit(data)
+    assert fit.probabilities.index.equals(data.items)
+    assert_probabilities(fit.probabilities, data)
+    assert np.array_equal(fit.labels.iloc[0], entry.task.obvious)
+    if data.n_workers:
+        assert fit.workers["accuracy"].between(0, 1).all()
+        assert "differ from the majority vote" in str(fit.diagnose())
+    else:
+        assert_probabilities(fit.predict([[0, 3], [1e4, -1e4]]), data)
 
 
-@pytest.mark.parametrize("name", [name for name, x in CATALOGUE.items() if x.is_generative])
-def test_a_generative_model_simulates_and_checks(name):
-    data, truth, _ = cp.simulate(name, items=30, classes=2)
-    assert (data.n_answers, len(truth)) == (150, 30)
-    result = cp.check(fitted(name), draws=50)
-    assert result["outside"].mean() < 0.5
+@every_entry(lambda x: CATALOGUE[x.name].is_generative and x is ENTRIES[x.name])
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+def test_a_generative_model_simulates_and_is_checked(entry):
+    fit = entry.fitted()
+    size = {"tags": 3} if fit.data.task == "multi-label" else {"classes": 2}
+    data, truth, _ = cp.simulate(entry.name, items=30, **size)
+    assert (data.task, data.n_items, len(truth)) == (fit.data.task, 30, 30)
+    assert cp.check(fit, draws=50)["outside"].mean() < 0.5
+    if fit.has_draws and fit.data.features is not None:
+        tree = fit.to_arviz()
+        assert tree.posterior["weights"].dims == ("chain", "draw", "feature", "class")
+        assert tree.posterior["feature"].to_numpy().tolist() == [*entry.task.tables["features"]]
+        assert np.isfinite(az.loo(tree).elpd)
 
 
 def test_the_zoo_lists_the_catalogue():
-    zoo = cp.zoo()
-    assert zoo.loc["one-coin", "methods"][:2] == ("mean-field", "bp")
+    assert ZOO.index.tolist() == list(CATALOGUE)
+    assert ZOO.loc["one-coin", "methods"][:2] == ("mean-field", "bp")
     assert all(getattr(cp.models, model.__name__) is model for model in CATALOGUE.values())
-    assert zoo["citation"].str.len().min() > 0
+    assert ZOO["citation"].str.len().min() > 0

@@ -239,3 +239,11 @@ def test_a_prefix_does_not_settle_an_ambiguous_table():
     with pytest.raises(cp.InputError, match="could be the counts"):
         cp.read_distributions(table.assign(happy=[0.2, 0.5], sad=[0.8, 0.5]))
     assert cp.Estimator().fit(X[:3], [[3, 0, 0], [1, 1, 1], [0, 2, 1]]).fit_.data.is_counts
+
+
+def test_the_default_wins_a_comparison_on_new_items():
+    fits = {"poor": cp.fit(DATA, models.AAKNN(100)), "default": cp.fit(DATA)}
+    assert fits["default"].model.name == "ldl-stack"
+    table = cp.compare(fits, folds=3)
+    assert table.index[0] == "default"
+    assert table.loc["poor", "elpd_diff"] < -3 * table.loc["poor", "diff_se"]

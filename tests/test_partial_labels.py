@@ -323,3 +323,27 @@ def test_columns_and_items_go_by_name():
 def test_the_default_claims_nothing_from_noise():
     fit = cp.fit(cp.PartialLabels(np.random.default_rng(5).normal(size=(120, 6)), PAIRS.candidates))
     assert fit.probabilities.max(axis=1).mean() < 0.56
+
+
+def test_the_default_wins_a_comparison_on_new_items():
+    fits = {"poor": cp.fit(PAIRS, cp.models.PLKNN(100)), "default": cp.fit(PAIRS)}
+    assert fits["default"].model.name == "pl-stack"
+    table = cp.compare(fits, folds=3)
+    assert table.index[0] == "default"
+    assert table.loc["poor", "elpd_diff"] < -3 * table.loc["poor", "diff_se"]
+
+
+def test_what_a_fit_lacks_is_explained():
+    fit = cp.fit(PAIRS, "clpl")
+    for ask, message in {
+        lambda: fit.workers: "no workers",
+        fit.to_arviz: "latent-truth",
+        fit.intervals: "label distributions",
+        lambda: fit.predict(np.ones((2, 5))): "3 features",
+        lambda: fit.predict([[1, 2, np.nan]]): "row 0",
+        lambda: cp.fit(fit.data, "sa-bfgs"): "read_distributions",
+        lambda: cp.models.PLKNN(neighbours=0): "neighbours",
+        lambda: cp.models.CLPL(cost=-1): "cost",
+    }.items():
+        with pytest.raises(cp.InputError, match=message):
+            ask()

@@ -1,4 +1,4 @@
-"""Models of tags: their likelihoods against enumeration, and the contract that they share."""
+"""Models of tags: their likelihoods against enumeration, and what each is meant to learn."""
 
 import functools
 import io
@@ -11,7 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from helpers import SHARED
+from helpers import SHARED, TAGS, tag_crowd
 from numpyro.infer.util import log_density
 from sklearn import metrics
 from tag_speed import numpy_silrtc, ticks
@@ -22,100 +22,18 @@ from crowdppl.inference import loop
 from crowdppl.inference.programs import kept_values, likelihood_in, trace_at
 from crowdppl.models.multi_label.set_classes import best_matching
 
-TAGS = ["beach", "sea", "snow", "ski", "dog"]
-
-
-def tag_crowd(items, workers=6, per_item=3, seed=0):
-    """Sea goes with beach and ski with snow; dogs turn up anywhere."""
-    rng = np.random.default_rng(seed)
-    summer = rng.random(items) < 0.5
-    truth = np.column_stack([summer, summer, ~summer, ~summer, rng.random(items) < 0.3])
-    truth ^= rng.random(truth.shape) < 0.03
-    worker = rng.random((items, workers)).argsort(axis=1)[:, :per_item].ravel()
-    item = np.arange(items).repeat(per_item)
-    said = truth[item] ^ (
-        rng.random((len(item), 5)) > np.linspace(0.9, 0.65, workers)[worker, None]
-    )
-    return pd.DataFrame(said, columns=TAGS).assign(item=item, worker=worker), pd.DataFrame(
-        truth, columns=TAGS
-    )
-
-
 FRAME, TRUTH = tag_crowd(200)
 GOLD = pd.concat([~TRUTH[:1], TRUTH[1:4]])
 DATA = cp.read_tags(FRAME, gold=GOLD)
-ZOO = cp.zoo().query("task == 'multi-label'")
-NAMES = [*ZOO.index, "majority-vote", "dawid-skene", "calibrated", "glad"]
-SHORT = {
-    "nuts": {"draws": 100, "warmup": 100, "chains": 1, "max_tree_depth": 6},
-    "svi": {"max_iter": 500},
-}
 
 
 @functools.cache
 def fitted(name, method=None):
-    return cp.fit(DATA, name, method=method, **SHORT.get(method, {}))
+    return cp.fit(DATA, name, method=method)
 
 
 def f1(result, truth=TRUTH):
     return cp.metrics.score_tags(result, truth)["micro_f1"]
-
-
-@pytest.mark.parametrize(
-    ("name", "method"),
-    [(name, None) for name in NAMES]
-    + [(name, method) for name, methods in ZOO["methods"].items() for method in methods[1:]],
-)
-def test_every_method_finds_the_tags_and_keeps_gold(name, method):
-    fit = fitted(name, method)
-    assert f1(fit) > 0.8
-    assert fit.probabilities[:4].equals(GOLD.astype(float).rename_axis(index="item", columns="tag"))
-    assert fit.labels.equals(fit.probabilities > 0.50001)
-    assert fit.workers["accuracy"].iloc[0] > fit.workers["accuracy"].iloc[-1]
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_the_order_of_rows_and_tags_changes_nothing(name):
-    data = cp.read_tags(FRAME.sample(frac=1, random_state=0), gold=GOLD, tags=TAGS[::-1])
-    np.testing.assert_allclose(
-        cp.fit(data, name).probabilities[TAGS], fitted(name).probabilities, atol=0.02
-    )
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_saved_fit_predicts_the_same(name, tmp_path):
-    fit = fitted(name)
-    new = pd.DataFrame(
-        {
-            "item": ["a", "a", "b", "b"],
-            "worker": [0, 1, 0, "stranger"],
-            "tags": ["sea|beach"] * 2 + ["ski|snow"] * 2,
-        }
-    )
-    fit.save(tmp_path / "fit.nc")
-    loaded = cp.load(tmp_path / "fit.nc")
-    predicted = loaded.predict(new)
-    assert predicted.equals(fit.predict(new))
-    assert (predicted > 0.5).to_numpy().tolist() == [[1, 1, 0, 0, 0], [0, 0, 1, 1, 0]]
-    assert loaded.workers.equals(fit.workers)
-    assert "item-tag pairs" in str(loaded.diagnose())
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_tiny_data_with_unasked_tags(name):
-    rows = [
-        ("a", 0, "x", 1),
-        ("a", 1, "x", 1),
-        ("a", 1, "y", 0),
-        ("b", 0, "y", 0),
-        ("c", 2, "y", None),
-    ]
-    data = cp.read_tags(
-        pd.DataFrame(rows, columns=["item", "worker", "tag", "value"]), tags=["x", "y", "z"]
-    )
-    fit = cp.fit(data, name)
-    assert fit.probabilities.shape == (3, 3)
-    assert fit.labels.loc["a", ["x", "y"]].tolist() == [True, False]
 
 
 SMALL = cp.read_tags(
