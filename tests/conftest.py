@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import matplotlib
 import pytest
-from helpers import SHARED, simulated
+from helpers import SHARED, optimising, simulated
 from hypothesis import settings
 
 import crowdppl as cp
@@ -28,10 +28,9 @@ def pytest_configure(config):
 
 @pytest.fixture
 def unoptimised():
-    """For tests of short runs: XLA compiles in about half the time, to code a third as fast."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
+    """For a test that spends longer compiling programs than running them."""
+    with optimising(False):
+        yield
 
 
 @pytest.fixture(scope="session")

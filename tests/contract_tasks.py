@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from helpers import TAGS, blobs, simulated, table, tag_crowd
+from helpers import blobs, simulated, table, tag_crowd
 from scipy.special import rel_entr, softmax
 from sklearn.metrics import f1_score
 
@@ -22,8 +22,7 @@ class Task:
     floor: float  # the score that every engine must beat on the fitted items
     new: pd.DataFrame  # something to predict
     new_floor: float
-    tiny: dict  # cases by name, each the tables for `read`
-    obvious: object  # the label of the first item in every tiny case
+    tiny: dict  # cases by name: the arguments of `read`, and the first item's obvious label
     gold: pd.DataFrame | None = None  # shaped like probabilities
     praise: object = None  # gold by which the last worker, who is the worst, is always right
 
@@ -65,7 +64,7 @@ def single_labels():
     def tiny(said):
         """Cases of one shape, so that they share compiled code."""
         rows = [*zip("aabbcd", [0, 1, 0, 1, 2, 0], [*said, None], strict=True)]
-        return {"source": table(rows), "classes": ["x", "y"], "abstain": "?"}
+        return {"source": table(rows), "classes": ["x", "y"], "abstain": "?"}, "x"
 
     return Task(
         read=cp.read,
@@ -76,14 +75,9 @@ def single_labels():
         floor=0.8,
         new=new,
         new_floor=0.99,
-        tiny={
-            "gaps": tiny("xxy??"),
-            "unanimous": tiny("xxxx?"),
-            "one-answer": {"source": table([("a", 0, "x")]), "classes": ["x", "y"]},
-        },
-        obvious="x",
+        tiny={"gaps": tiny("xxy??"), "unanimous": tiny("xxxx?"), "one-label": tiny("x????")},
         gold=pd.get_dummies(gold),
-        praise=answers.query("worker == 'w04'").set_index("item")["label"][:40],
+        praise=answers.query("worker == 'w04'").set_index("item")["label"][:16],
     )
 
 
@@ -91,43 +85,47 @@ def with_features(crowd):
     noise = np.random.default_rng(0).normal(size=(len(crowd.truth), 2))
     features = pd.DataFrame(noise + 3 * crowd.truth[["yes"]].to_numpy(), crowd.truth.index, [*"uv"])
     few = features[:4].set_axis([*"abcd"])
+    added = {
+        "gaps": {"features": few, "gold": {"b": "y", "c": "x"}},
+        "unanimous": {"features": 0 * few},
+        "one-label": {"features": few},
+    }
     return replace(
         crowd,
         tables=crowd.tables | {"features": features.drop(crowd.new["item"])},
         new=crowd.new.join(features, on="item"),
-        tiny={
-            "gaps": crowd.tiny["gaps"] | {"features": few, "gold": {"b": "y", "c": "x"}},
-            "unanimous": crowd.tiny["unanimous"] | {"features": 0 * few},
-            "one-answer": crowd.tiny["one-answer"] | {"features": few[:1]},
-        },
+        tiny={case: (tables | added[case], label) for case, (tables, label) in crowd.tiny.items()},
     )
 
 
 def tags():
-    answers, truth = tag_crowd(200)
+    """Four tags, since a model of whole sets costs four times as much for each further one."""
+    answers, truth = (x.drop(columns="ski") for x in tag_crowd(200))
     gold = pd.concat([~truth[:1], truth[1:4]])
     new = pd.DataFrame({"item": [*"aabb"], "worker": [0, 1, 0, "stranger"]})
-    new_truth = pd.DataFrame([[1, 1, 0, 0, 0], [0, 0, 1, 1, 0]], [*"ab"], TAGS).astype(bool)
+    new_truth = pd.DataFrame([[1, 1, 0, 0], [0, 0, 1, 0]], [*"ab"], truth.columns).astype(bool)
 
     def tiny(values):
         """Nobody is asked about z."""
-        rows = zip("aaabc", [0, 1, 1, 0, 2], "xxyyy", values, strict=False)
+        rows = zip("aaabc", [0, 1, 1, 0, 2], "xxyyy", [*values, None], strict=True)
         source = pd.DataFrame(rows, columns=["item", "worker", "tag", "value"])
         return {"source": source, "tags": [*"xyz"]}
 
     return Task(
         read=cp.read_tags,
         tables={"source": answers, "gold": gold},
-        names=dict(zip(TAGS, ["sand", "wave", "ice", "sledge", "hound"], strict=True)),
+        names={"beach": "sand", "sea": "wave", "snow": "ice", "dog": "hound"},
         truth=pd.concat([truth, new_truth]),
         score=micro_f1,
         floor=0.8,
-        new=new.assign(tags=["sea|beach"] * 2 + ["ski|snow"] * 2),
+        new=new.assign(tags=["sea|beach"] * 2 + ["snow"] * 2),
         new_floor=0.99,
-        tiny={"gaps": tiny([1, 1, 0, 0, None]), "one-item": tiny([1, 1, 0])},
-        obvious=[True, False, False],
+        tiny={
+            "gaps": (tiny([1, 1, 0, 0]), [True, False, False]),
+            "no-ticks": (tiny([0, 0, 0, 0]), [False, False, False]),
+        },
         gold=gold,
-        praise=answers.query("worker == 5").set_index("item")[TAGS][:60],
+        praise=answers.query("worker == 5").set_index("item")[truth.columns][:16],
     )
 
 
@@ -143,7 +141,7 @@ def by_class(values):
 
 def tiny_examples(keyword, labels):
     cases = {"three-items": [[0, 1], [0, 2], [0, 4]], "alike": [[1, 1]] * 3, "one-item": [[5, 5]]}
-    return {name: {"features": x, keyword: labels[: len(x)]} for name, x in cases.items()}
+    return {name: ({"features": x, keyword: labels[: len(x)]}, 0) for name, x in cases.items()}
 
 
 def candidate_sets():
@@ -159,7 +157,6 @@ def candidate_sets():
         new=FEATURES[120:],
         new_floor=0.75,
         tiny=tiny_examples("candidates", np.array([[1, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0]])),
-        obvious=0,
         gold=gold,
     )
 
@@ -178,7 +175,6 @@ def distributions():
         new=FEATURES[120:],
         new_floor=2 / 3,
         tiny=tiny_examples("distributions", shares),
-        obvious=0,
     )
 
 

@@ -1,8 +1,10 @@
 """Simulators and brute-force oracles that share no code with the package."""
 
 import itertools
+from contextlib import contextmanager
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.special import betaln, gammaln, softmax
@@ -11,6 +13,17 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 CASES = ROOT / "tests" / "cases"
 TAGS = ["beach", "sea", "snow", "ski", "dog"]
+
+
+@contextmanager
+def optimising(wanted):
+    """Without optimisation XLA compiles in about half the time, to code a third as fast."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", not wanted)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", before)
 
 
 def table(rows):
