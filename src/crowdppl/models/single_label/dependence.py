@@ -173,7 +173,12 @@ def error_correlation(data: Annotations, beliefs: np.ndarray, groups: np.ndarray
         own += belief[item] @ residual**2
         together += belief @ np.bincount(item, residual, data.n_items) ** 2
     n_own = np.sum(np.bincount(cell, data.weight) ** 2)
-    n_pairs = np.sum(data.support()["item"] ** 2) - n_own + 100  # a few pairs prove nothing
+    return correlation_of(together, own, data.support()["item"], n_own)
+
+
+def correlation_of(together: float, own: float, votes: np.ndarray, n_own: float) -> float:
+    """From the summed squares of residuals by item and by voter, and each item's votes."""
+    n_pairs = votes @ votes - n_own + 100  # a few pairs prove nothing
     return max(0.0, float((together - own) / n_pairs / (own / (n_own + 1e-9) + SMALLEST_VARIANCE)))
 
 
@@ -181,7 +186,7 @@ def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray)
     """Name the workers who err together, and say what the panel is worth."""
     sizes = np.bincount(groups)
     if sizes.max() < 2:
-        return ["No workers were found to share their errors."]
+        return ["No pair of workers errs together more than the rest do."]
     worth = np.bincount(groups[data.worker], data.weight * discount, len(sizes))
     items = np.bincount(
         np.unique(groups[data.worker].astype(np.int64) * data.n_items + data.item) // data.n_items,
