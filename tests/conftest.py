@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+    gc.set_threshold(20_000)  # a full collection walks every program traced so far
     # Compiling is most of the suite's time; the processes of one run share what they compile.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()

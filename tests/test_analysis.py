@@ -6,7 +6,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from helpers import dawid_skene_joint, enumerate_truths, from_tables, simulated, table
+from helpers import dawid_skene_joint, enumerate_truths, from_tables, optimising, simulated, table
 from sklearn import metrics
 
 import crowdppl as cp
@@ -55,8 +55,10 @@ def test_psis_agrees_with_exact_refits(unit):
     assert cp.compare({"fit": fit}, unit=unit).loc["fit", "elpd"] == pytest.approx(exact, abs=0.15)
 
 
-def test_compare_uses_answers_once_a_model_has_item_effects(data, gibbs_fit):
-    fits = {"glad": cp.fit(data, "glad", method="svi"), "dawid-skene": gibbs_fit}
+def test_compare_uses_answers_once_a_model_has_item_effects(data):
+    fits = {"dawid-skene": cp.fit(data, "dawid-skene")}
+    with optimising(False):
+        fits["glad"] = cp.fit(data, "glad", method="svi", max_iter=500, draws=200)
     assert set(cp.compare(fits)["unit"]) == {"answer"}
     with pytest.raises(cp.InputError, match="item effects"):
         cp.compare(fits, unit="item")
@@ -64,7 +66,8 @@ def test_compare_uses_answers_once_a_model_has_item_effects(data, gibbs_fit):
 
 def test_compare_falls_back_to_folds_when_psis_fails():
     frame, _ = simulated([0.7] * 40, items=30, classes="abc", per_item=3)
-    fit = cp.fit(frame, cp.models.DawidSkene(dist.Dirichlet(0.1 + 0.3 * np.eye(3))), method="gibbs")
+    vague = cp.models.DawidSkene(dist.Dirichlet(0.1 + 0.3 * np.eye(3)))
+    fit = cp.fit(frame, vague, method="gibbs", chains=1, warmup=100)
     assert cp.compare({"vague": fit}).loc["vague", "estimator"] == "5-fold"
 
 
@@ -95,11 +98,13 @@ def test_checks_expose_the_wrong_model(lopsided):
     assert right.loc[("item agreement", "unanimous"), "observed"] == pytest.approx(unanimous)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_prior_check_has_the_closed_form_agreement(data):
     result = cp.check(cp.models.OneCoin(ability=0.7), data)
     assert result.loc["pair agreement", "expected"].mean() == pytest.approx(0.49 + 0.045, abs=0.01)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_simulated_workers_have_their_drawn_abilities():
     data, truth, parameters = cp.simulate("one-coin", items=4000, classes=["x", "y", "z"])
     frame = data.to_frame()
@@ -110,6 +115,7 @@ def test_simulated_workers_have_their_drawn_abilities():
     np.testing.assert_allclose(shares, parameters["prevalence"], atol=0.03)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_simulation_reuses_a_design_and_given_parameters(data):
     replica, truth, _ = cp.simulate("one-coin", data, parameters={"ability": 1.0})
     assert np.array_equal(replica.worker, data.worker)

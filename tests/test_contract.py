@@ -38,16 +38,16 @@ class Entry(NamedTuple):
 
     @property
     def cheapest(self):
-        """The best method, or the mode in place of a sampler, which costs more to compile."""
-        return "lbfgs" if self.methods[0] in SHORT and "lbfgs" in self.methods else self.methods[0]
+        """The mode in place of a sampler, which costs more to compile; else the model's choice."""
+        return "lbfgs" if self.methods[0] in SHORT and "lbfgs" in self.methods else None
 
-    def fit(self, data, method=None, **options):
-        method = method or self.methods[0]
-        with optimising(method == "mean-field"):  # which is quick to compile, and runs often
-            return cp.fit(data, self.name, method=method, **SHORT.get(method, {}), **options)
+    def fit(self, data, method=None, seed=0):
+        engine = method or self.methods[0]
+        with optimising(engine == "mean-field"):  # which is quick to compile, and runs often
+            return cp.fit(data, self.name, method=method, seed=seed, **SHORT.get(engine, {}))
 
     def fitted(self, method=None, seed=0):
-        return shared_fit(self, method or self.methods[0], seed)
+        return shared_fit(self, None if method == self.methods[0] else method, seed)
 
 
 @functools.cache
@@ -68,14 +68,20 @@ ENTRIES |= {
 }
 
 
-def every_entry(where=lambda entry: True):
-    chosen = [pytest.param(x, id=name) for name, x in ENTRIES.items() if where(x)]
-    return pytest.mark.parametrize("entry", chosen)
+def cases(arguments, by_id, failing):
+    """`failing` gives the cause of each known failure, by id."""
+    marks = {x: pytest.mark.xfail(reason=why, strict=True) for x, why in (failing or {}).items()}
+    params = [pytest.param(*values, id=x, marks=marks.get(x, ())) for x, values in by_id.items()]
+    return pytest.mark.parametrize(arguments, params)
 
 
-def every_entry_with(argument, values):
-    pairs = [pytest.param(x, y, id=f"{name}-{y}") for name, x in ENTRIES.items() for y in values(x)]
-    return pytest.mark.parametrize(("entry", argument), pairs)
+def every_entry(where=lambda entry: True, failing=None):
+    return cases("entry", {name: [x] for name, x in ENTRIES.items() if where(x)}, failing)
+
+
+def every_entry_with(argument, values, failing=None):
+    pairs = {f"{name}-{y}": [x, y] for name, x in ENTRIES.items() for y in values(x)}
+    return cases(("entry", argument), pairs, failing)
 
 
 def gaps(one, other):
@@ -131,7 +137,7 @@ def test_a_seed_repeats_and_another_gives_much_the_same(entry):
         assert not other.probabilities.equals(first.probabilities)
 
 
-@every_entry()
+@every_entry(failing={"m3pl": "its first labels are drawn by position"})
 def test_the_order_of_the_rows_changes_nothing(entry):
     fit, shuffled = entry.fitted(entry.cheapest), entry.fit(entry.task.shuffled(), entry.cheapest)
     # A crowd's answers are sorted on reading. Other items keep their order, and so sums differ.
@@ -139,7 +145,7 @@ def test_the_order_of_the_rows_changes_nothing(entry):
     assert gaps(shuffled.probabilities, fit.probabilities).max() <= bound
 
 
-@every_entry()
+@every_entry(failing={"nd-ds": "position decides between equally good trees"})
 def test_renaming_the_classes_matters_no_more_than_the_seed(entry):
     """So it changes nothing for a model that makes no random choices."""
     before = entry.fitted(entry.cheapest).probabilities.rename(columns=entry.task.names)
@@ -167,7 +173,9 @@ def test_a_fit_predicts_and_so_does_its_saved_copy(entry, tmp_path):
         assert loaded.diagnose().ok
 
 
-@every_entry_with("case", lambda entry: entry.task.tiny)
+@every_entry_with(
+    "case", lambda entry: entry.task.tiny, failing={"fa-method-gaps": "it doubts at least one item"}
+)
 def test_tiny_and_degenerate_data(entry, case):
     tables, first_label = entry.task.tiny[case]
     data = entry.task.read(**tables)

@@ -76,6 +76,7 @@ def timed(data):
     cp.observe(data, jnp.ones(2) / 2, jnp.where(jnp.eye(2), right, 1 - right))
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_covariates_are_recovered_and_stay_aligned_through_folds():
     rng, (frame, _) = np.random.default_rng(0), simulated([1.0] * 6, items=600)
     frame["seconds"] = rng.normal(size=len(frame))
@@ -119,6 +120,7 @@ def test_the_public_protocol_gives_the_fast_engines(method):
     np.testing.assert_allclose(shared, [[0.8, 0.2], [0.2, 0.8]], atol=0.03)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_usual_slips_are_named(data):
     by_item, even = np.linspace(0.6, 0.9, data.n_items), jnp.ones(3) / 3
 

@@ -88,6 +88,7 @@ def kqa_by_hand(logits, degrees, alignment):
     return true * rel_entr(degrees, predicted).sum(axis=1) + alignment * abs(own - true)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_public_loss_and_its_gradient():
     logits, degrees = np.log(MEANS[:4]), np.vstack([DEGREES[:3], [0.5, 0.3, 0.2, 0, 0]])
     gradient = jax.jit(jax.grad(lambda x, d: cp.kqa_loss(x, d, alignment=0.5).sum()))
@@ -162,6 +163,7 @@ def test_the_simple_methods_at_their_limits():
     )
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_likelihoods_are_scipys():
     counts = np.array([[3, 0, 1, 0, 7], [0, 1, 0, 0, 0]])
     alpha = MEANS[:2] / (1 / 20 + 1e-4)
@@ -175,6 +177,7 @@ def test_the_likelihoods_are_scipys():
 
 
 @pytest.mark.parametrize("votes", [None, 12])
+@pytest.mark.usefixtures("unoptimised")
 def test_dirichlet_regression_recovers_the_truth_and_covers_it(votes):
     rng = np.random.default_rng(1)
     features = rng.normal(size=(900, 3))
@@ -223,6 +226,7 @@ def test_ten_fold_divergence_on_sjaffe(name, most, shared, monkeypatch):
     assert -cross_val_score(cp.Estimator(name), data.features, truth, cv=folds).mean() < most
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_shares_with_many_zeros_are_fitted_and_covered():
     shares = np.random.default_rng(3).multinomial(6, MEANS) / 6
     fit = cp.fit(cp.LabelDistributions(X, shares), "dirichlet-regression", method="lbfgs")

@@ -98,6 +98,7 @@ def crowd_of(sets, workers):
     return cp.read_tags(table.assign(**pairs))
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_chances_of_all_sets_sum_to_one():
     rng, every = np.random.default_rng(0), np.array([*itertools.product([0, 1], repeat=3)])
     prevalence, rates = np.array([0.5, 0.3, 0.2]), rng.uniform(0.1, 0.6, (3, 3))
@@ -112,6 +113,7 @@ def test_the_chances_of_all_sets_sum_to_one():
     assert np.exp(log_prob[5]) == pytest.approx(by_hand, rel=1e-5)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_crowd_with_known_rates_is_weighted_approval_voting():
     data = cp.PartialLabels.from_tags(crowd_of(np.eye(3, dtype=int)[:1], 2))
     label, hit, false = np.array([[1, 1, 0], [0, 1, 1]]), np.array([0.9, 0.6]), np.array([0.2, 0.4])
@@ -121,6 +123,7 @@ def test_a_crowd_with_known_rates_is_weighted_approval_voting():
     np.testing.assert_allclose(found[0], softmax((logit(hit) - logit(false)) @ label), atol=1e-5)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_crowds_rates_are_recovered_with_or_without_features():
     rng, hit = np.random.default_rng(0), np.array([0.95, 0.9, 0.5, 0.5])
     rates = np.where(np.eye(4, dtype=bool)[TRUTH][:, None], hit[:, None], 0.2)
@@ -167,6 +170,7 @@ def test_kernel_features_learn_a_ring():
         )
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_program_runs_under_numpyro_and_takes_a_users_form():
     model = cp.models.LatentTruth(rates="pair")
     draws = numpyro.infer.Predictive(model, num_samples=2)(

@@ -7,7 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from calibration_of_samplers import uniformity_of_ranks
-from helpers import dawid_skene_joint, discrete_joint, enumerate_truths, table
+from helpers import dawid_skene_joint, discrete_joint, enumerate_truths, optimising, table
 from numpyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO, log_likelihood
 from numpyro.infer.autoguide import AutoDelta, AutoNormal
 
@@ -19,16 +19,21 @@ TINY = cp.read(
 )
 
 
+def sampled(model, method):
+    with optimising(method == "gibbs"):  # whose compiled code serves longer chains elsewhere
+        return cp.fit(TINY, model, method=method, draws=3000)
+
+
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_samplers_agree_with_enumeration(method):
-    fit = cp.fit(TINY, cp.models.DawidSkene(dist.Dirichlet(ROWS)), method=method, draws=3000)
+    fit = sampled(cp.models.DawidSkene(dist.Dirichlet(ROWS)), method)
     exact, _ = enumerate_truths(TINY, dawid_skene_joint(ROWS))
     np.testing.assert_allclose(fit.probabilities, exact, atol=0.015)
 
 
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_samplers_agree_with_enumeration_under_a_discrete_prior(method):
-    fit = cp.fit(TINY, "spammer-hammer", method=method, draws=3000)
+    fit = sampled("spammer-hammer", method)
     fixed = discrete_joint(np.array([0.5, 0.9]), np.ones(2) / 2, np.ones(2))
     flat = dawid_skene_joint(ROWS)
     exact, _ = enumerate_truths(TINY, lambda counts, z: fixed(counts, z) + flat(0 * counts, z))
@@ -74,6 +79,7 @@ def test_a_short_run_is_flagged(data):
     assert {finding.topic for finding in fit.diagnose().problems} == {"r-hat", "ess"}
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_sampler_settings_reach_numpyro():
     fit = cp.fit(
         TINY,
@@ -90,6 +96,7 @@ def test_sampler_settings_reach_numpyro():
         cp.fit(TINY, "one-coin", method="nuts", target_accept=0.9)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_svi_takes_a_guide_an_optimiser_and_starting_values():
     start = {"ability": [0.2, 0.4, 0.6], "prevalence": [0.1, 0.9]}
     frozen = numpyro.optim.SGD(0.0)
@@ -100,6 +107,7 @@ def test_svi_takes_a_guide_an_optimiser_and_starting_values():
     assert fit.parameters["ability"] == pytest.approx(start["ability"], abs=1e-5)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_svi_takes_a_guide_of_ones_own():
     def model(data):
         cp.observe(data, numpyro.sample("prevalence", dist.Dirichlet(jnp.ones(2))), jnp.eye(2))
@@ -112,6 +120,7 @@ def test_svi_takes_a_guide_of_ones_own():
     assert fit.parameters["prevalence"] == pytest.approx([0.3, 0.7], abs=0.04)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_prior_that_is_not_conjugate_goes_to_nuts():
     model = cp.models.OneCoin(ability=dist.Uniform(0.6, 0.9))
     fit = cp.fit(TINY, model, draws=50, warmup=50)
@@ -130,6 +139,7 @@ def test_default_gibbs_converges_on_real_sets(real, name):
     assert max(float(x.max()) for x in az.rhat(fit.to_arviz()).values()) <= 1.01
 
 
+@pytest.mark.usefixtures("unoptimised")
 class TestObserve:
     prevalence = np.array([0.3, 0.7])
     confusion = np.array(
@@ -183,6 +193,7 @@ class TestObserve:
             cp.fit(TINY, lambda data: None)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_model_runs_under_plain_numpyro():
     model, key = cp.models.DawidSkene(prevalence=[0.5, 0.5]), jax.random.key(0)
     mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=1000, progress_bar=False)

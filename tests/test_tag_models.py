@@ -32,6 +32,12 @@ def fitted(name, method=None):
     return cp.fit(DATA, name, method=method)
 
 
+@functools.cache
+def swept(name):
+    """A fit cut short, as its refits are: whole sets take hundreds of sweeps to settle."""
+    return cp.fit(DATA, name, max_iter=30, tol=0)
+
+
 def f1(result, truth=TRUTH):
     return cp.metrics.score_tags(result, truth)["micro_f1"]
 
@@ -92,6 +98,7 @@ def tree_terms(sites, truth, worker, said):
         (cp.models.NDDS([2, 0, -1]), tree_terms),
     ],
 )
+@pytest.mark.usefixtures("unoptimised")
 def test_likelihoods_equal_enumeration(model, terms):
     @jax.jit
     def computed(key):
@@ -130,7 +137,7 @@ def test_likelihoods_equal_enumeration(model, terms):
 
 @pytest.mark.parametrize("name", ["tag-mixture", "d-ds", "p-ds", "nd-ds"])
 def test_the_elbo_never_falls(name):
-    objective = cp.fit(DATA, name, max_iter=30, tol=0).objective
+    objective = swept(name).objective
     assert len(objective) == 30
     assert np.diff(objective).min() > -1e-5 * abs(objective[-1])
 
@@ -184,7 +191,7 @@ def test_correlation_is_learned_and_beats_independent_tags(sparse, name):
 
 def test_compare_and_arviz_take_every_generative_model():
     fits = {
-        name: fitted(name)
+        name: swept(name)
         for name in ("dawid-skene", "tag-mixture", "d-ds", "p-ds", "nd-ds", "mlnb")
     }
     table = cp.compare(fits)
@@ -210,6 +217,7 @@ def test_an_unasked_tag_is_inferred_from_its_twin():
         fitted("tag-mixture").predict(new.assign(tag="cat"))
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_users_program_of_tags():
     def model(data):
         rate = numpyro.sample("rate", dist.Beta(1, 1).expand([data.n_tags]).to_event())
@@ -223,8 +231,9 @@ def test_a_users_program_of_tags():
 
 
 @pytest.mark.parametrize("name", ["d-ds", "p-ds", "nd-ds"])
+@pytest.mark.usefixtures("unoptimised")
 def test_replicates_resemble_the_data(name):
-    assert cp.check(fitted(name), draws=50).loc["class share", "outside"].mean() < 0.3
+    assert cp.check(swept(name), draws=50).loc["class share", "outside"].mean() < 0.3
 
 
 @pytest.mark.parametrize("shape", [(60, 5, 7), (20, 5, 7), (6, 4, 50)])
@@ -316,6 +325,7 @@ def test_the_command_and_the_plots(tmp_path, capfd):
     assert pd.read_csv(tmp_path / "tags.csv", index_col="tag").loc["sea", "beach"] > 0.4
 
     fit = fitted("calibrated-tags")
+    assert "item-tag pairs" in str(fit.diagnose())
     assert [text.get_text() for text in cp.plots.tag_correlation(fit).get_yticklabels()] == TAGS
     for axes in (
         cp.plots.workers(fit),
