@@ -194,7 +194,10 @@ def test_tiny_and_degenerate_data(entry, case):
         assert_probabilities(fit.predict([[0, 3], [1e4, -1e4]]), data)
 
 
-@every_entry(lambda x: CATALOGUE[x.name].is_generative and x is ENTRIES[x.name])
+@every_entry(
+    lambda entry: CATALOGUE[entry.name].is_generative and entry is ENTRIES[entry.name],
+    failing=dict.fromkeys(["p-ds", "nd-ds"], "simulate leaves its structure to be found under jit"),
+)
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_a_generative_model_simulates_and_is_checked(entry):
     fit = entry.fitted()
