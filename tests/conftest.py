@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import jax
 import matplotlib
 import pytest
-from helpers import SHARED, simulated
+from helpers import SHARED, optimising, simulated
 from hypothesis import settings
 
 import crowdppl as cp
@@ -17,6 +18,7 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+    gc.set_threshold(20_000)  # a full collection walks every program traced so far
     # Compiling is most of the suite's time; the processes of one run share what they compile.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()
@@ -24,6 +26,13 @@ def pytest_configure(config):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture
+def unoptimised():
+    """For a test that spends longer compiling programs than running them."""
+    with optimising(False):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -98,6 +98,7 @@ def crowd_of(sets, workers):
     return cp.read_tags(table.assign(**pairs))
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_chances_of_all_sets_sum_to_one():
     rng, every = np.random.default_rng(0), np.array([*itertools.product([0, 1], repeat=3)])
     prevalence, rates = np.array([0.5, 0.3, 0.2]), rng.uniform(0.1, 0.6, (3, 3))
@@ -112,6 +113,7 @@ def test_the_chances_of_all_sets_sum_to_one():
     assert np.exp(log_prob[5]) == pytest.approx(by_hand, rel=1e-5)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_crowd_with_known_rates_is_weighted_approval_voting():
     data = cp.PartialLabels.from_tags(crowd_of(np.eye(3, dtype=int)[:1], 2))
     label, hit, false = np.array([[1, 1, 0], [0, 1, 1]]), np.array([0.9, 0.6]), np.array([0.2, 0.4])
@@ -121,6 +123,7 @@ def test_a_crowd_with_known_rates_is_weighted_approval_voting():
     np.testing.assert_allclose(found[0], softmax((logit(hit) - logit(false)) @ label), atol=1e-5)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_a_crowds_rates_are_recovered_with_or_without_features():
     rng, hit = np.random.default_rng(0), np.array([0.95, 0.9, 0.5, 0.5])
     rates = np.where(np.eye(4, dtype=bool)[TRUTH][:, None], hit[:, None], 0.2)
@@ -167,6 +170,7 @@ def test_kernel_features_learn_a_ring():
         )
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_program_runs_under_numpyro_and_takes_a_users_form():
     model = cp.models.LatentTruth(rates="pair")
     draws = numpyro.infer.Predictive(model, num_samples=2)(
@@ -323,3 +327,27 @@ def test_columns_and_items_go_by_name():
 def test_the_default_claims_nothing_from_noise():
     fit = cp.fit(cp.PartialLabels(np.random.default_rng(5).normal(size=(120, 6)), PAIRS.candidates))
     assert fit.probabilities.max(axis=1).mean() < 0.56
+
+
+def test_the_default_wins_a_comparison_on_new_items():
+    fits = {"poor": cp.fit(PAIRS, cp.models.PLKNN(100)), "default": cp.fit(PAIRS)}
+    assert fits["default"].model.name == "pl-stack"
+    table = cp.compare(fits, folds=3)
+    assert table.index[0] == "default"
+    assert table.loc["poor", "elpd_diff"] < -3 * table.loc["poor", "diff_se"]
+
+
+def test_what_a_fit_lacks_is_explained():
+    fit = cp.fit(PAIRS, "clpl")
+    for ask, message in {
+        lambda: fit.workers: "no workers",
+        fit.to_arviz: "latent-truth",
+        fit.intervals: "label distributions",
+        lambda: fit.predict(np.ones((2, 5))): "3 features",
+        lambda: fit.predict([[1, 2, np.nan]]): "row 0",
+        lambda: cp.fit(fit.data, "sa-bfgs"): "read_distributions",
+        lambda: cp.models.PLKNN(neighbours=0): "neighbours",
+        lambda: cp.models.CLPL(cost=-1): "cost",
+    }.items():
+        with pytest.raises(cp.InputError, match=message):
+            ask()
