@@ -24,7 +24,9 @@ NESTED = "model__"
 
 
 class Estimator(BaseEstimator):
-    """`y` is what `cp.PartialLabels` or `cp.LabelDistributions` takes beside the features.
+    """A scikit-learn estimator for candidate sets or label distributions.
+
+    `y` is what `cp.PartialLabels` or `cp.LabelDistributions` takes beside the features.
 
     Args:
         model: As in `cp.fit`. Its arguments can be searched, as in `model__neighbours`.

@@ -194,7 +194,7 @@ def reliability(result: Fit | pd.DataFrame, truth: Labels, ax: Axes | None = Non
     ax = _tidy(ax or _panels(1, 1, 4.6, 4.6)[0])
     error = 2 * np.sqrt(bins["confidence"] * (1 - bins["confidence"]) / bins["items"])
     ax.axline((0, 0), slope=1, color="grey", ls=":")
-    ax.errorbar(bins["confidence"], bins["accuracy"], error, color=INK, ecolor=PALE)
+    ax.errorbar(bins["confidence"], bins["accuracy"], error, ls="none", ecolor=PALE)
     ax.scatter(
         bins["confidence"],
         bins["accuracy"],

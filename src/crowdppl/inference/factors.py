@@ -5,7 +5,8 @@ or Beta site, the one-hot code of a categorical one. EM feeds them `mode()`, mea
 `expected()` and Gibbs a draw. The gradient of the expected log-likelihood in a statistic is
 that site's expected counts, and `update` adds them to the prior.
 
-`value` and `estimate` use operators alone, so on NumPy arrays they compile nothing.
+`value` and `estimate` use operators alone, so on NumPy arrays they compile nothing. `values`
+draws a fitted factor in NumPy, whose generator is many times faster than JAX's on a CPU.
 """
 
 from collections.abc import Container, Mapping
@@ -56,6 +57,18 @@ class Dirichlet:
         mean = self.parameter / self.parameter.sum(-1, keepdims=True)
         return mean[..., 0] if self.scalar else mean
 
+    def values(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        shape = np.asarray(self.parameter, jnp.result_type(float))
+        small, size = shape < 1, (count, *shape.shape)
+        gammas = rng.standard_gamma(shape + small, size, shape.dtype)
+        if small.any():  # as in `log_gamma_variates`; without logs, a whole row could round to 0
+            logs = (
+                np.log(gammas + 1e-30) - small * rng.standard_exponential(size, shape.dtype) / shape
+            )
+            gammas = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        gammas /= np.einsum("...k->...", gammas)[..., None]
+        return gammas[..., 0] if self.scalar else gammas
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -90,6 +103,11 @@ class Categorical:
     def estimate(self) -> Array:
         return self.parameter.argmax(-1)
 
+    def values(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return (
+            np.asarray(self.parameter) + rng.gumbel(size=(count, *self.parameter.shape))
+        ).argmax(-1)
+
 
 type Factor = Dirichlet | Categorical
 
@@ -115,16 +133,6 @@ def draw_statistics(
         else factor.draw(key)
         for (name, factor), key in zip(sorted(factors.items()), keys, strict=True)
     }
-
-
-@jax.jit
-def draw_values(factors: Mapping[str, Factor], keys: Array) -> dict[str, Array]:
-    """One value of each site for each key."""
-
-    def draw(key: Array) -> dict[str, Array]:
-        return {name: factors[name].value(x) for name, x in draw_statistics(factors, key).items()}
-
-    return jax.lax.map(draw, keys)
 
 
 def _log_normalise(weights: Array) -> Array:

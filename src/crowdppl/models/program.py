@@ -11,8 +11,7 @@ from jax import Array
 
 from crowdppl.errors import require_whole
 from crowdppl.inference import lbfgs, nuts, prediction, svi
-from crowdppl.inference.factors import Dirichlet, Factor, draw_values
-from crowdppl.inference.loop import chain_keys
+from crowdppl.inference.factors import Dirichlet, Factor
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import (
     Axes,
@@ -162,10 +161,8 @@ class Program(Model):
         """Posterior draws as (chain, draw, ...); none for a point estimate."""
         if not posterior.factors:
             return dict(posterior.draws)
-        drawn = draw_values(
-            self.factors(posterior, data), chain_keys(seed, self.n_draws(posterior))
-        )
-        return {name: np.asarray(values)[None] for name, values in drawn.items()}
+        factors, rng = self.factors(posterior, data), np.random.default_rng(seed)
+        return {x: factors[x].values(rng, self.n_draws(posterior))[None] for x in sorted(factors)}
 
     def flat_draws(
         self, posterior: Posterior, data: Any, seed: int = 0, most: int | None = None

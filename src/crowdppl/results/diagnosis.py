@@ -11,6 +11,7 @@ from scipy import sparse
 from crowdppl.data.agreement import agreement_by_worker
 from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, counted, examples
+from crowdppl.inference.conjugate import MAX_TABLE_ENTRIES
 from crowdppl.inference.orientation import DECISIVE, GOLD_MARGIN, workers_against_chance
 from crowdppl.results.validation import can_judge
 
@@ -165,23 +166,28 @@ def _separate_parts(fit: "Fit") -> Iterator[Finding]:
         )
 
 
+def _crowd_tables(fit: "Fit") -> Iterator[np.ndarray]:
+    """All the answers as (class, response): under each chain, or under the fit as a whole."""
+    data, posterior, single = fit.data, fit.posterior, fit.data.single_labels()
+    if not posterior.sample_stats or data.n_workers * single.n_classes**2 > MAX_TABLE_ENTRIES:
+        shape = single.n_responses, single.n_items
+        answers = sparse.coo_array((single.weight, (single.label, single.item)), shape)
+        yield (answers @ data.single_probabilities(posterior.probabilities)).T
+        return
+    thinned = {name: x[:, :: max(fit.n_iter // 25, 1)] for name, x in posterior.draws.items()}
+    for chain in range(len(posterior.sample_stats["lp"])):
+        own = replace(posterior, draws={name: x[[chain]] for name, x in thinned.items()})
+        yield np.tensordot(data.support()["worker"], fit.model.outcomes(own, data), 1)
+
+
 def _orientation(fit: "Fit") -> Iterator[Finding]:
     """Check that each chain's classes mean what the workers mean by them."""
     from scipy.optimize import linear_sum_assignment
 
     data, posterior = fit.data, fit.posterior
-    by_chain = [fit.outcomes]
-    if posterior.sample_stats:
-        thinned = {name: x[:, :: max(fit.n_iter // 25, 1)] for name, x in posterior.draws.items()}
-        by_chain = [
-            fit.model.outcomes(
-                replace(posterior, draws={n: x[[chain]] for n, x in thinned.items()}), data
-            )
-            for chain in range(len(posterior.sample_stats["lp"]))
-        ]
     swapped = []
-    for outcomes in by_chain:
-        pooled = np.tensordot(data.support()["worker"], outcomes, 1)[:, : outcomes.shape[1]]
+    for pooled in _crowd_tables(fit):
+        pooled = pooled[:, : len(pooled)]
         best = pooled[linear_sum_assignment(pooled, maximize=True)].sum()
         swapped.append(best - pooled.trace() > NOTABLE_SHARE * pooled.sum())
     if any(swapped) and not all(swapped):

@@ -13,7 +13,10 @@ from crowdppl.models.distribution.method import DistributionMethod
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AAKNN(DistributionMethod):
-    """Geng (2016). A fitted item is among its own neighbours. It can predict exact zeros."""
+    """An item gets the mean distribution of its nearest neighbours.
+
+    Geng (2016). A fitted item is among its own neighbours. It can predict exact zeros.
+    """
 
     name = "aa-knn"
     citation = "Geng (2016)"

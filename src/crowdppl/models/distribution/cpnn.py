@@ -34,7 +34,9 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CPNN(DistributionMethod):
-    """The features and the label's position feed `hidden` sigmoids, and one output is its score.
+    """One small neural network scores each pair of an item and a label.
+
+    The features and the label's position feed `hidden` sigmoids, and one output is its score.
 
     RPROP minimises the KL divergence. Results depend on the order of the labels. Geng, Yin and
     Zhou (2013). The network soon overfits, so a tenth of the items is held out here, and the

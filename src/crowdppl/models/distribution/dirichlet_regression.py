@@ -32,6 +32,7 @@ class DirichletRegression(ShrunkRegression):
     name = "dirichlet-regression"
     task = "distribution"
     citation = "Hijazi and Jernigan (2009)"
+    reconstructed = True
     methods = ("svi", "nuts", "lbfgs")
     SPREAD = 1.0
 

@@ -12,7 +12,9 @@ from crowdppl.models.distribution.sa_bfgs import SABFGS
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LDLLC(SABFGS):
-    """A softmax of linear scores. With w the weights of one label, it minimises
+    """A softmax regression that draws correlated labels together.
+
+    A softmax of linear scores. With w the weights of one label, it minimises
 
         sum KL + ridge / 2 * |W|² + correlation * sum over pairs of sign(corr(w, w')) |w - w'|
 

@@ -11,7 +11,9 @@ from crowdppl.models.distribution.method import DistributionMethod
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PTBayes(DistributionMethod):
-    """Features are independent given the label; `smoothing` x the largest variance is added to all.
+    """A Gaussian classifier, with each item counted under every label by its degree.
+
+    Features are independent given the label; `smoothing` x the largest variance is added to all.
 
     Geng (2016). Weighted moments replace the paper's resampling, which only adds noise.
     """

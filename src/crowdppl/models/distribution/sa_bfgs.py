@@ -14,7 +14,9 @@ from crowdppl.models.feature_model import zero_weights
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SABFGS(DistributionMethod):
-    """Minimises the summed KL divergence, plus `ridge / 2 * |W|²`.
+    """A softmax regression, fitted by a quasi-Newton method.
+
+    Minimises the summed KL divergence, plus `ridge / 2 * |W|²`.
 
     Geng (2016). The paper has no intercept and no ridge, and is regularised only by stopping
     early. This one converges, so it has LDL-KQA's slight ridge instead.

@@ -21,7 +21,9 @@ NEWTON_STEPS = 3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SAIIS(DistributionMethod):
-    """Each sweep moves every weight by the step that solves, for its feature k and label j,
+    """A softmax regression, fitted by improved iterative scaling.
+
+    Each sweep moves every weight by the step that solves, for its feature k and label j,
 
         sum_i p[i, j] x[i, k] exp(step sign(x[i, k]) |x[i]|_1)
             = sum_i d[i, j] x[i, k] - ridge * (weight + step)

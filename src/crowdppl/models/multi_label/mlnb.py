@@ -57,7 +57,9 @@ def sweep(state: State, votes: Votes) -> tuple[State, Progress]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MLNB(Model):
-    """Multi-label naive Bayes. All workers share one sensitivity and one specificity.
+    """Each tag is judged from the votes on every other tag too, by naive Bayes.
+
+    Multi-label naive Bayes. All workers share one sensitivity and one specificity.
 
     A reconstruction of Bragg, Mausam and Weld (2013), with tables re-estimated from soft counts
     plus 1. The stars form no joint model, so there is no likelihood, and tags that are nearly

@@ -71,7 +71,7 @@ class TensorCompletion(Model):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TencSign(TensorCompletion):
-    """The mean over workers of the completed tensor's signs."""
+    """Completes the item x tag x worker tensor as one of low rank, and averages its signs."""
 
     name = "tenc-sign"
     citation = SOURCE
@@ -82,7 +82,7 @@ class TencSign(TensorCompletion):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TencVal(TensorCompletion):
-    """The mean over workers of the completed tensor's values."""
+    """Completes the item x tag x worker tensor as one of low rank, and averages its values."""
 
     name = "tenc-val"
     citation = SOURCE
@@ -93,7 +93,9 @@ class TencVal(TensorCompletion):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TencEnt(TensorCompletion):
-    """A mean over workers that favours those whose completed values have low entropy on the tag.
+    """Completes the item x tag x worker tensor, and favours workers who are decisive on a tag.
+
+    A mean over workers that favours those whose completed values have low entropy on the tag.
 
     The paper gives no `kappa`; past 1/2, weights turn negative. Its further division by the
     number of workers is left out, so that scores have the scale of `TencVal`'s.
@@ -101,6 +103,7 @@ class TencEnt(TensorCompletion):
 
     name = "tenc-ent"
     citation = SOURCE
+    reconstructed = True
 
     kappa: float = 0.5
 

@@ -14,7 +14,9 @@ from crowdppl.models.partial_label.method import PartialMethod, even_shares
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CLPL(PartialMethod):
-    """Squared hinges push the candidates' mean score above 1, and each other class's below -1.
+    """A linear classifier with a convex loss on the mean score of the candidates.
+
+    Squared hinges push the candidates' mean score above 1, and each other class's below -1.
 
     The loss is multiplied by `cost`, and `|W|² / 2` is added. Cour, Sapp and Taskar (2011).
     """

@@ -16,7 +16,9 @@ from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CORD(PartialMethod):
-    """Each round fits a softmax regression to the confidences, as PL-EM does to the sets.
+    """Boosting, with confidences in the candidates that sharpen each round.
+
+    Each round fits a softmax regression to the confidences, as PL-EM does to the sets.
 
     Items on which it prefers a class outside the set then gain weight, and its best candidate
     gains confidence by the factor `exp(sharpening)`. Probabilities are the rounds' weighted mean.

@@ -16,7 +16,9 @@ SHARPNESS = 10  # errors lie between 0 and 1, whose softmax would be nearly even
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IPAL(DistanceMethod):
-    """Each item takes the share `spreading` of its confidences from the neighbours that rebuild it.
+    """Confidences in the candidates spread over a graph of neighbours.
+
+    Each item takes the share `spreading` of its confidences from the neighbours that rebuild it.
 
     Class masses are then restored, and the fitted items' scores are the logs of the result. A new
     item's scores are minus the error with which its neighbours of each class rebuild it.

@@ -41,6 +41,7 @@ class LatentTruth(Regression):
     name = "latent-truth"
     task = "partial-label"
     citation = "Liu and Dietterich (2012)"
+    reconstructed = True
 
     rates: str = "shared"
     distractor_logit: Prior = None

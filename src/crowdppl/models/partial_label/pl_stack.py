@@ -11,6 +11,7 @@ from crowdppl.inference.loop import progress_bar
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.inference.stacking import (
     GATE,
+    Judge,
     Stack,
     by_evidence,
     describe_stack,
@@ -62,7 +63,7 @@ class PLStack(PartialMethod):
                 members = np.array([x.left_out(confidence, level) for x, level in chosen])
                 if choosing:
                     stack, _ = fit_stack(members, judge, offsets=False)
-                if done == 0 and stack_over(members[:0], members, judge)[1] < GATE:
+                if done == 0 and _evidence_of_signal(members, judge) < GATE:
                     break  # further rounds would only find patterns in noise
                 if done < max_iter:
                     mean = np.average(members, axis=0, weights=stack.strengths + 1e-9)
@@ -95,3 +96,10 @@ class PLStack(PartialMethod):
             f"Left out, {hits:.0%} of the items are predicted to be one of their candidates; "
             f"always naming the commonest would give {data.candidates.mean(axis=0).max():.0%}.",
         ]
+
+
+def _evidence_of_signal(members: np.ndarray, judge: Judge) -> float:
+    """In nats. Large sets flatten the first predictions, so those are judged at one scale."""
+    centred = members - members.mean(axis=1, keepdims=True)
+    scaled = centred / (centred.std(axis=(1, 2), keepdims=True) + 1e-9)
+    return stack_over(members[:0], scaled, judge)[1]

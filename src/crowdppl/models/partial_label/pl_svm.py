@@ -20,7 +20,9 @@ SWEEP_STEPS = 1000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PLSVM(PartialMethod):
-    """Minimises `penalty / 2 * |W|²` plus the mean hinge loss of that margin, by Pegasos.
+    """A linear classifier with a margin between the best candidate and the best other class.
+
+    Minimises `penalty / 2 * |W|²` plus the mean hinge loss of that margin, by Pegasos.
 
     Nguyen and Caruana (2008). The result is the average of the steps, the later weighing more,
     which is steadier than the last. A sweep is 1,000 steps, and `max_iter` of them always run.

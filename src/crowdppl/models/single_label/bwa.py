@@ -82,7 +82,9 @@ def sweep(crowd: Crowd, problem: Problem, state: State) -> tuple[State, Progress
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BWA(Model):
-    """The Bayesian weighted average, each class against the rest.
+    """An item's score is an average of its votes, each weighted by its worker's precision.
+
+    The Bayesian weighted average, each class against the rest.
 
         score[i, k]     ~ Normal(mean[k], 1)
         precision[j, k] ~ Gamma(prior_answers / 2, b / 2), b set from the vote's disagreement

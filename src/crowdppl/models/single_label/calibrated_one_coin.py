@@ -14,7 +14,9 @@ from crowdppl.models.single_label.one_coin import OneCoin
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CalibratedOneCoin(OneCoin):
-    """`OneCoin`, tempered like `Calibrated`, for classes too many for a table a worker.
+    """The default for very many classes: one ability for each worker, then tempering.
+
+    `OneCoin`, tempered like `Calibrated`, for classes too many for a table a worker.
 
     It looks for neither copies nor varying repeats, and leaves abstentions out.
     """

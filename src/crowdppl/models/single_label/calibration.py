@@ -40,8 +40,9 @@ class Evidence(NamedTuple):
         result = np.empty(self.ballots.shape)
         size = max(BLOCK_ENTRIES // result.shape[1], 1)
         for first in range(0, len(result), size):
-            block = Evidence._make([*(x[first : first + size] for x in self[:3]), self[3]])
-            result[first : first + size] = block._calibrated(constants)
+            rows = slice(first, first + size)
+            by_item = self.log_probabilities[rows], self.ballots[rows], self.votes[rows]
+            result[rows] = Evidence(*by_item, self.error_correlation)._calibrated(constants)
         return result
 
     def _calibrated(self, constants: Calibration) -> np.ndarray:

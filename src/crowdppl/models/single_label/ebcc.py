@@ -19,7 +19,9 @@ from crowdppl.models.single_label.dawid_skene import diagonal_concentration
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EBCC(ConjugateProgram):
-    """Enhanced Bayesian classifier combination.
+    """Each class has hidden subtypes, on which workers err together.
+
+    Enhanced Bayesian classifier combination.
 
         prevalence         ~ Dirichlet(the summed vote shares)
         subtype_share[k]   ~ Dirichlet(0.1 / subtypes)

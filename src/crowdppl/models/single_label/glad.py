@@ -18,7 +18,9 @@ from crowdppl.models.program import Program
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GLAD(Program):
-    """The generative model of labels, abilities and difficulties.
+    """An answer is right more often if its worker is expert and its item is easy.
+
+    The generative model of labels, abilities and difficulties.
 
         expertise[j] ~ Normal(1, 1)
         log_ease[i]  ~ Normal(1, 1)

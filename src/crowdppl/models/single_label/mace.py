@@ -16,7 +16,9 @@ from crowdppl.models.priors import Prior
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MACE(ConjugateProgram):
-    """Multi-annotator competence estimation.
+    """A worker either knows the answer or falls back on a habit of their own.
+
+    Multi-annotator competence estimation.
 
         competence[j] ~ Beta(0.5, 0.5)
         habit[j]      ~ Dirichlet(10)

@@ -21,7 +21,9 @@ RIDGE = 0.25  # times the number of classes squared
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MinimaxEntropy(Program):
-    """The dual of regularised minimax conditional entropy, whose ridge penalties are priors.
+    """Each worker and each item has a table of log odds, and the two add up.
+
+    The dual of regularised minimax conditional entropy, whose ridge penalties are priors.
 
         worker_effect[j] ~ Normal(0, worker_scale)
         item_effect[i]   ~ Normal(0, item_scale)

@@ -1,6 +1,7 @@
 """Each worker has one ability."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
@@ -31,7 +32,7 @@ class OneCoin(ConjugateProgram):
 
     name = "one-coin"
     citation = "Liu, Peng and Ihler (2012)"
-    methods = ("mean-field", "bp", "em", "gibbs", "nuts", "svi")
+    methods: ClassVar[tuple[str, ...]] = ("mean-field", "bp", "em", "gibbs", "nuts", "svi")
     has_coins = True
 
     ability: Prior = None

@@ -12,6 +12,7 @@ from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.base import Accuracy, Model
 from crowdppl.models.feature_model import FeatureModel
 from crowdppl.models.single_label.calibrated import Calibrated
+from crowdppl.models.single_label.calibrated_one_coin import CalibratedOneCoin
 
 OWN = "features: "  # marks the extras that are not the aggregator's
 
@@ -25,7 +26,7 @@ class Corrector(FeatureModel):
 
     methods = Calibrated.methods
 
-    aggregator: Any = None  # a name, a model or a function; by default `Calibrated`
+    aggregator: Any = None  # a name, a model or a function; left out, the crowd's default
 
     def __post_init__(self) -> None:
         from crowdppl.models.catalogue import any_model
@@ -51,6 +52,8 @@ class Corrector(FeatureModel):
         raise NotImplementedError
 
     def adapted(self, data: Annotations, run: Run) -> Self:
+        if self.aggregator is None and not Calibrated().suits(data):
+            return replace(self, aggregator=CalibratedOneCoin())
         return replace(self, aggregator=self.aggregator and self.aggregator.adapted(data, run))
 
     def best_method(self, data: Annotations) -> str:

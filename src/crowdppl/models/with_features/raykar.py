@@ -28,6 +28,7 @@ class Raykar(ShrunkRegression):
 
     name = "raykar"
     citation = "Raykar et al. (2010)"
+    reconstructed = True
     SPREAD = 3.0
 
     confusion: Prior = None
