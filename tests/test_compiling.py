@@ -11,7 +11,7 @@ import pytest
 from helpers import blobs, simulated
 
 import crowdppl as cp
-from crowdppl.inference import padding
+from crowdppl.inference import layout, padding
 
 ITEMS = 200
 ACCURACIES = np.linspace(0.65, 0.95, 12)
@@ -72,9 +72,10 @@ def assert_compiles_once(build, model, method, **options):
 
 
 @pytest.fixture(autouse=True)
-def no_earlier_sizes(monkeypatch):
+def no_earlier_sizes():
     """Sizes that other tests left could be just too small for the longer file."""
-    monkeypatch.setattr(padding, "_in_use", type(padding._in_use)(list))
+    with padding.afresh():
+        yield
 
 
 def test_compiles_are_counted():
@@ -94,14 +95,33 @@ def test_compiles_are_counted():
         (tags, "mlnb", "em"),
         (tags, "dawid-skene", "em"),
         (labels, "raykar", "em"),
-        (labels, "glad", "lbfgs"),
+        (labels, "dawid-skene", "mean-field"),
+        (labels, "one-coin", "gibbs"),
+        (labels, "calibrated", "mean-field"),
+        (labels, "bwa", "em"),
         (candidates, "pl-em", "em"),
         (candidates, cp.models.PLEM(kernel="rbf"), "em"),
-        (candidates, "latent-truth", "svi"),
     ],
 )
 def test_a_fold_or_a_similar_file_does_not_compile_again(build, model, method):
-    assert_compiles_once(build, model, method, max_iter=3, tol=0)
+    options = {"draws": 4, "warmup": 0} if method == "gibbs" else {"max_iter": 3, "tol": 0}
+    assert_compiles_once(build, model, method, **options)
+
+
+def test_many_shards_do_not_compile_again(monkeypatch):
+    monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
+    monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**9)
+    assert_compiles_once(labels, "dawid-skene", "em", max_iter=3, tol=0)
+
+
+@pytest.mark.parametrize(("model", "method"), [("glad", "lbfgs"), ("one-coin", "gibbs")])
+def test_an_earlier_fit_changes_no_result(model, method):
+    options = {"draws": 20, "warmup": 0} if method == "gibbs" else {}
+    with padding.afresh():
+        first = cp.fit(labels(140), model, method=method, **options)
+    cp.fit(labels(ITEMS), model, method=method, **options)
+    later = cp.fit(labels(140), model, method=method, **options)
+    np.testing.assert_allclose(later.probabilities, first.probabilities, atol=1e-6)
 
 
 def by_name(data):

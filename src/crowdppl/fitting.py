@@ -45,7 +45,7 @@ def fit(
         progress: Whether to show a bar. Left out, one appears when the work proves long.
         **options: The engine's: `max_iter` and `tol` for optimisers (`tol=0` runs exactly
             `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
-            of `numpyro.infer.NUTS`; `guide`, `optimizer` and `loss` for SVI.
+            of `numpyro.infer.NUTS`; `guide`, `optimizer`, `loss` and `batch_size` for SVI.
     """
     hosts = ALONE
     if isinstance(data, Share):

@@ -260,17 +260,14 @@ class Answers(ABC):
         """How many different workers answered each item."""
         return totals(self.item, self.n_items, first_of_pair(self.item, self.worker))
 
-    def with_stand_ins(self, fitted: "Answers") -> tuple[Self, np.ndarray]:
-        """Aligned data on the fitted worker axis, and each answer's number among unseen workers.
-
-        That number is 0 for a fitted worker. The caller picks who stands in for the others.
-        """
+    def with_stand_ins(self, fitted: "Answers") -> Self:
+        """Aligned data on the fitted worker axis. The caller picks who stands in for the unseen."""
         answers = np.arange(self.n_answers)
         data = replace(self, axes=replace(self.axes, workers=fitted.axes.workers))
         if self.n_answers == fitted.n_workers > 0:  # `observe` tells the two axes apart by length
             answers = np.concatenate([answers, answers[-1:]])
             data = data.take(answers).hold_out(np.arange(len(answers)) == self.n_answers)
-        return data, np.maximum(data.worker - fitted.n_workers + 1, 0)
+        return data
 
     def to_record(self) -> tuple[dict[str, Any], str]:
         """Arrays and one JSON text, from which `from_record` rebuilds the data."""

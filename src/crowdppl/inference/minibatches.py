@@ -170,7 +170,7 @@ def _pilot(data: Any, seed: int) -> tuple[Any, dict[str, np.ndarray]]:
     items, answers = np.flatnonzero(chosen), np.flatnonzero(chosen[data.item])
     part = selected(data, items, answers, data.axes.items[items])
     part = replace(part, item=np.searchsorted(items, part.item).astype(np.int32))
-    part, _ = part.with_stand_ins(part)
+    part = part.with_stand_ins(part)
     return part, {"item": items, "answer": np.resize(answers, part.n_answers)}
 
 

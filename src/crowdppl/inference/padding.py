@@ -1,7 +1,8 @@
 """Padding arrays to sizes that similar data share, so that compiled code serves them again."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -11,7 +12,18 @@ FREE_ROWS = 64  # so few cost nothing, however small the data
 
 type Sizes = tuple[int, ...]
 
-_in_use: defaultdict[Hashable, list[Sizes]] = defaultdict(list)
+_IN_PROCESS: dict[Hashable, list[Sizes]] = {}
+_in_use = ContextVar("sizes in use", default=_IN_PROCESS)
+
+
+@contextmanager
+def afresh() -> Iterator[None]:
+    """Ignore earlier data. Padding changes the rounding of sums, which some engines magnify."""
+    token = _in_use.set({})
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
 
 
 def padded_sizes(kind: Hashable, needs: Sequence[int]) -> Sizes:
@@ -29,9 +41,10 @@ def reused(kind: Hashable, serves: Callable[[Sizes], bool], fresh: Sizes) -> Siz
 
     Any fixed ladder of sizes has steps, and a fold that fell over one would compile again.
     """
-    sizes = next(filter(serves, _in_use[kind]), fresh)
-    if sizes not in _in_use[kind]:
-        _in_use[kind].append(sizes)
+    earlier = _in_use.get().setdefault(kind, [])
+    sizes = next(filter(serves, earlier), fresh)
+    if sizes not in earlier:
+        earlier.append(sizes)
     return sizes
 
 

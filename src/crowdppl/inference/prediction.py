@@ -63,7 +63,7 @@ def predict(
     )
     # Unseen workers need places of their own only for their covariates. Otherwise they take their
     # stand-ins' places, and so also whatever the program holds or was told of those.
-    new, _ = new.with_stand_ins(new if new.worker_covariates else data)
+    new = new.with_stand_ins(new if new.worker_covariates else data)
     repeat = replays // count_draws(draws) if unknowns.any() else 1
     blocks = replay(weigh, program, new, draws, repeat=repeat)
     return _weighted_mean((unknowns * log_weights, values) for log_weights, values in blocks)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ from jax import Array
 from crowdppl.errors import require_whole
 from crowdppl.inference import lbfgs, nuts, prediction, svi
 from crowdppl.inference.factors import Dirichlet, Factor
+from crowdppl.inference.padding import afresh
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs import (
     Axes,
@@ -56,6 +58,11 @@ class Program(Model):
     def __call__(self, data: Any) -> None:
         with WithPriors(self.arguments, data):
             self.program(data)
+
+    def fit(self, data: Any, method: str, run: Run, **options: Any) -> Posterior:
+        """Engines that follow gradients pad afresh, so that the seed alone fixes their result."""
+        with afresh() if method in Program.methods else nullcontext():
+            return super().fit(data, method, run, **options)
 
     def free_axes(self, data: Any) -> set[str]:
         """The axes that can be renamed and padded, so that compiled code serves similar data.

@@ -54,8 +54,6 @@ class CorrelatedWorkers(Program):
     def program(self, data: Annotations) -> None:
         k, group = data.n_classes, self.membership(data)
         n_groups = max(group.max() + 1, 1)
-        if (data.n_answers + data.n_items * n_groups) * k * data.n_responses > MAX_ENTRIES:
-            raise InputError(f"{data.size()} are too many for {self.name}. Use the default model.")
         rows = np.pad(
             diagonal_concentration(k), ((0, 0), (0, data.n_responses - k)), constant_values=1
         )
@@ -95,11 +93,15 @@ class CorrelatedWorkers(Program):
         return group
 
     def adapted(self, data: Annotations, run: Run) -> Self:
-        if self.groups is not None:
-            return self
-        group = dependence.discounted_fit(data, PILOT, None).links.groups(data.n_workers)
-        found = np.flatnonzero(np.bincount(group) > 1)
-        return replace(self, groups=[data.workers[group == one].tolist() for one in found])
+        """The size is checked here, since it depends on the groups."""
+        if self.groups is None:
+            group = dependence.discounted_fit(data, PILOT, None).links.groups(data.n_workers)
+            found = [data.workers[group == one] for one in np.flatnonzero(np.bincount(group) > 1)]
+            return replace(self, groups=[members.tolist() for members in found]).adapted(data, run)
+        rows = data.n_answers + data.n_items * max(self.membership(data).max() + 1, 1)
+        if rows * data.n_classes * data.n_responses > MAX_ENTRIES:
+            raise InputError(f"{data.size()} are too many for {self.name}. Use the default model.")
+        return self
 
     def starting_beliefs(self, data: Annotations) -> np.ndarray:
         """A fit in which each group has one vote, so that no clique is taken for the truth."""
