@@ -19,7 +19,7 @@ ROUNDING = 2e-3  # what an optimiser's stopping rule makes of float32
 # With equally many draws, these engines share the compiled code that reads them.
 SHORT = {
     "gibbs": {"draws": 200, "warmup": 100, "chains": 1},
-    "nuts": {"draws": 200, "warmup": 100, "chains": 1, "max_tree_depth": 5},
+    "nuts": {"draws": 200, "warmup": 60, "chains": 1, "max_tree_depth": 4},
     "svi": {"draws": 200, "max_iter": 1000},
 }
 # One of each sort that the wrapper treats in its own way.

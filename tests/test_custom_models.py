@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from helpers import simulated, table
+from helpers import optimising, simulated, table
 
 import crowdppl as cp
 
@@ -26,7 +26,9 @@ def fits(crowd):
     frame, truth = crowd
     data = cp.read(frame, gold=truth[:10])
     twin = cp.models.OneCoin(ability=dist.Beta(4, 1))
-    return cp.fit(data, my_model, draws=400), cp.fit(data, twin, method="gibbs")
+    with optimising(False):
+        mine = cp.fit(data, my_model, draws=400)
+    return mine, cp.fit(data, twin, method="gibbs")
 
 
 def test_it_matches_the_same_model_from_the_zoo(fits):

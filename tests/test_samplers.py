@@ -40,6 +40,7 @@ def test_samplers_agree_with_enumeration_under_a_discrete_prior(method):
     np.testing.assert_allclose(fit.probabilities, exact, atol=0.025)
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_gibbs_nuts_and_svi_agree(data, gibbs_fit):
     nuts, svi = (cp.fit(data, "dawid-skene", method=method) for method in ("nuts", "svi"))
     assert nuts.diagnose().ok

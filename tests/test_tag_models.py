@@ -189,6 +189,7 @@ def test_correlation_is_learned_and_beats_independent_tags(sparse, name):
     assert table.loc["independent", "elpd_diff"] < -4 * table.loc["independent", "diff_se"]
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_compare_and_arviz_take_every_generative_model():
     fits = {
         name: swept(name)
@@ -311,6 +312,7 @@ def test_a_threshold_from_gold_mends_shy_workers(n_gold):
     assert cp.metrics.score_tags(fit, truth, fit.tuned_labels())["micro_f1"] > 0.9
 
 
+@pytest.mark.usefixtures("unoptimised")
 def test_the_command_and_the_plots(tmp_path, capfd):
     DATA.to_frame().to_csv(tmp_path / "long.csv", index=False)
     FRAME.to_csv(tmp_path / "wide.csv", index=False)
