@@ -25,6 +25,7 @@ PENALTIES = np.geomspace(1e-3, 1e3, 13)
 MAX_ENTRIES = 10**8  # items x landmarks
 FEWEST_LANDMARKS = 200
 WHITENING_SAMPLE = 400
+BRIEF_SIDE = 2000  # of a matrix that is decomposed in under a second
 MAX_LAPLACE_FEATURES = 300  # its distances are no matrix product, and so are slow
 
 
@@ -127,6 +128,12 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> list[Function]:
     return [Function(*(arrays[f"{name}{at}"] for name in Function._fields)) for at in range(count)]
 
 
+def _eigh(matrix: Any) -> Any:
+    """SciPy's is the quicker in float32, but Ctrl-C has to wait for it."""
+    is_brief = len(matrix) <= BRIEF_SIDE
+    return linalg.eigh(matrix, driver="evd") if is_brief else np.linalg.eigh(matrix)
+
+
 class Smoother:
     """Weighted ridge regression on a kernel's Nyström features, diagonalised for all penalties."""
 
@@ -147,7 +154,7 @@ class Smoother:
         features -= mean
         parts = blocks(*features.shape)
         roots = (features[rows] * np.sqrt(self.weight[rows]) for rows in parts)
-        values, vectors = linalg.eigh(sum(x.T @ x for x in roots), driver="evd")
+        values, vectors = _eigh(sum(x.T @ x for x in roots))
         self.penalties = PENALTIES + 1e-6 * values[-1]  # float32 resolves no less
         self.gains = (1 / (values.clip(0)[:, None] + self.penalties)).astype(np.float32)
         self.leverage = np.empty((len(design), len(PENALTIES)), np.float32)
@@ -164,14 +171,17 @@ class Smoother:
         mean = self._mean(targets)
         return self.features.T @ (self.weight * (targets - mean)), mean
 
-    def _left_out(self, targets: np.ndarray, levels: Sequence[int]) -> Any:
+    def _left_out(self, targets: np.ndarray, levels: list[int]) -> Any:
         moments, mean = self._solve(targets)
         own, own_weight = (self.members @ targets)[self.group], self.members.sum(1)[self.group]
-        for level in levels:
-            fitted = self.features @ (self.gains[:, [level]] * moments) + mean
-            leverage = self.leverage[:, [level]]
-            rest = 1 - leverage * own_weight[:, None]
-            yield np.where(rest > 1e-4, (fitted - leverage * own) / rest.clip(1e-4), 0)
+        # Several levels share a product, since reading the features is what takes the time.
+        for part in blocks(len(levels), targets.size):
+            weights = self.gains[:, levels[part], None] * moments[:, None]
+            fits = np.tensordot(self.features, weights, 1).swapaxes(0, 1)
+            for level, fitted in zip(levels[part], fits, strict=True):
+                leverage = self.leverage[:, [level]]
+                rest = 1 - leverage * own_weight[:, None]
+                yield np.where(rest > 1e-4, (fitted + mean - leverage * own) / rest.clip(1e-4), 0)
 
     def left_out(self, targets: np.ndarray, level: int) -> np.ndarray:
         """Each item's prediction from all the others, at one level of `penalties`."""
@@ -179,7 +189,7 @@ class Smoother:
 
     def errors(self, targets: np.ndarray) -> np.ndarray:
         """The leave-one-out squared error at each level."""
-        predictions = self._left_out(targets, range(len(PENALTIES)))
+        predictions = self._left_out(targets, list(range(len(PENALTIES))))
         return np.array([np.sum(self.weight * np.square(x - targets)) for x in predictions])
 
     def function(self, targets: np.ndarray, level: int) -> Function:
