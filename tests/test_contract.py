@@ -38,8 +38,8 @@ class Entry(NamedTuple):
 
     @property
     def cheapest(self):
-        """The mode in place of a sampler, which costs more to compile; else the model's choice."""
-        return "lbfgs" if self.methods[0] in SHORT and "lbfgs" in self.methods else None
+        """L-BFGS, which compiles quickly and stops close to the mode; else the model's choice."""
+        return "lbfgs" if "lbfgs" in self.methods else None
 
     def fit(self, data, method=None, seed=0):
         engine = method or self.methods[0]
