@@ -19,7 +19,7 @@ ROUNDING = 2e-3  # what an optimiser's stopping rule makes of float32
 # With equally many draws, these engines share the compiled code that reads them.
 SHORT = {
     "gibbs": {"draws": 200, "warmup": 100, "chains": 1},
-    "nuts": {"draws": 200, "warmup": 100, "chains": 1, "max_tree_depth": 5},
+    "nuts": {"draws": 200, "warmup": 60, "chains": 1, "max_tree_depth": 4},
     "svi": {"draws": 200, "max_iter": 1000},
 }
 # One of each sort that the wrapper treats in its own way.
@@ -38,8 +38,8 @@ class Entry(NamedTuple):
 
     @property
     def cheapest(self):
-        """The mode in place of a sampler, which costs more to compile; else the model's choice."""
-        return "lbfgs" if self.methods[0] in SHORT and "lbfgs" in self.methods else None
+        """L-BFGS, which compiles quickly and stops close to the mode; else the model's choice."""
+        return "lbfgs" if "lbfgs" in self.methods else None
 
     def fit(self, data, method=None, seed=0):
         engine = method or self.methods[0]
