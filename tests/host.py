@@ -14,6 +14,14 @@ OPTIONS = {
     "gibbs": {"warmup": 3, "draws": 5, "chains": 2},
 }
 
+
+def refusal(call):
+    try:
+        call()
+    except ValueError as error:
+        return str(error)
+
+
 if __name__ == "__main__":
     address, rank, folder = f"127.0.0.1:{sys.argv[1]}", int(sys.argv[2]), Path(sys.argv[3])
     jax.config.update("jax_platforms", "cpu")
@@ -31,10 +39,11 @@ if __name__ == "__main__":
     for method, options in OPTIONS.items():
         fit = cp.fit(share, "dawid-skene", method=method, **options)
         results[method] = fit.probabilities, fit.parameters["confusion"]
-    try:
-        cp.fit(share, "glad")
-    except cp.InputError as error:
-        results["refusal"] = str(error)
+    results["refusals"] = [
+        refusal(lambda: cp.fit(share, "glad")),
+        refusal(lambda: cp.read_share(folder / "answers.parquet", classes=[*"bc"])),
+        refusal(lambda: fit.refit(fit.data)),
+    ]
     (folder / f"{rank}.pkl").write_bytes(pickle.dumps(results))
     if rank == 1:
         os._exit(1)

@@ -68,20 +68,17 @@ ENTRIES |= {
 }
 
 
-def cases(arguments, by_id, failing):
-    """`failing` gives the cause of each known failure, by id."""
-    marks = {x: pytest.mark.xfail(reason=why, strict=True) for x, why in (failing or {}).items()}
-    params = [pytest.param(*values, id=x, marks=marks.get(x, ())) for x, values in by_id.items()]
-    return pytest.mark.parametrize(arguments, params)
+def cases(arguments, by_id):
+    return pytest.mark.parametrize(arguments, list(by_id.values()), ids=list(by_id))
 
 
-def every_entry(where=lambda entry: True, failing=None):
-    return cases("entry", {name: [x] for name, x in ENTRIES.items() if where(x)}, failing)
+def every_entry(where=lambda entry: True):
+    return cases("entry", {name: x for name, x in ENTRIES.items() if where(x)})
 
 
-def every_entry_with(argument, values, failing=None):
+def every_entry_with(argument, values):
     pairs = {f"{name}-{y}": [x, y] for name, x in ENTRIES.items() for y in values(x)}
-    return cases(("entry", argument), pairs, failing)
+    return cases(("entry", argument), pairs)
 
 
 def gaps(one, other):
@@ -137,7 +134,7 @@ def test_a_seed_repeats_and_another_gives_much_the_same(entry):
         assert not other.probabilities.equals(first.probabilities)
 
 
-@every_entry(failing={"m3pl": "its first labels are drawn by position"})
+@every_entry()
 def test_the_order_of_the_rows_changes_nothing(entry):
     fit, shuffled = entry.fitted(entry.cheapest), entry.fit(entry.task.shuffled(), entry.cheapest)
     # A crowd's answers are sorted on reading. Other items keep their order, and so sums differ.
@@ -145,7 +142,7 @@ def test_the_order_of_the_rows_changes_nothing(entry):
     assert gaps(shuffled.probabilities, fit.probabilities).max() <= bound
 
 
-@every_entry(failing={"nd-ds": "position decides between equally good trees"})
+@every_entry()
 def test_renaming_the_classes_matters_no_more_than_the_seed(entry):
     """So it changes nothing for a model that makes no random choices."""
     before = entry.fitted(entry.cheapest).probabilities.rename(columns=entry.task.names)
@@ -173,9 +170,7 @@ def test_a_fit_predicts_and_so_does_its_saved_copy(entry, tmp_path):
         assert loaded.diagnose().ok
 
 
-@every_entry_with(
-    "case", lambda entry: entry.task.tiny, failing={"fa-method-gaps": "it doubts at least one item"}
-)
+@every_entry_with("case", lambda entry: entry.task.tiny)
 def test_tiny_and_degenerate_data(entry, case):
     tables, first_label = entry.task.tiny[case]
     data = entry.task.read(**tables)
@@ -194,10 +189,7 @@ def test_tiny_and_degenerate_data(entry, case):
         assert_probabilities(fit.predict([[0, 3], [1e4, -1e4]]), data)
 
 
-@every_entry(
-    lambda entry: CATALOGUE[entry.name].is_generative and entry is ENTRIES[entry.name],
-    failing=dict.fromkeys(["p-ds", "nd-ds"], "simulate leaves its structure to be found under jit"),
-)
+@every_entry(lambda entry: CATALOGUE[entry.name].is_generative and entry is ENTRIES[entry.name])
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_a_generative_model_simulates_and_is_checked(entry):
     fit = entry.fitted()

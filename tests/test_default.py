@@ -252,3 +252,8 @@ def test_lone_answers_stand():
     fit = cp.fit(cp.read(frame))
     assert fit.labels.tolist() == frame["label"].tolist()
     assert 0.5 < fit.probabilities.max(axis=1).mean() < 0.9
+
+
+def test_answers_that_nothing_checks_leave_accuracy_in_doubt():
+    workers = cp.fit(simulated([0.95, 0.8, 0.55], items=3000, per_item=1)[0]).workers
+    assert (workers["accuracy_high"] - workers["accuracy_low"] > 0.4).all()

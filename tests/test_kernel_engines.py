@@ -211,3 +211,9 @@ def test_minimax_entropy_on_web(real):
     data, truth = cp.datasets.load("web")
     for ordinal in (False, True):
         assert accuracy(cp.fit(data, cp.models.MinimaxEntropy(ordinal)), truth) >= 0.87
+
+
+def test_mace_goes_on_while_only_the_workers_move():
+    frame, truth = simulated([1.0, 0.5], items=300)
+    competence = cp.fit(cp.read(frame, gold=truth), "mace").parameters["competence"]
+    assert competence[0] > 0.97 > 0.3 > competence[1]

@@ -351,3 +351,10 @@ def test_what_a_fit_lacks_is_explained():
     }.items():
         with pytest.raises(cp.InputError, match=message):
             ask()
+
+
+def test_the_default_learns_from_sets_of_eight_classes_in_ten():
+    from sklearn.datasets import load_digits
+
+    features, truth = (x[:500] for x in load_digits(return_X_y=True))
+    assert np.mean(cp.fit(cp.corrupt(features, truth, r=7)).labels == truth) > 0.85

@@ -129,6 +129,8 @@ def test_one_ability_gives_the_error_correlation_of_tables():
     ability = np.bincount(data.worker, beliefs[data.item, data.label]) / 4000
     rho = calibrated_one_coin.error_correlation(data, beliefs, ability)
     assert rho == pytest.approx(dependence.error_correlation(data, beliefs, np.arange(5)), abs=2e-3)
+    twice = cp.read(pd.concat([frame, frame]))
+    assert calibrated_one_coin.error_correlation(twice, beliefs, ability) == pytest.approx(rho)
     assert rho == pytest.approx(0.16 * (0.75 - 1 / 3) ** 2 / (2 / 9), abs=0.02)
 
 
@@ -170,8 +172,11 @@ def test_two_hosts_of_two_devices_give_the_result_of_one_process(method, two_hos
     np.testing.assert_allclose(confusions[0], alone.parameters["confusion"], atol=1e-4)
 
 
-def test_hosts_refuse_other_engines_and_fail_when_one_is_lost(two_hosts):
+def test_hosts_refuse_together_and_fail_when_one_is_lost(two_hosts):
     _, results, (status, message) = two_hosts
-    assert "cannot run over several hosts" in results[0]["refusal"]
+    engine, others_label, refit = results[0]["refusals"]
+    assert "cannot run over several hosts" in engine
+    assert others_label.startswith("Host 1: ")
+    assert "only a share" in refit
     assert status != 0
     assert "Lost touch with another host" in message

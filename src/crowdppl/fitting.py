@@ -63,8 +63,9 @@ def fit(
         chosen.checked_method(method or chosen.methods[0], options)
         chosen, method, options = MajorityVote(), None, {}
     run = _starting(Run(seed, progress, hosts=hosts), init, data)
-    method = chosen.checked_method(method or chosen.best_method(data), options)
-    if hosts != ALONE and method not in chosen.shared_methods:
+    shared = chosen.shared_methods if hosts != ALONE else ()
+    method = chosen.checked_method(method or (*shared, chosen.best_method(data))[0], options)
+    if hosts != ALONE and method not in shared:
         raise InputError(
             f"{chosen.name} by {method} cannot run over several hosts. Models such as dawid-skene "
             "and one-coin can, by em, mean-field or gibbs."

@@ -1,17 +1,17 @@
 """`cp.read_share`: one host's items of a data set that several hosts fit together."""
 
-from collections.abc import Hashable, Iterable
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import numpy as np
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode
 from crowdppl.data.reading import read, read_labels
-from crowdppl.errors import InputError
+from crowdppl.errors import DataWarning, InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.hosts import Hosts
 
@@ -34,6 +34,8 @@ def read_share(
     classes: Iterable[Any] | None = None,
     abstain: Any = None,
     repeats: str = "share",
+    mapping: Mapping[Any, Any] | None = None,
+    unknown: str = "error",
 ) -> Share:
     """Read this host's share of a Parquet file or folder, with the options of `cp.read`.
 
@@ -43,19 +45,38 @@ def read_share(
     from crowdppl.data.parquet_shares import read_rows
 
     hosts = Hosts(jax.process_count(), jax.process_index())
-    data = read(
-        read_rows(path, item, hosts.rank, hosts.count),
-        item=item,
-        worker=worker,
-        label=label,
-        classes=classes,
-        abstain=abstain,
-        repeats=repeats,
-    )
-    if any(hosts.gather(data.is_soft)):
-        raise InputError("Answers given as probabilities cannot be shared out. Use cp.read.")
-    data = _with_everyones_labels(_with_everyones_workers(data, hosts), hosts)
-    return Share(data if gold is None else _with_own_gold(data, read_labels(gold), hosts), hosts)
+    columns = {"item": item, "worker": worker, "label": label}
+    rules = {"classes": classes, "abstain": abstain, "mapping": mapping, "unknown": unknown}
+
+    def own_answers() -> Annotations:
+        options: dict[str, Any] = {**columns, **rules, "repeats": repeats}
+        data = read(read_rows(path, item, hosts.rank, hosts.count), **options)
+        if data.is_soft:
+            raise InputError("Answers given as probabilities cannot be shared out. Use cp.read.")
+        if not all(
+            isinstance(x, str | int | float)
+            for x in data.workers[:1].tolist() + data.classes.tolist()
+        ):
+            raise InputError("Hosts can share only workers and labels that are text or numbers.")
+        return data
+
+    data = _with_everyones_workers(_together(own_answers, hosts), hosts)
+    data = _with_everyones_labels(data, hosts)
+    if gold is not None:
+        known = _together(lambda: read_labels(gold), hosts).replace(dict(mapping or {})).dropna()
+        data = _with_own_gold(data, known, hosts)
+    return Share(data, hosts)
+
+
+def _together[Result](step: Callable[[], Result], hosts: Hosts) -> Result:
+    """Do a step on every host. A mistake in one's data stops all, or the others would wait."""
+    try:
+        result, message = step(), None
+    except InputError as error:
+        message = f"Host {hosts.rank}: {error}"
+    for text in filter(None, hosts.gather(message)):
+        raise InputError(text)
+    return result
 
 
 def _with_everyones_workers(data: Annotations, hosts: Hosts) -> Annotations:
@@ -82,6 +103,12 @@ def _with_everyones_labels(data: Annotations, hosts: Hosts) -> Annotations:
 
 def _with_own_gold(data: Annotations, gold: pd.Series, hosts: Hosts) -> Annotations:
     is_own = lookup(data.items, gold.index) != MISSING
-    if len(gold) and not hosts.total(np.sum(is_own)):
+    n_dropped = len(gold) - int(hosts.total(is_own.sum()))
+    if n_dropped and n_dropped == len(gold):
         raise InputError("No gold item is in the data set. Check that both name items alike.")
-    return data.with_gold(gold[is_own], [])
+    data = _together(lambda: data.with_gold(gold[is_own], []), hosts)
+    if not n_dropped:
+        return data
+    note = f"Dropped the gold of {counted(n_dropped, 'item')} not in the data set."
+    warnings.warn(note, DataWarning, stacklevel=3)
+    return replace(data, notes=(*data.notes, note))

@@ -16,6 +16,7 @@ from crowdppl.data.features import read_features
 from crowdppl.data.partial import PartialLabels
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, choices, require_whole
+from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs import kept_values, likelihood_in, replay, shaped_for, sites_of
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, any_model, as_model, generative
@@ -60,6 +61,8 @@ def simulate(
         design = _of_kind(design, chosen, tags is not None, features, votes, seed)
     program = generative(as_model(chosen, design))
     design = program.prepared(design.hold_out(gold=True))
+    if design.task == "multi-label":  # how tags go together cannot be worked out under jit
+        program = program.adapted(design, Run(seed))
     sites = sites_of(program, design)
     for name in (parameters or {}).keys() - sites.keys():
         raise InputError(f"{program.name} has no site {name!r}. {choices(name, sites)}")

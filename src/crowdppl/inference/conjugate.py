@@ -182,6 +182,6 @@ def check_table_size(data: Annotations, n_states: int) -> None:
     if (entries := data.n_workers * n_states * data.n_responses) > MAX_TABLE_ENTRIES:
         raise InputError(
             f"{data.size()} make worker tables of {entries:,} entries, past the limit of "
-            f"{MAX_TABLE_ENTRIES:,}. Check the label and worker columns. The default model and "
-            "one-coin give labels and accuracies without such tables."
+            f"{MAX_TABLE_ENTRIES:,}. Check the label and worker columns. The default model gives "
+            "labels and accuracies without such tables, as one-coin does if nobody abstains."
         )

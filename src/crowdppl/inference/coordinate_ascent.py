@@ -16,6 +16,8 @@ from crowdppl.inference.kernels import Shard, across_states
 from crowdppl.inference.loop import Progress, Solution, repeat
 from crowdppl.inference.shards import Items, Totals
 
+LARGEST_TO_MEAN = 100
+
 type Rule = Callable[[Factor, Factor], tuple[Array, Array]]
 
 
@@ -66,7 +68,12 @@ def update_items(shard: Shard, scores: Array, old: Array, prior: Prior) -> Items
     return Items(beliefs, beliefs, log_likelihood, across_states(jnp.maximum, abs(beliefs - old)))
 
 
-def sweep(rule: Rule, problem: Problem, state: State) -> tuple[State, Progress]:
+@jax.jit
+def _largest_move(old: Statistics, new: Statistics) -> Array:
+    return jnp.array([abs(jnp.exp(new[x]) - jnp.exp(old[x])).max() for x in new]).max(initial=0)
+
+
+def sweep(rule: Rule, problem: Problem, is_linear: bool, state: State) -> tuple[State, Progress]:
     """Update every site, then every item."""
     model, crowd = problem
     sites = update_sites(rule, model, state.totals, state.sites.statistics, crowd.is_worker)
@@ -74,7 +81,12 @@ def sweep(rule: Rule, problem: Problem, state: State) -> tuple[State, Progress]:
     prior = Prior(log_prevalence, model.readout, np.True_)
     beliefs, totals = shards.visit(crowd, update_items, state.beliefs, log_confusion, prior)
     objective = float(totals.log_likelihood) + float(sites.objective)
-    return State(beliefs, totals, sites), Progress(totals.largest_change, objective)
+    # Among millions of items some are always on the move, which would keep a fit from ending.
+    mean_change = float(totals.summed_change) / max(np.asarray(totals.states).sum(), 1)
+    change = min(float(totals.largest_change), LARGEST_TO_MEAN * mean_change)
+    if not is_linear:  # sites can then move while the items stand still
+        change = max(change, float(_largest_move(state.sites.statistics, sites.statistics)))
+    return State(beliefs, totals, sites), Progress(change, objective)
 
 
 def start(problem: Problem, beliefs: np.ndarray) -> State:
@@ -88,10 +100,11 @@ def ascend(
     rule: Rule,
     beliefs: np.ndarray,
     *,
+    is_linear: bool,
     max_iter: int,
     tol: float,
     progress: bool | None,
 ) -> Solution:
-    """Climb from starting beliefs over the states."""
-    step = partial(sweep, rule, problem)
+    """Climb from starting beliefs over the states. `is_linear` says that the model's tables are."""
+    step = partial(sweep, rule, problem, is_linear)
     return repeat(step, start(problem, beliefs), max_iter=max_iter, tol=tol, progress=progress)

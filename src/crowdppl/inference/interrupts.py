@@ -20,8 +20,8 @@ REMINDERS = 3  # an exception that lands in a finaliser is lost
 
 # What `with jax.enable_x64():` and its like set holds for one thread only.
 _SETTINGS = [x for x in vars(jax).values() if isinstance(x, type(jax.enable_x64))]
-# All threads share NumPyro's stack of handlers, so stopped work must unwind before more starts.
-_TURN = threading.Lock()
+# All threads share NumPyro's stack of handlers, so fits take turns, even stopped ones.
+_TURN = threading.RLock()
 
 
 def interruptible[**Arguments, Result](
@@ -32,9 +32,10 @@ def interruptible[**Arguments, Result](
     @wraps(function)
     def waiting(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if threading.current_thread() is not threading.main_thread():
-            return function(*args, **kwargs)
+            with _TURN:
+                return function(*args, **kwargs)
         outcome: Future[Result] = Future()
-        work = _with_these_settings(partial(function, *args, **kwargs))
+        work = with_these_settings(partial(function, *args, **kwargs))
         thread = threading.Thread(target=_settle, args=(outcome, work), daemon=True)
         try:
             thread.start()
@@ -48,7 +49,8 @@ def interruptible[**Arguments, Result](
     return waiting
 
 
-def _with_these_settings[Result](work: Callable[[], Result]) -> Callable[[], Result]:
+def with_these_settings[Result](work: Callable[[], Result]) -> Callable[[], Result]:
+    """The work, for another thread to do under this one's JAX settings."""
     values, is_eager = [x.value for x in _SETTINGS], jax.config.jax_disable_jit
 
     def configured() -> Result:

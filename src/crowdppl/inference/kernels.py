@@ -17,6 +17,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 ROW_SLOTS = 8
+FOLDS, FOLDED_ROWS = 8, 512
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -107,3 +108,10 @@ def across_states(operation: Any, values: Array) -> Array:
     if values.shape[1] > 6:
         return operation.reduce(values, axis=1, keepdims=True)
     return reduce(operation, jnp.split(values, values.shape[1], axis=1))
+
+
+def across_items(values: Array) -> Array:
+    """Sum (item, state) over the items. Folding first is much faster than XLA's own way."""
+    while len(values) > FOLDED_ROWS and len(values) % FOLDS == 0:
+        values = sum(jnp.split(values, FOLDS))
+    return values.sum(axis=0)

@@ -6,6 +6,7 @@ that one with thousands of answers pads no other; and single answers with weight
 """
 
 import os
+import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -23,6 +24,7 @@ from crowdppl.inference.kernels import ROW_SLOTS, Block, Shard
 from crowdppl.inference.padding import MOST_WASTE, pad, padded_sizes, reused, with_headroom
 
 SHARD_ENTRIES = 2**18  # beliefs and answers; with them, a shard's work stays in a core's cache
+TABLE_PASSES = 8
 FEWEST_ITEMS = 64
 MOST_THREADS = 8  # beyond that they wait for the interpreter
 FILLED_SHARE = 1 / 3  # one more slot for every item pays while this many would fill it
@@ -153,7 +155,9 @@ def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
 def _deal(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple[Any, ...]]:
     """The items that a shard holds, and the lanes."""
     (n_items, _, n_answers), devices = sizes, tuple(jax.local_devices())
-    in_cache = _power_of_two(SHARD_ENTRIES // (n_states + n_answers // n_items) // 2, FEWEST_ITEMS)
+    # The kernels take turns with the cache, so each must pass over a large table several times.
+    entries = max(SHARD_ENTRIES, TABLE_PASSES * n_cells)
+    in_cache = _power_of_two(entries // (n_states + n_answers // n_items) // 2, FEWEST_ITEMS)
     if n_items <= 2 * in_cache:
         return n_items, (None,)
     if len(devices) > 1:
@@ -162,7 +166,8 @@ def _deal(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple
     if devices[0].platform != "cpu":
         return n_items, (None,)
     # XLA adds into a table on one core, so each thread gets a table, where the answers repay it.
-    threads = min(os.cpu_count() or 1, MOST_THREADS, n_items // in_cache, n_answers // n_cells)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    threads = min(cores, MOST_THREADS, n_items // in_cache, n_answers // n_cells)
     return in_cache, (None,) * max(threads, 1)
 
 

@@ -4,6 +4,7 @@ They return to Python every fraction of a second, so that progress shows and Ctr
 """
 
 import math
+import operator
 import sys
 import time
 from collections import deque
@@ -20,6 +21,7 @@ from jax import Array
 from tqdm import tqdm
 
 from crowdppl.errors import InputError
+from crowdppl.inference.interrupts import with_these_settings
 
 BLOCK_STEPS = 50
 BLOCK_SECONDS = 0.3
@@ -73,14 +75,13 @@ def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) 
     """Do the jobs at once. Compiled code lets go of the interpreter, so each gets a core."""
     if len(jobs) == 1:
         return [work(jobs[0])]
-    x64 = jax.config.jax_enable_x64
 
     def finish(job: Job) -> Result:
-        with jax.enable_x64(x64):  # a new thread forgets the setting
-            return jax.block_until_ready(work(job))
+        return jax.block_until_ready(work(job))
 
+    finishing = [with_these_settings(partial(finish, job)) for job in jobs]
     with ThreadPoolExecutor(len(jobs)) as pool:
-        return list(pool.map(finish, jobs))
+        return list(pool.map(operator.call, finishing))
 
 
 def repeat[State](

@@ -44,10 +44,10 @@ def visit(
 ) -> tuple[list[Array], Totals]:
     """Score the items under the workers' tables, update them, and count them."""
     n_lanes, updated = len(crowd.lanes), list(beliefs)
+    shared, blanks = _open(tables, crowd.copied, crowd.n_states, n_lanes)
 
     def run(lane: int) -> Totals:
-        own_tables, copied, own_context = _sent((tables, crowd.copied, context), crowd.lanes[lane])
-        table, totals = _open(own_tables, copied, crowd.n_states)
+        table, totals, own_context = _sent((shared, blanks[lane], context), crowd.lanes[lane])
         for at in range(lane, len(beliefs), n_lanes):
             shard = crowd.shards[at]
             updated[at], totals = _visit(update, shard, beliefs[at], table, own_context, totals)
@@ -62,7 +62,7 @@ def read(
     crowd: Crowd, finish: Callable[[Shard, Array, Any], Array], tables: Array, context: Any
 ) -> np.ndarray:
     """Score this host's items, and return what `finish` makes of the scores, by item."""
-    table, _ = _open(tables, crowd.copied, crowd.n_states)
+    table, _ = _open(tables, crowd.copied, crowd.n_states, len(crowd.lanes))
     return crowd.join([_read(finish, x, table, context, crowd.n_states) for x in crowd.shards])
 
 
@@ -70,10 +70,12 @@ def _sent[Tree](tree: Tree, device: Any) -> Tree:
     return tree if device is None else jax.device_put(tree, device)
 
 
-@partial(jax.jit, static_argnums=2)
-def _open(tables: Array, copied: Array, n_states: int) -> tuple[Array, Totals]:
+@partial(jax.jit, static_argnums=(2, 3))
+def _open(tables: Array, copied: Array, n_states: int, n_lanes: int) -> tuple[Array, list[Totals]]:
+    """The table that all lanes read, and totals for each to add to."""
     table = kernels.by_cell(tables, copied)
-    return table, Totals(*(jnp.zeros(x, table.dtype) for x in (table.shape, n_states, (), (), ())))
+    blank = Totals(*(jnp.zeros(x, table.dtype) for x in (table.shape, n_states, (), (), ())))
+    return table, [blank] * n_lanes
 
 
 @partial(jax.jit, static_argnums=0, donate_argnames="totals")
@@ -84,7 +86,7 @@ def _visit(
     change = shard.has_data * items.change[:, 0]
     return items.beliefs, Totals(
         kernels.count(shard, items.counted, totals.counts),
-        totals.states + jnp.dot(shard.has_data, items.counted, precision="highest"),
+        totals.states + kernels.across_items(shard.has_data[:, None] * items.counted),
         totals.log_likelihood + (shard.has_data * items.log_likelihood[:, 0]).sum(),
         totals.summed_change + change.sum(),
         jnp.maximum(totals.largest_change, change.max()),

@@ -43,6 +43,8 @@ class AscentProgram(Program):
             if self.arguments:
                 self.priors(data)
         except NotConjugateError:
+            if "nuts" not in self.methods:
+                raise
             return "nuts"
         return self.methods[0]
 

@@ -43,6 +43,11 @@ class ConjugateProgram(AscentProgram):
         """The log tables, from each site's statistic (see `crowdppl.inference.factors`)."""
         raise NotImplementedError
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether `tables` is linear in the statistics, as it must be to offer Gibbs."""
+        return "gibbs" in self.methods
+
     def constants(self, data: Annotations) -> dict[str, np.ndarray]:
         """Further arrays for `tables`, which finds them among the statistics."""
         return {}
@@ -84,6 +89,7 @@ class ConjugateProgram(AscentProgram):
                 problem,
                 rule,
                 self.lift(beliefs, data, run.seed),
+                is_linear=self.is_linear,
                 max_iter=max_iter,
                 tol=tol,
                 progress=run.progress,
@@ -185,7 +191,7 @@ class ConjugateProgram(AscentProgram):
         return Accuracy(mean, np.stack([mean * worth, (1 - mean) * worth], axis=1).clip(1e-3))
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
-        if not posterior.extras:
+        if "log_confusion" not in posterior.extras:
             return super().predict(posterior, data, new)
         return np.exp(self.log_predict(posterior, new))
 

@@ -13,6 +13,7 @@ from crowdppl.data.new_items import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
+from crowdppl.inference.hosts import ALONE
 from crowdppl.inference.interrupts import interruptible
 from crowdppl.inference.posterior import DEFERRED, Posterior, Run
 from crowdppl.models.base import Model
@@ -26,6 +27,8 @@ from crowdppl.results.intervals import intervals
 
 if TYPE_CHECKING:
     import xarray
+
+HOSTS = "hosts"  # among the extras of a fit that several made together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +61,10 @@ class Fit:
         if posterior.probabilities is not DEFERRED:
             clamped = data.clamp(data.without_guesses(posterior.probabilities))
             posterior = replace(posterior, probabilities=clamped)
+        if run.hosts != ALONE:
+            posterior = replace(
+                posterior, extras={**posterior.extras, HOSTS: np.array(run.hosts.count)}
+            )
         return cls(data, model, method, posterior, requested, run.seed, options)
 
     @cached_property
@@ -70,6 +77,8 @@ class Fit:
 
     def refit(self, data: Any) -> Self:
         """Fit the same model in the same way to other data, such as a fold."""
+        if HOSTS in self.found.extras:
+            raise InputError("This needs refits, and a fit over several hosts holds only a share.")
         return self.of(data, self.requested, self.method, Run(self.seed), **self.options)
 
     @property

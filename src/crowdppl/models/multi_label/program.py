@@ -106,8 +106,8 @@ def _for_everyone(sites: dict, data: TagAnnotations) -> dict:
 
 
 def mutual_information(data: TagAnnotations) -> np.ndarray:
-    """Between each two tags of the majority vote, as (tag, tag)."""
-    present = (data.vote_shares() > 0.5).astype(float)
+    """Between each two tags of the vote, as (tag, tag)."""
+    present = data.vote_shares()  # unrounded, so that pairs seldom tie
     states = np.stack([1 - present, present])
     joint = np.einsum("aik,bil->abkl", states, states, optimize=True) / data.n_items + 1e-12
     independent = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0, keepdims=True)

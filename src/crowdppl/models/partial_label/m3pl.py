@@ -1,11 +1,12 @@
 """A multiclass margin, with each item assigned to one of its candidates."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
+from crowdppl.data.basis import row_keys
 from crowdppl.data.partial import PartialLabels
 from crowdppl.inference.linear import linear_scores
 from crowdppl.inference.loop import Solution, progress_bar
@@ -36,15 +37,20 @@ class M3PL(PartialMethod):
         self, data: PartialLabels, run: Run, *, max_iter: int = 3, tol: float = 1e-4
     ) -> Posterior:
         """`max_iter` and `tol` apply at each cost."""
-        shares, rng = even_shares(data), np.random.default_rng(run.seed)
+        # Random choices go by position, so the items get an order of their own.
+        order, rng = (
+            np.argsort(row_keys(data.design), kind="stable"),
+            np.random.default_rng(run.seed),
+        )
+        shares, ordered = even_shares(data)[order], replace(data, design=data.design[order])
         labels, trace = assign(shares, rng.random(shares.shape)), []
         costs = self.cost * GROWTH ** np.arange(np.log(FIRST_COST) // np.log(GROWTH), 1)
         with progress_bar(len(costs), "costs", run.progress) as bar:
             for cost in costs:
                 before = np.inf
                 for _ in range(max_iter):
-                    weights = _multiclass_svm(data, labels, cost, run.seed)
-                    hinges = _hinges(linear_scores(weights, data.design))
+                    weights = _multiclass_svm(ordered, labels, cost, run.seed)
+                    hinges = _hinges(linear_scores(weights, ordered.design))
                     labels = assign(shares, hinges)
                     loss = (
                         np.square(weights).sum() / 2

@@ -95,10 +95,9 @@ class Calibrated(Program):
         return 2 * entries <= conjugate.MAX_TABLE_ENTRIES and not (is_sparse and data.n_classes > 8)
 
     def _fit(self, loop: Loop, data: Annotations, run: Run) -> Posterior:
-        # Answers that nothing checks fit any accuracy, and where they prevail it drifts to chance.
-        lone = (data.overlap() == 1) & ~data.has_gold
-        taught = data.hold_out(lone[data.item]) if lone.sum() > data.is_answered.sum() / 2 else data
-        repeats, links, plain, weighted = dependence.discounted_fit(taught, loop, run.beliefs)
+        repeats, links, plain, weighted = dependence.discounted_fit(
+            _teaching(data), loop, run.beliefs
+        )
         # Unclamped, so that a crowd gets the same figure with gold as without.
         beliefs = (
             plain.probabilities
@@ -155,7 +154,7 @@ class Calibrated(Program):
         tables, accuracy = draws["kind_confusion"], accuracy_of(self.outcomes(posterior, data))
         kinds = len(posterior.extras["log_prevalence"]) // data.n_classes
         assumed = posterior.factors["kind_confusion"][:, :kinds].sum(axis=(1, 2, 3))
-        answers, rng = data.support()["worker"] + ABILITY_PRIOR, np.random.default_rng(seed)
+        answers, rng = data.support()["worker"] + ABILITY_PRIOR, np.random.default_rng([seed, 1])
         missing = np.maximum(1 / answers - 1 / assumed, 0)
         spread = np.sqrt(missing / np.maximum(accuracy * (1 - accuracy), 0.1))  # in log odds
         # Log odds cannot move a flawless record, so it gets half an error that has not come yet.
@@ -182,7 +181,7 @@ class Calibrated(Program):
         if not posterior.factors:
             return None
         mean = accuracy_of(self.outcomes(posterior, data))
-        answers = data.without_abstentions().support()["worker"] + ABILITY_PRIOR
+        answers = _teaching(data).without_abstentions().support()["worker"] + ABILITY_PRIOR
         # A flawless record is no surer than one with half an error.
         return Accuracy(mean, np.stack([mean * answers, (1 - mean) * answers], axis=1).clip(0.5))
 
@@ -201,6 +200,12 @@ class Calibrated(Program):
         if (repeats := float(extras["repeat_correlation"])) < 1:
             lines.append(f"A worker's repeats vary, so two count as {2 / (1 + repeats):.1f} votes.")
         return lines + gold_findings(extras, data)
+
+
+def _teaching(data: Annotations) -> Annotations:
+    """Answers that nothing checks fit any accuracy, and where they prevail it drifts to chance."""
+    lone = (data.overlap() == 1) & ~data.has_gold
+    return data.hold_out(lone[data.item]) if lone.sum() > data.is_answered.sum() / 2 else data
 
 
 def _links(posterior: Posterior) -> Links:

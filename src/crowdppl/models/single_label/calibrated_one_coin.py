@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import first_of_pair
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.single_label import calibration
 from crowdppl.models.single_label.dependence import correlation_of
@@ -25,6 +26,7 @@ class CalibratedOneCoin(OneCoin):
     citation = "crowdppl"
     methods = ("mean-field",)
     shared_methods = ()
+    is_linear = True
 
     def prepared(self, data: Annotations) -> Annotations:
         return super().prepared(data).without_abstentions()
@@ -59,9 +61,18 @@ class CalibratedOneCoin(OneCoin):
 
 def error_correlation(data: Annotations, beliefs: np.ndarray, ability: np.ndarray) -> float:
     """`dependence.error_correlation` for one ability a worker, which spares a pass a class."""
-    weight, usual = data.weight, ability[data.worker]
-    right, agreeing = (x[data.item, data.label] for x in (beliefs, data.vote_counts()))
-    expected = np.bincount(data.item, weight * usual, data.n_items)
-    together = (weight * right) @ (agreeing - 2 * expected[data.item]) + expected @ expected
-    own = weight**2 @ (right * (1 - 2 * usual) + usual**2)
-    return correlation_of(together, own, data.support()["item"], np.sum(weight**2, dtype=float))
+    weight, expected = data.weight, data.weight * ability[data.worker]
+    right = weight * beliefs[data.item, data.label]
+
+    def squared_residuals(group: np.ndarray) -> float:
+        """The expected square of each group's right answers less the usual number, summed."""
+        _, same = np.unique(
+            group.astype(np.int64) * data.n_classes + data.label, return_inverse=True
+        )
+        agreeing, usual = np.bincount(same, weight)[same], np.bincount(group, expected)
+        return right @ (agreeing - 2 * usual[group]) + usual @ usual
+
+    voter = np.cumsum(first_of_pair(data.item, data.worker)) - 1
+    together, own = map(squared_residuals, (data.item, voter))
+    n_own = np.sum(np.bincount(voter, weight) ** 2)
+    return correlation_of(together, own, data.support()["item"], n_own)

@@ -60,7 +60,7 @@ class FAMethod(Relabeller):
         error_rate = (np.sum(1 - credit(blind, data.gold[judged])) + 1) / (judged.sum() + 2)
         disputed = np.flatnonzero(crowd & (chances.argmax(axis=1) != task.labels))
         doubt_first = disputed[np.argsort(chances[disputed, task.labels[disputed]], kind="stable")]
-        flagged = doubt_first[: int(np.ceil(error_rate * crowd.sum()))]
+        flagged = doubt_first[: int(error_rate * crowd.sum())]
         verdict = self._stack(task, crowd & task.unlike(flagged), flagged)
         changed = verdict.argmax(axis=1) != task.beliefs[flagged].argmax(axis=1)
         corrected[flagged[changed]] = verdict[changed]
