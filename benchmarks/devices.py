@@ -24,6 +24,9 @@ if __name__ == "__main__":
         "SiLRTC, 1,695 x 16 x 15, 100 sweeps": lambda: (
             cp.silrtc(*tensor, max_iter=100, tol=0).tensor
         ),
+        "LDL-KQA, 20,000 items": fit(
+            cp.simulate("dirichlet-regression", items=20_000, features=100)[0], "ldl-kqa"
+        ),
         "Gibbs, 8,000 answers": fit(small, "dawid-skene", method="gibbs"),
         "NUTS, 8,000 answers, 400 steps": fit(
             small, "dawid-skene", method="nuts", warmup=200, draws=200

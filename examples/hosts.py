@@ -16,6 +16,7 @@ jax.distributed.initialize(
     process_id=int(rank),
     coordinator_bind_address=coordinator,  # left out, it listens on every interface
     cluster_detection_method="deactivate",
+    heartbeat_timeout_seconds=20,  # how long a lost host is waited for
 )
 fit = cp.fit(cp.read_share(source), "dawid-skene", method="em")
 cp.write(fit.probabilities, f"{out}/labels-{rank}.parquet")

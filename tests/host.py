@@ -47,4 +47,8 @@ if __name__ == "__main__":
     (folder / f"{rank}.pkl").write_bytes(pickle.dumps(results))
     if rank == 1:
         os._exit(1)
-    cp.fit(share, "dawid-skene", method="em")
+    try:
+        cp.fit(share, "dawid-skene", method="em")
+    except ConnectionError as error:
+        print(error, file=sys.stderr, flush=True)
+        os._exit(2)  # at a normal exit, JAX waits for the lost host's heartbeat

@@ -12,6 +12,7 @@ from helpers import blobs, simulated
 
 import crowdppl as cp
 from crowdppl.inference import layout, padding
+from crowdppl.models.single_label import calibrated
 
 ITEMS = 200
 ACCURACIES = np.linspace(0.65, 0.95, 12)
@@ -97,7 +98,6 @@ def test_compiles_are_counted():
         (labels, "raykar", "em"),
         (labels, "dawid-skene", "mean-field"),
         (labels, "one-coin", "gibbs"),
-        (labels, "calibrated", "mean-field"),
         (labels, "bwa", "em"),
         (candidates, "pl-em", "em"),
         (candidates, cp.models.PLEM(kernel="rbf"), "em"),
@@ -111,7 +111,9 @@ def test_a_fold_or_a_similar_file_does_not_compile_again(build, model, method):
 def test_many_shards_do_not_compile_again(monkeypatch):
     monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
     monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**9)
+    monkeypatch.setattr(calibrated, "MISFIT", 1)  # or a fold could be the first with two stages
     assert_compiles_once(labels, "dawid-skene", "em", max_iter=3, tol=0)
+    assert_compiles_once(labels, "calibrated", "mean-field", max_iter=3, tol=0)
 
 
 @pytest.mark.parametrize(("model", "method"), [("glad", "lbfgs"), ("one-coin", "gibbs")])

@@ -124,7 +124,7 @@ def test_it_is_calibrated_on_an_independent_crowd():
     frame, truth = simulated(np.linspace(0.4, 0.9, 40), items=3000, classes="abcd", per_item=4)
     fit = cp.fit(frame)
     assert cp.metrics.score(fit, truth)["ece"] < 0.05
-    assert "No workers were found" in str(fit.diagnose())
+    assert "No pair of workers" in str(fit.diagnose())
     np.testing.assert_allclose(fit.predict(frame), fit.probabilities, atol=1e-5)
 
 

@@ -178,5 +178,5 @@ def test_hosts_refuse_together_and_fail_when_one_is_lost(two_hosts):
     assert "cannot run over several hosts" in engine
     assert others_label.startswith("Host 1: ")
     assert "only a share" in refit
-    assert status != 0
+    assert status == 2
     assert "Lost touch with another host" in message

@@ -155,6 +155,8 @@ def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
 def _deal(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple[Any, ...]]:
     """The items that a shard holds, and the lanes."""
     (n_items, _, n_answers), devices = sizes, tuple(jax.local_devices())
+    if jax.config.jax_default_device is not None:  # the user chose one
+        devices = (jax.device_put(0).device,)
     # The kernels take turns with the cache, so each must pass over a large table several times.
     entries = max(SHARD_ENTRIES, TABLE_PASSES * n_cells)
     in_cache = _power_of_two(entries // (n_states + n_answers // n_items) // 2, FEWEST_ITEMS)
