@@ -32,7 +32,9 @@ def kernel_seconds(data):
     beliefs, lanes = laid.split(data.vote_shares()), range(len(laid.lanes))
 
     def score_lane(lane):
-        return [score(shard, table, CLASSES) for shard in laid.shards[lane :: len(lanes)]]
+        for shard in laid.shards[lane :: len(lanes)]:
+            scores = score(shard, table, CLASSES)  # all but the last are dropped, as in a sweep
+        return scores
 
     def count_lane(lane):
         counts = jax.device_put(np.zeros(table.shape, "f4"), may_alias=False)

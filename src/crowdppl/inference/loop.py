@@ -4,7 +4,6 @@ They return to Python every fraction of a second, so that progress shows and Ctr
 """
 
 import math
-import operator
 import sys
 import time
 from collections import deque
@@ -72,16 +71,10 @@ def as_arrays(tree: Any) -> Any:
 
 
 def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-    """Do the jobs at once. Compiled code lets go of the interpreter, so each gets a core."""
-    if len(jobs) == 1:
-        return [work(jobs[0])]
-
-    def finish(job: Job) -> Result:
-        return jax.block_until_ready(work(job))
-
-    finishing = [with_these_settings(partial(finish, job)) for job in jobs]
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        return list(pool.map(operator.call, finishing))
+    """Start the jobs at once. JAX runs each thread's compiled calls in turn, beside the others'."""
+    with ThreadPoolExecutor(len(jobs)) as pool:  # which starts only the threads that it needs
+        others = [pool.submit(with_these_settings(partial(work, job))) for job in jobs[1:]]
+        return [work(jobs[0]), *(other.result() for other in others)]
 
 
 def repeat[State](
@@ -180,7 +173,9 @@ def sample_chains(
 
     def advance(size: int, steps: int) -> Iterator[tuple]:
         def run(chain: int) -> tuple:
-            states[chain], *output = block(states[chain], context, size, steps)
+            states[chain], *output = jax.block_until_ready(
+                block(states[chain], context, size, steps)
+            )
             return chain, *output
 
         chains = range(len(states))
