@@ -116,6 +116,9 @@ def test_the_default_takes_a_thousand_classes(tmp_path):
     covered = fit.workers.eval("accuracy_low < @ability < accuracy_high")
     assert 0.8 < covered.mean() < 0.97
     assert "one ability" in str(fit.diagnose())
+    fit.save(tmp_path / "fit.nc")
+    new = table([("new", 0, 7), ("new", -1, 7)])
+    assert cp.load(tmp_path / "fit.nc").predict(new).equals(fit.predict(new))
     with pytest.raises(cp.InputError, match="past the limit"):
         _ = fit.confusion
 

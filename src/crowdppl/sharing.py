@@ -53,10 +53,8 @@ def read_share(
         data = read(read_rows(path, item, hosts.rank, hosts.count), **options)
         if data.is_soft:
             raise InputError("Answers given as probabilities cannot be shared out. Use cp.read.")
-        if not all(
-            isinstance(x, str | int | float)
-            for x in data.workers[:1].tolist() + data.classes.tolist()
-        ):
+        names = data.workers[:1].tolist() + data.classes.tolist()
+        if not all(isinstance(name, str | int | float) for name in names):
             raise InputError("Hosts can share only workers and labels that are text or numbers.")
         return data
 

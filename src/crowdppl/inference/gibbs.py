@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array
 
 from crowdppl.inference import conjugate, shards
+from crowdppl.inference.chains import sample_chains
 from crowdppl.inference.conjugate import Conjugate, Prior, Problem, Statistics, Tables
 from crowdppl.inference.factors import draw_statistics
 from crowdppl.inference.kernels import Shard
-from crowdppl.inference.loop import chain_keys, sample_chains
+from crowdppl.inference.loop import chain_keys
 from crowdppl.inference.shards import Items, Totals
 
 

@@ -14,8 +14,9 @@ from numpyro.infer import NUTS, DiscreteHMCGibbs
 from numpyro.infer.util import ParamInfo
 
 from crowdppl.errors import InputError, choices
+from crowdppl.inference.chains import sample_chains
 from crowdppl.inference.density import Weighted, log_density, unconstrain
-from crowdppl.inference.loop import chain_keys, sample_chains
+from crowdppl.inference.loop import chain_keys
 from crowdppl.inference.posterior import Posterior
 from crowdppl.inference.programs import (
     Free,
