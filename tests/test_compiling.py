@@ -111,6 +111,7 @@ def test_a_fold_or_a_similar_file_does_not_compile_again(build, model, method):
 def test_many_shards_do_not_compile_again(monkeypatch):
     monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
     monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**9)
+    monkeypatch.setattr(layout, "FEW_ITEMS", 16)
     monkeypatch.setattr(calibrated, "MISFIT", 1)  # or a fold could be the first with two stages
     assert_compiles_once(labels, "dawid-skene", "em", max_iter=3, tol=0)
     assert_compiles_once(labels, "calibrated", "mean-field", max_iter=3, tol=0)

@@ -21,6 +21,7 @@ from crowdppl.models.single_label import calibrated_one_coin, dependence
 def many_shards(monkeypatch):
     monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
     monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**10)
+    monkeypatch.setattr(layout, "FEW_ITEMS", 16)
 
 
 def keep_scores(shard, scores, old, context):

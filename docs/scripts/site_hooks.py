@@ -17,7 +17,7 @@ from crowdppl.data.answers import Answers
 ROOT = Path(__file__).parents[2]
 PUBLISHED = [
     *("README.md", "CHANGELOG.md", "CITATION.cff", "LICENSE"),
-    *("docs/*.md", "docs/*.css", "docs/images/*", "docs/scripts/*.py"),
+    *("docs/*.md", "docs/*.css", "docs/*.csv", "docs/images/*", "docs/scripts/*.py"),
     *("examples/*.*", "notebooks/README.md", "notebooks/*.ipynb"),
 ]
 # The containers' other members serve the engines.

@@ -62,7 +62,7 @@ def simulate(
     program = generative(as_model(chosen, design))
     design = program.prepared(design.hold_out(gold=True))
     if design.task == "multi-label":  # how tags go together cannot be worked out under jit
-        program = program.adapted(design, Run(seed))
+        program = generative(program.adapted(design, Run(seed)))
     sites = sites_of(program, design)
     for name in (parameters or {}).keys() - sites.keys():
         raise InputError(f"{program.name} has no site {name!r}. {choices(name, sites)}")

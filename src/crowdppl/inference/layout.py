@@ -25,7 +25,7 @@ from crowdppl.inference.padding import MOST_WASTE, pad, padded_sizes, reused, wi
 
 SHARD_ENTRIES = 2**18  # beliefs and answers; with them, a shard's work stays in a core's cache
 TABLE_PASSES = 8
-FEWEST_ITEMS = 64
+FEW_ITEMS = 128  # of the narrowest shards
 MOST_THREADS = 8  # beyond that they wait for the interpreter
 FILLED_SHARE = 1 / 3  # one more slot for every item pays while this many would fill it
 LONGEST_SUM = 2**12  # terms that float32 adds one by one to 1 part in 10,000 at the very worst
@@ -113,7 +113,9 @@ def lay_out(
 
     starts = np.searchsorted(data.item, np.arange(data.n_items + 1, dtype=data.item.dtype))
     capacity, lanes = (SMALL_SHARD.items, (None,)) if is_small else _deal(sizes, n_states, n_cells)
-    bounds = _cut(starts, capacity, SMALL_SHARD.singles if is_small else data.n_answers)
+    usual = n_answers * capacity // n_items
+    # A run of crowded items is cut too, so that the lanes stay level.
+    bounds = _cut(starts, capacity, SMALL_SHARD.singles if is_small else usual * 3 // 2)
     offset = sum(hosts.gather(data.n_items)[: hosts.rank])
     shards = []
     for at, (first, last) in enumerate(pairwise(bounds)):
@@ -123,7 +125,8 @@ def lay_out(
         if is_small:
             shape = SMALL_SHARD._replace(singles=_power_of_two(len(answers.item), SMALL_SHARD[-1]))
         else:
-            shape = _shape(answers, capacity, n_answers * capacity // n_items, (kind, sizes))
+            is_crowded = len(answers.item) > usual // 2 and last - first <= FEW_ITEMS < capacity
+            shape = _shape(answers, FEW_ITEMS if is_crowded else capacity, usual, (kind, sizes))
         shard = _shard(answers, data.gold[first:last], shape, n_cells + n_copies, offset + first)
         shards.append(jax.device_put(shard, lanes[at % len(lanes)]))
     return Crowd(
@@ -159,7 +162,7 @@ def _deal(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple
         devices = (jax.device_put(0).device,)
     # The kernels take turns with the cache, so each must pass over a large table several times.
     entries = max(SHARD_ENTRIES, TABLE_PASSES * n_cells)
-    in_cache = _power_of_two(entries // (n_states + n_answers // n_items) // 2, FEWEST_ITEMS)
+    in_cache = _power_of_two(entries // (n_states + n_answers // n_items) // 2, FEW_ITEMS)
     if n_items <= 2 * in_cache:
         return n_items, (None,)
     if len(devices) > 1:

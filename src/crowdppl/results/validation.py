@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 def can_judge(fit: "Fit") -> bool:
     """Whether there is gold of the kind that `gold_accuracy` reads, and a choice to make."""
-    return isinstance(fit.data, Annotations) and fit.data.has_gold.any() and fit.data.n_classes > 1
+    return (
+        isinstance(fit.data, Annotations)
+        and fit.data.n_classes > 1
+        and bool(fit.data.has_gold.any())
+    )
 
 
 def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.codes import CACHED_ENTRIES, blocks
 from crowdppl.inference import gold
 from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
@@ -15,7 +16,6 @@ from crowdppl.models.single_label.dependence import scaled
 
 # Simulated independent workers stay under this error correlation, and real crowds pass it.
 MISFIT = 0.01
-BLOCK_ENTRIES = 2**16
 
 
 class Calibration(NamedTuple):
@@ -37,10 +37,8 @@ class Evidence(NamedTuple):
 
     def calibrated(self, constants: Calibration) -> np.ndarray:
         """The final probabilities. Blocks of items keep the temporaries in cache."""
-        result = np.empty(self.ballots.shape)
-        size = max(BLOCK_ENTRIES // result.shape[1], 1)
-        for first in range(0, len(result), size):
-            rows = slice(first, first + size)
+        result = np.empty_like(self.ballots, float)
+        for rows in blocks(len(result), result.shape[1], CACHED_ENTRIES):
             by_item = self.log_probabilities[rows], self.ballots[rows], self.votes[rows]
             result[rows] = Evidence(*by_item, self.error_correlation)._calibrated(constants)
         return result
