@@ -11,9 +11,9 @@ from common import timed
 from growth import crowd
 
 import crowdppl as cp
-from crowdppl.inference import kernels
-from crowdppl.inference.layout import lay_out
-from crowdppl.inference.loop import in_threads
+from crowdppl.inference.conjugate.layout import lay_out
+from crowdppl.numerics import kernels
+from crowdppl.numerics.loop import in_threads
 
 CLASSES, WORD = 5, 4
 score = jax.jit(kernels.score, static_argnums=2)

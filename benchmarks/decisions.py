@@ -13,10 +13,10 @@ from common import cold, large_table, public_sets, tag_crowd, tag_set, timed
 from tags import SETS as TAG_SETS
 
 import crowdppl as cp
-from crowdppl.analysis.audit import FAULTS
-from crowdppl.analysis.edges import by_decision
-from crowdppl.analysis.panel import panel_of
-from crowdppl.analysis.shares import estimate_shares
+from crowdppl.decisions.audit import FAULTS
+from crowdppl.decisions.edges import by_decision
+from crowdppl.decisions.panel import panel_of
+from crowdppl.decisions.shares import estimate_shares
 
 # The prevalence, items, workers, and answers an item.
 DESIGNS = {

@@ -30,7 +30,7 @@ if __name__ == "__main__":
         address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
     )
     import crowdppl as cp
-    from crowdppl.inference import layout
+    from crowdppl.inference.conjugate import layout
 
     layout.SMALL_ANSWERS, layout.SHARD_ENTRIES = 0, 2**10  # so that few answers fill many shards
     gold = pd.read_pickle(folder / "gold.pkl")

@@ -11,8 +11,9 @@ import pytest
 from helpers import blobs, simulated
 
 import crowdppl as cp
-from crowdppl.inference import layout, padding
+from crowdppl.inference.conjugate import layout
 from crowdppl.models.single_label import calibrated
+from crowdppl.numerics import padding
 
 ITEMS = 200
 ACCURACIES = np.linspace(0.65, 0.95, 12)

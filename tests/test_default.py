@@ -7,7 +7,7 @@ import pytest
 from helpers import CASES, accuracy, from_tables, simulated, table
 
 import crowdppl as cp
-from crowdppl.inference.programs import complete, likelihood_in, trace_at
+from crowdppl.inference.programs.tracing import complete, likelihood_in, trace_at
 
 
 def case(stem, model=None, **options):

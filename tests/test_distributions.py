@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import crowdppl as cp
 from crowdppl import metrics, models
-from crowdppl.inference.distribution_likelihood import Distributions
+from crowdppl.likelihoods.distributions import Distributions
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(150, 3)) * [1, 2, 0.5] + 4

@@ -7,7 +7,7 @@ from helpers import ROOT
 from saving import rows_of, saved, typed
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_any
+from crowdppl.io.readers.any_kind import read_any
 
 EXPORTS = ROOT / "tests" / "exports"
 SAMPLES = ["mturk.csv", "toloka.tsv", "label_studio.json", "label_studio_multi.json"]

@@ -14,10 +14,10 @@ from scipy import sparse
 from scipy.io import savemat
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_any
 from crowdppl.data.features import read_features
-from crowdppl.data.new_items import read_like
-from crowdppl.data.reals import as_reals
+from crowdppl.io.readers.any_kind import read_any
+from crowdppl.io.readers.new_items import read_like
+from crowdppl.io.reals import as_reals
 
 ITEMS = ["007", "7", "NA"]
 ANSWERS = table([(item, "w", label) for item, label in zip(ITEMS, "xyx", strict=True)])

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 import crowdppl as cp
 from crowdppl import models
-from crowdppl.inference.forest import fit_forest
+from crowdppl.learners.forest import fit_forest
 
 X, TRUTH = load_breast_cancer(return_X_y=True)
 GOLD = pd.Series(TRUTH)[::10]

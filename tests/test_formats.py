@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from saving import SUFFIXES, rows_of, saved, typed, workbook
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_any
-from crowdppl.data.formats import streams
+from crowdppl.io.formats import streams
+from crowdppl.io.readers.any_kind import read_any
 
 ROWS = [("007", "José", "NA"), ("007", "None", "None"), ("7", "José", "None"), ("1e3", "x", "NA")]
 HEADER = ("item", "worker", "label")

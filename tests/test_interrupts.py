@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from crowdppl.inference.interrupts import interruptible
+from crowdppl.numerics.interrupts import interruptible
 
 PATIENCE = 120  # seconds; only a hang takes so long
 # The hash stands for any long native call: it runs for many minutes.
 SESSION = """
 import hashlib, time, numpyro
-from crowdppl.inference.interrupts import interruptible
+from crowdppl.numerics.interrupts import interruptible
 
 @interruptible
 def traced():

@@ -17,7 +17,7 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import crowdppl as cp
-from crowdppl.inference import factors
+from crowdppl.inference.conjugate import factors
 
 TINY = table([(i, w, "ab"[(i * w + i // 2) % 2]) for i in range(6) for w in range(3)])
 

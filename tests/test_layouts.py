@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from saving import rows_of
 
 import crowdppl as cp
-from crowdppl.data.any_kind import read_any
-from crowdppl.data.new_items import read_like
+from crowdppl.io.readers.any_kind import read_any
+from crowdppl.io.readers.new_items import read_like
 
 WIDE = "photo,ann,bob,cy\np1,cat,cat,\np2,dog,cat,dog\np3,,dog,dog\np4,cat,dog,cat\n"
 

@@ -13,9 +13,9 @@ from numpyro.infer.util import potential_energy
 from scipy.special import softmax
 
 import crowdppl as cp
-from crowdppl.inference.density import log_density
-from crowdppl.inference.minibatches import deal
-from crowdppl.inference.programs import sites_of
+from crowdppl.inference.gradient.minibatches import deal
+from crowdppl.inference.programs.density import log_density
+from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.models.custom import Custom
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from crowdppl.inference.neighbours import nearest
+from crowdppl.learners.neighbours import nearest
 
 RNG = np.random.default_rng(0)
 PLAIN = RNG.normal(size=(1003, 20))

@@ -8,8 +8,8 @@ from pyarrow import parquet
 from saving import rows_of
 
 import crowdppl as cp
-from crowdppl.data.formats.parquet import dataset_in
-from crowdppl.data.parquet_shares import read_rows, share_of
+from crowdppl.io.formats.parquet import dataset_in
+from crowdppl.io.readers.parquet_shares import read_rows, share_of
 
 KINDS = {
     "integer": lambda items: items,

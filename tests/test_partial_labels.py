@@ -22,8 +22,8 @@ from sklearn.svm import SVC, LinearSVC
 
 import crowdppl as cp
 from crowdppl.data.basis import gram
-from crowdppl.inference import kernel_ridge, neighbours
-from crowdppl.inference.set_likelihood import CandidateSets
+from crowdppl.learners import kernel_ridge, neighbours
+from crowdppl.likelihoods.candidates import CandidateSets
 from crowdppl.models.partial_label import binary, m3pl, pl_ecoc, pl_leaf
 
 X, TRUTH = blobs(120, gap=1)

@@ -9,8 +9,8 @@ from helpers import CASES, ROOT, simulated, table
 from playwright.sync_api import sync_playwright
 
 import crowdppl as cp
-from crowdppl.analysis.reporting import sections
 from crowdppl.cli import main
+from crowdppl.decisions.reporting import sections
 
 CLASSES = ["<b>bold</b>", "$5 to $10", "猫 & 狗"]
 WORKERS = ["</script><img src=x>", "$x^2$", "王小明", "<!--{{ 1 + 1 }}", 'O\'Hara  "Jo"']

@@ -12,9 +12,10 @@ import pytest
 from helpers import accuracy, simulated, table
 
 import crowdppl as cp
-from crowdppl.inference import kernels, layout, shards
+from crowdppl.inference.conjugate import layout, shards
 from crowdppl.models import conjugate
 from crowdppl.models.single_label import calibrated_one_coin, dependence
+from crowdppl.numerics import kernels
 
 
 @pytest.fixture

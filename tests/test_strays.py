@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from saving import rows_of
 
 import crowdppl as cp
-from crowdppl.data.new_items import read_like
+from crowdppl.io.readers.new_items import read_like
 
 
 def judged(*odd, classes=("positive", "negative")):

@@ -18,9 +18,9 @@ from tag_speed import numpy_silrtc, ticks
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.inference import loop
-from crowdppl.inference.programs import kept_values, likelihood_in, trace_at
+from crowdppl.inference.programs.tracing import kept_values, likelihood_in, trace_at
 from crowdppl.models.multi_label.set_classes import best_matching
+from crowdppl.numerics import loop
 
 FRAME, TRUTH = tag_crowd(200)
 GOLD = pd.concat([~TRUTH[:1], TRUTH[1:4]])

@@ -16,8 +16,8 @@ from saving import rows_of, saved, typed
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.data import writing
-from crowdppl.data.writing import write
+from crowdppl.io import writing
+from crowdppl.io.writing import write
 
 TEXTS = ["=1+1", "{=A1}", "@x", "007", "1e3", "http://a.example", "<r><t>x</t></r>", "中文", "a;=1"]
 WRITTEN = ["csv", "tsv", "XLSX", "parquet", "jsonl", "json", "csv.gz", "jsonl.gz", "xlsx.gz"]

@@ -9,10 +9,10 @@ import numpy as np
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
-from crowdppl.data.any_kind import as_task, read_any
 from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
 from crowdppl.inference.hosts import ALONE
 from crowdppl.inference.posterior import Run
+from crowdppl.io.readers.any_kind import as_task, read_any
 from crowdppl.models import MajorityVote
 from crowdppl.models.catalogue import ModelLike, any_model, as_model
 from crowdppl.results.diagnosis import convergence

@@ -10,10 +10,10 @@ import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode
-from crowdppl.data.reading import read, read_labels
 from crowdppl.errors import DataWarning, InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.hosts import Hosts
+from crowdppl.io.readers.single_labels import read, read_labels
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def read_share(
     Every process calls it, after `jax.distributed.initialize`. Each gets a range of the items
     with all their answers, and reads only its own row groups if the data are sorted by item.
     """
-    from crowdppl.data.parquet_shares import read_rows
+    from crowdppl.io.readers.parquet_shares import read_rows
 
     hosts = Hosts(jax.process_count(), jax.process_index())
     columns = {"item": item, "worker": worker, "label": label}

@@ -118,7 +118,7 @@ def audit(options: Namespace) -> None:
 
 
 def next(options: Namespace) -> None:
-    from crowdppl.analysis.allocation import outcome_of
+    from crowdppl.decisions.allocation import outcome_of
 
     limits, rules = given(options, ["n", "min_gain"]), given(options, ["by", "per_worker"])
     table = cp.next_labels(_fitted(options), workers=options.among, **limits, **rules)

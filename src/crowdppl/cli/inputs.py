@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from crowdppl.cli.cache import keep_compiled_code
-from crowdppl.data.any_kind import READERS, loaded, task_of
 from crowdppl.errors import InputError
+from crowdppl.io.readers.any_kind import READERS, loaded, task_of
 
 # By task: the options that show it, and the others that its reader takes.
 TELLING = {

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from crowdppl.cli.inputs import given
-from crowdppl.data.writing import write, write_csv
 from crowdppl.errors import InputError, counted
 from crowdppl.files import STANDARD_STREAM, check_format, file_and_sheet
+from crowdppl.io.writing import write, write_csv
 
 STANDARD_INPUT = "/dev/stdin"  # which the shell may have tied to a file
 INPUT_FILES = ("file", "gold", "seen", "features", "saved")

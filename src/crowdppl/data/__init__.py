@@ -1,5 +1,1 @@
-"""Containers, readers and public data sets. pandas and NumPy only."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["datasets"])
+"""Containers of answers, one for each kind. pandas and NumPy only."""

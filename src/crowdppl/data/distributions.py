@@ -11,9 +11,9 @@ from scipy.special import rel_entr
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
 from crowdppl.data.features import as_table, encode_features, read_features, row_name
-from crowdppl.data.reading import reported
-from crowdppl.data.reals import MOST_ROUNDING, as_reals
 from crowdppl.errors import InputError, counted
+from crowdppl.io.readers.single_labels import reported
+from crowdppl.io.reals import MOST_ROUNDING, as_reals
 
 KL_FLOOR = np.finfo(float).eps
 SUM_TOLERANCE = 1e-4

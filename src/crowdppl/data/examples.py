@@ -10,10 +10,10 @@ import pandas as pd
 
 from crowdppl.data.axes import Axes
 from crowdppl.data.features import Features
-from crowdppl.data.labels import MAX_CLASSES, listed
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.one_class import OneClass
 from crowdppl.errors import InputError, examples
+from crowdppl.io.labels import MAX_CLASSES, listed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

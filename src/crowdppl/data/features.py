@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from crowdppl.data.arrow import arrow_frame, is_arrow
-from crowdppl.data.columns import (
+from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
+from crowdppl.errors import InputError, counted, examples
+from crowdppl.io.arrow import arrow_frame, is_arrow
+from crowdppl.io.columns import (
     HEADINGS,
     TRUTH_HEADINGS,
     Frame,
@@ -20,13 +22,11 @@ from crowdppl.data.columns import (
     is_named,
     matches,
 )
-from crowdppl.data.formats.array_files import feature_table, is_array_file
-from crowdppl.data.formats.tables import is_table, open_table, several
-from crowdppl.data.labels import listed
-from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
-from crowdppl.data.reals import as_reals, check_sheet, without_unit
-from crowdppl.data.work import row_at
-from crowdppl.errors import InputError, counted, examples
+from crowdppl.io.formats.array_files import feature_table, is_array_file
+from crowdppl.io.formats.tables import is_table, open_table, several
+from crowdppl.io.labels import listed
+from crowdppl.io.reals import as_reals, check_sheet, without_unit
+from crowdppl.io.work import row_at
 
 MAX_ENTRIES = 10**9
 VECTOR = r"\[\s*[-\d][-+\d.eE,\s]*\]"

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.arrow import factorize_text, is_text, text_order
 from crowdppl.data.codes import MISSING, cached_blocks, recode, totals
 from crowdppl.errors import InputError, counted, examples
+from crowdppl.io.arrow import factorize_text, is_text, text_order
 
 WHOLE_NUMBER = re.compile(r"^(-?(0|[1-9]\d*))\.0+$")
 # How a language model dresses a label: a prefix, emphasis, quotation marks or a full stop.

@@ -12,12 +12,12 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.axes import Axes
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
 from crowdppl.data.features import Features, as_table, encode_features, read_features, row_name
-from crowdppl.data.labels import encode_labels, listed
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import top_classes
-from crowdppl.data.reading import Labels, read_labels, reported
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, counted, examples
+from crowdppl.io.labels import encode_labels, listed
+from crowdppl.io.readers.single_labels import Labels, read_labels, reported
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)

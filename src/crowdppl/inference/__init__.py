@@ -1,1 +1,1 @@
-"""Kernels, likelihoods and engines. They work on arrays and name no model."""
+"""Engines: functions from a model, data and a key to values of sites."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from crowdppl.errors import InputError
-from crowdppl.inference.loop import BLOCK_STEPS, as_arrays, in_threads, timed_blocks
+from crowdppl.numerics.loop import BLOCK_STEPS, as_arrays, in_threads, timed_blocks
 
 MAX_DRAW_BYTES = 4 * 2**30
 

@@ -3,7 +3,7 @@
 A model's line here puts it in the catalogue.
 """
 
-from crowdppl.inference.conjugate import Tables as Tables
+from crowdppl.inference.conjugate.updates import Tables as Tables
 from crowdppl.models.base import Model as Model
 from crowdppl.models.conjugate import ConjugateProgram as ConjugateProgram
 from crowdppl.models.multi_label.per_tag import PerTag as PerTag

@@ -8,11 +8,11 @@ import numpy as np
 from numpyro.distributions import Distribution
 
 from crowdppl.errors import InputError
-from crowdppl.inference import coordinate_ascent
-from crowdppl.inference.coordinate_ascent import Rule
-from crowdppl.inference.factors import Categorical, Factor
+from crowdppl.inference.conjugate import coordinate_ascent
+from crowdppl.inference.conjugate.coordinate_ascent import Rule
+from crowdppl.inference.conjugate.factors import Categorical, Factor
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import Values, sites_of
+from crowdppl.inference.programs.tracing import Values, sites_of
 from crowdppl.models.priors import as_factor, as_statistic, resolve
 from crowdppl.models.program import Program
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from crowdppl.data.soft import as_votes
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.conjugate import check_table_size
+from crowdppl.inference.conjugate.updates import check_table_size
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.priors import to_plain
 

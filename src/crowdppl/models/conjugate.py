@@ -13,10 +13,11 @@ from jax.tree_util import Partial
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
-from crowdppl.inference import belief_propagation, conjugate, coordinate_ascent, gibbs
-from crowdppl.inference.conjugate import Conjugate, Problem, Statistics, Tables
-from crowdppl.inference.coordinate_ascent import Rule
-from crowdppl.inference.factors import Dirichlet, Factor
+from crowdppl.inference.conjugate import belief_propagation, coordinate_ascent, gibbs
+from crowdppl.inference.conjugate import updates as conjugate
+from crowdppl.inference.conjugate.coordinate_ascent import Rule
+from crowdppl.inference.conjugate.factors import Dirichlet, Factor
+from crowdppl.inference.conjugate.updates import Conjugate, Problem, Statistics, Tables
 from crowdppl.inference.hosts import ALONE, Hosts
 from crowdppl.inference.orientation import best_oriented
 from crowdppl.inference.posterior import Posterior, Run
@@ -40,7 +41,7 @@ class ConjugateProgram(AscentProgram):
 
     @staticmethod
     def tables(statistics: Statistics) -> Tables:
-        """The log tables, from each site's statistic (see `crowdppl.inference.factors`)."""
+        """The log tables, from each site's statistic (see `inference.conjugate.factors`)."""
         raise NotImplementedError
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import holds_own_items, sites_of
+from crowdppl.inference.programs.tracing import holds_own_items, sites_of
 from crowdppl.models.program import Program
 
 

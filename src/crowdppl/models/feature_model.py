@@ -9,10 +9,10 @@ from scipy.special import softmax
 
 from crowdppl.data.basis import Recipe
 from crowdppl.errors import InputError, require_whole
-from crowdppl.inference.linear import linear_scores
-from crowdppl.inference.loop import Solution
 from crowdppl.inference.posterior import Arrays, Posterior
+from crowdppl.learners.linear import linear_scores
 from crowdppl.models.base import Model
+from crowdppl.numerics.loop import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)

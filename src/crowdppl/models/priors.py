@@ -13,9 +13,9 @@ from numpyro.primitives import Messenger
 
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
-from crowdppl.inference.factors import Categorical, Dirichlet, Factor
-from crowdppl.inference.programs import axis_of
-from crowdppl.inference.resizing import sizes_of
+from crowdppl.inference.conjugate.factors import Categorical, Dirichlet, Factor
+from crowdppl.inference.programs.resizing import sizes_of
+from crowdppl.inference.programs.tracing import axis_of
 
 # None keeps the default. A mapping gives named workers their own prior or value.
 type Prior = Distribution | float | list | np.ndarray | Mapping[Any, Any] | None

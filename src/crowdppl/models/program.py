@@ -11,11 +11,12 @@ import numpy as np
 from jax import Array
 
 from crowdppl.errors import require_whole
-from crowdppl.inference import lbfgs, nuts, prediction, svi
-from crowdppl.inference.factors import Dirichlet, Factor
-from crowdppl.inference.padding import afresh
+from crowdppl.inference.conjugate.factors import Dirichlet, Factor
+from crowdppl.inference.gradient import lbfgs, nuts, svi
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import (
+from crowdppl.inference.programs import prediction
+from crowdppl.inference.programs.resizing import EVERY_AXIS
+from crowdppl.inference.programs.tracing import (
     Axes,
     Values,
     count_draws,
@@ -29,9 +30,9 @@ from crowdppl.inference.programs import (
     sites_of,
     stack_blocks,
 )
-from crowdppl.inference.resizing import EVERY_AXIS
 from crowdppl.models.base import Model, accuracy_of
 from crowdppl.models.priors import Prior, WithPriors, tied_axes
+from crowdppl.numerics.padding import afresh
 
 JITTER = 0.5  # enough for R-hat to see a chain that is stuck, too little to swap classes
 SUMMARY_DRAWS = 1000

@@ -10,9 +10,9 @@ from jax import Array
 from numpyro import plate, sample
 
 from crowdppl.data.basis import KERNEL_AMPLITUDE, Recipe
-from crowdppl.inference import lbfgs
+from crowdppl.inference.gradient import lbfgs
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import Values
+from crowdppl.inference.programs.tracing import Values
 from crowdppl.models.feature_model import FeatureModel
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program

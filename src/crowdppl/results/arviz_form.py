@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.likelihood import SITE
-from crowdppl.inference.programs import flatten_chains
+from crowdppl.inference.programs.tracing import flatten_chains
+from crowdppl.likelihoods.classes import SITE
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit

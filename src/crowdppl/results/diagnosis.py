@@ -11,7 +11,7 @@ from scipy import sparse
 from crowdppl.data.agreement import agreement_by_worker
 from crowdppl.data.one_class import credit
 from crowdppl.errors import InputError, counted, examples
-from crowdppl.inference.conjugate import MAX_TABLE_ENTRIES
+from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES
 from crowdppl.inference.orientation import DECISIVE, GOLD_MARGIN, workers_against_chance
 from crowdppl.results.validation import can_judge
 

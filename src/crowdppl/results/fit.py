@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.answers import Answers
-from crowdppl.data.new_items import read_like
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.hosts import ALONE
-from crowdppl.inference.interrupts import interruptible
 from crowdppl.inference.posterior import DEFERRED, Posterior, Run
+from crowdppl.io.readers.new_items import read_like
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, generative
 from crowdppl.models.program import Program
+from crowdppl.numerics.interrupts import interruptible
 from crowdppl.results import validation
 from crowdppl.results.accuracy import accuracy_columns
 from crowdppl.results.changes import changes

@@ -10,8 +10,8 @@ from scipy.special import betaincinv
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import InputError, require_share
-from crowdppl.inference.distribution_likelihood import zero_stand_in
-from crowdppl.inference.programs import count_draws, likelihood_in, replay
+from crowdppl.inference.programs.tracing import count_draws, likelihood_in, replay
+from crowdppl.likelihoods.distributions import zero_stand_in
 
 if TYPE_CHECKING:
     from crowdppl.results.fit import Fit

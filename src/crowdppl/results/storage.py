@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import h5netcdf
 import numpy as np
 
-from crowdppl.data.any_kind import CONTAINERS
 from crowdppl.errors import InputError
 from crowdppl.files import STANDARD_STREAM, PathLike, replacing
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.io.readers.any_kind import CONTAINERS
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, as_model, from_record, to_record
 from crowdppl.models.priors import to_plain

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference import neighbours
-from crowdppl.inference.neighbours import nearest
 from crowdppl.inference.posterior import DEFERRED, Arrays, Posterior, Run
+from crowdppl.learners import neighbours
+from crowdppl.learners.neighbours import nearest
 from crowdppl.models.distribution.method import DistributionMethod
 
 

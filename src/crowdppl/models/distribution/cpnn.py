@@ -12,11 +12,11 @@ from jax.flatten_util import ravel_pytree
 
 from crowdppl.data.basis import blocks, row_groups
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.ambiguity import kqa_loss
-from crowdppl.inference.loop import Progress, iterate
-from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.learners.ambiguity import kqa_loss
 from crowdppl.models.distribution.method import DistributionMethod
+from crowdppl.numerics.loop import Progress, iterate
+from crowdppl.numerics.padding import pad, round_up
 
 FIRST_STEP, SMALLEST_STEP, LARGEST_STEP = 1e-3, 1e-6, 0.1
 FASTER, SLOWER = 1.2, 0.5

@@ -8,9 +8,9 @@ from numpyro import sample
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import counted
-from crowdppl.inference.distribution_likelihood import observe_distributions, zero_stand_in
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import Values
+from crowdppl.inference.programs.tracing import Values
+from crowdppl.likelihoods.distributions import observe_distributions, zero_stand_in
 from crowdppl.models.priors import Prior
 from crowdppl.models.regression import ShrunkRegression
 

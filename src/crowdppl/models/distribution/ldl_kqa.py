@@ -8,9 +8,9 @@ from jax import Array
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import DataWarning
-from crowdppl.inference.ambiguity import FEWEST_LABELS, kqa_loss, kurtosis
-from crowdppl.inference.linear import LinearProblem, jitted
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.learners.ambiguity import FEWEST_LABELS, kqa_loss, kurtosis
+from crowdppl.learners.linear import LinearProblem, jitted
 from crowdppl.models.distribution.method import DistributionMethod
 from crowdppl.models.distribution.sa_bfgs import mean_weights
 

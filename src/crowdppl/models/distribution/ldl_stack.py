@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference import kernel_ridge
 from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.inference.stacking import Stack, by_cross_entropy, describe_stack, fit_stack
+from crowdppl.learners import kernel_ridge
+from crowdppl.learners.stacking import Stack, by_cross_entropy, describe_stack, fit_stack
 from crowdppl.models.distribution.method import DistributionMethod
 
 TRIAL_ITEMS = 1000

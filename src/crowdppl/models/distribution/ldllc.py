@@ -6,7 +6,7 @@ import numpy as np
 
 from crowdppl.data.basis import squared_distances
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.linear import Objective
+from crowdppl.learners.linear import Objective
 from crowdppl.models.distribution.sa_bfgs import SABFGS
 
 

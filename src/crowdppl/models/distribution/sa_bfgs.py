@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import entr, log_softmax
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.linear import LinearProblem, Objective, linear_scores
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.learners.linear import LinearProblem, Objective, linear_scores
 from crowdppl.models.distribution.method import DistributionMethod
 from crowdppl.models.feature_model import zero_weights
 

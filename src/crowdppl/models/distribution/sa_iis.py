@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.loop import Progress, iterate
-from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 from crowdppl.models.feature_model import zero_weights
+from crowdppl.numerics.loop import Progress, iterate
+from crowdppl.numerics.padding import pad, round_up
 
 ORDER = 5  # of the series for exp(u), which is right to 0.2% for |u| up to 1
 NEWTON_STEPS = 3

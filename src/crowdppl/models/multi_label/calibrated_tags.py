@@ -9,17 +9,17 @@ from numpyro import plate, sample
 from scipy.special import expit, logit
 
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.inference.conjugate import Statistics
-from crowdppl.inference.expected_counts import Factors
-from crowdppl.inference.factors import Dirichlet
-from crowdppl.inference.padding import pad
+from crowdppl.inference.conjugate.expected_counts import Factors
+from crowdppl.inference.conjugate.factors import Dirichlet
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs import Values
-from crowdppl.inference.tag_likelihoods import observe_tags
+from crowdppl.inference.programs.tracing import Values
+from crowdppl.likelihoods.tags import observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
 from crowdppl.models.single_label.calibration import MISFIT
 from crowdppl.models.single_label.dependence import error_correlation
+from crowdppl.numerics.padding import pad
 
 CLUSTERS = 8
 WORKER_PRIOR = 8.0  # judgements' worth of pull towards the crowd's sensitivity and specificity

@@ -10,10 +10,10 @@ from jax import Array
 
 from crowdppl.data.names import MISSING
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.inference.loop import Progress, iterate
-from crowdppl.inference.padding import pad, padded_sizes
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
+from crowdppl.numerics.loop import Progress, iterate
+from crowdppl.numerics.padding import pad, padded_sizes
 
 
 class Votes(NamedTuple):

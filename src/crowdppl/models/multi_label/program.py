@@ -10,13 +10,13 @@ from jax import Array
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.inference import expected_counts
-from crowdppl.inference.conjugate import MAX_TABLE_ENTRIES, Statistics, with_typical_workers
-from crowdppl.inference.coordinate_ascent import Rule
-from crowdppl.inference.expected_counts import Factors, Problem, Sweep
-from crowdppl.inference.likelihood import SITE, safe_log
+from crowdppl.inference.conjugate import expected_counts
+from crowdppl.inference.conjugate.coordinate_ascent import Rule
+from crowdppl.inference.conjugate.expected_counts import Factors, Problem, Sweep
+from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES, Statistics, with_typical_workers
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.tag_likelihoods import TagResponses
+from crowdppl.likelihoods.classes import SITE, safe_log
+from crowdppl.likelihoods.tags import TagResponses
 from crowdppl.models.ascent import AscentProgram, read_priors
 
 # The chance of (no tick, tick) given (absent, present): a worker is right four times in five.

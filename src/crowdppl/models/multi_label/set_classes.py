@@ -10,14 +10,14 @@ from numpyro import plate, sample
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import Statistics
-from crowdppl.inference.coordinate_ascent import Rule
-from crowdppl.inference.expected_counts import NO_CELL, PaddedDirichlet, Problem
-from crowdppl.inference.padding import padded_sizes
+from crowdppl.inference.conjugate.coordinate_ascent import Rule
+from crowdppl.inference.conjugate.expected_counts import NO_CELL, PaddedDirichlet, Problem
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.resizing import shared_sizes
-from crowdppl.inference.tag_likelihoods import SetResponses
+from crowdppl.inference.programs.resizing import shared_sizes
+from crowdppl.likelihoods.tags import SetResponses
 from crowdppl.models.multi_label.program import ConjugateTagProgram, mutual_information
+from crowdppl.numerics.padding import padded_sizes
 
 EVERY_SET_UP_TO = 5  # tags
 MAX_SETS = 300

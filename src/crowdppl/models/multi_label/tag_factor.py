@@ -10,7 +10,7 @@ from numpyro import plate, sample
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.tag_likelihoods import observe_tags
+from crowdppl.likelihoods.tags import observe_tags
 from crowdppl.models.multi_label.tag_mixture import sample_confusion
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program

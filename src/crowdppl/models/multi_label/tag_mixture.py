@@ -9,8 +9,8 @@ from numpyro import plate, sample
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import require_whole
-from crowdppl.inference.conjugate import Statistics
-from crowdppl.inference.tag_likelihoods import MixtureResponses, observe_tags
+from crowdppl.inference.conjugate.updates import Statistics
+from crowdppl.likelihoods.tags import MixtureResponses, observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.priors import Prior
 

@@ -10,9 +10,9 @@ from numpyro import plate, sample
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import Statistics
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.posterior import Run
-from crowdppl.inference.tag_likelihoods import TreeResponses
+from crowdppl.likelihoods.tags import TreeResponses
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram, mutual_information
 
 

@@ -8,7 +8,7 @@ from scipy.special import entr
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.silrtc import Completion, check_size, silrtc
+from crowdppl.learners.silrtc import Completion, check_size, silrtc
 from crowdppl.models.base import Model
 
 MODES = ("item", "tag", "worker")

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import LinearProblem, jitted
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.learners.linear import LinearProblem, jitted
 from crowdppl.models.feature_model import zero_weights
 from crowdppl.models.partial_label.method import PartialMethod, even_shares
 

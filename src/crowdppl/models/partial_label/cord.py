@@ -8,8 +8,8 @@ from jax import Array
 from scipy.special import softmax
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import LinearProblem, jitted, linear_scores
 from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.learners.linear import LinearProblem, jitted, linear_scores
 from crowdppl.models.feature_model import zero_weights
 from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 

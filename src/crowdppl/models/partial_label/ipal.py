@@ -6,9 +6,9 @@ import numpy as np
 
 from crowdppl.data.basis import blocks
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference import neighbours
-from crowdppl.inference.neighbours import as_graph, nearest, reconstruction
 from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.learners import neighbours
+from crowdppl.learners.neighbours import as_graph, nearest, reconstruction
 from crowdppl.models.partial_label.method import DistanceMethod, as_shares, even_shares
 
 SHARPNESS = 10  # errors lie between 0 and 1, whose softmax would be nearly even

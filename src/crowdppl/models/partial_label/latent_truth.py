@@ -12,7 +12,7 @@ from numpyro import deterministic, plate, sample
 from crowdppl.data.partial import PartialLabels
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Posterior
-from crowdppl.inference.set_likelihood import observe_candidates
+from crowdppl.likelihoods.candidates import observe_candidates
 from crowdppl.models.priors import Prior
 from crowdppl.models.regression import Regression, class_probabilities
 

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from crowdppl.data.basis import row_keys
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import linear_scores
-from crowdppl.inference.loop import Solution, progress_bar
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.learners.linear import linear_scores
 from crowdppl.models.feature_model import zero_weights
 from crowdppl.models.partial_label.method import PartialMethod, even_shares
+from crowdppl.numerics.loop import Solution, progress_bar
 
 FIRST_COST, GROWTH = 1e-5, 1.5
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from crowdppl.data.basis import Recipe, spread_rows
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.neighbours import nearest
+from crowdppl.learners.neighbours import nearest
 from crowdppl.models.feature_model import Predictor
 
 TRIAL_ITEMS = 2000

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference import neighbours
-from crowdppl.inference.neighbours import nearest
 from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.learners import neighbours
+from crowdppl.learners.neighbours import nearest
 from crowdppl.models.partial_label.method import DistanceMethod, as_shares
 
 

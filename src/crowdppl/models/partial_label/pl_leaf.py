@@ -9,9 +9,9 @@ from scipy import sparse
 
 from crowdppl.data.basis import gram, nystrom, spread_rows, typical_distance
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.linear import LinearProblem, jitted
-from crowdppl.inference.neighbours import as_graph, nearest, reconstruction
 from crowdppl.inference.posterior import Arrays, Posterior, Run
+from crowdppl.learners.linear import LinearProblem, jitted
+from crowdppl.learners.neighbours import as_graph, nearest, reconstruction
 from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 
 LANDMARKS = 2000

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference import kernel_ridge
-from crowdppl.inference.likelihood import TINY
-from crowdppl.inference.loop import progress_bar
 from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.inference.stacking import (
+from crowdppl.learners import kernel_ridge
+from crowdppl.learners.stacking import (
     GATE,
     Judge,
     Stack,
@@ -18,7 +16,9 @@ from crowdppl.inference.stacking import (
     fit_stack,
     stack_over,
 )
+from crowdppl.likelihoods.classes import TINY
 from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
+from crowdppl.numerics.loop import progress_bar
 
 ROUNDS_A_CHOICE = 3  # of the penalties and the stack
 LEAST_SUPPORT = 0.01

@@ -9,11 +9,11 @@ from jax import Array
 
 from crowdppl.data.basis import row_keys
 from crowdppl.data.partial import PartialLabels
-from crowdppl.inference.loop import Progress, chain_keys, iterate
-from crowdppl.inference.padding import pad, round_up
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.feature_model import zero_weights
 from crowdppl.models.partial_label.method import PartialMethod
+from crowdppl.numerics.loop import Progress, chain_keys, iterate
+from crowdppl.numerics.padding import pad, round_up
 
 SWEEP_STEPS = 1000
 

@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference import shards
-from crowdppl.inference.conjugate import check_table_size
-from crowdppl.inference.kernels import Shard, across_states
-from crowdppl.inference.layout import Crowd, lay_out
-from crowdppl.inference.loop import Progress, as_arrays, repeat
-from crowdppl.inference.padding import pad
+from crowdppl.inference.conjugate import shards
+from crowdppl.inference.conjugate.layout import Crowd, lay_out
+from crowdppl.inference.conjugate.shards import Items, Totals
+from crowdppl.inference.conjugate.updates import check_table_size
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.shards import Items, Totals
 from crowdppl.models.base import Model
+from crowdppl.numerics.kernels import Shard, across_states
+from crowdppl.numerics.loop import Progress, as_arrays, repeat
+from crowdppl.numerics.padding import pad
 
 
 class Workers(NamedTuple):

@@ -9,10 +9,10 @@ import numpyro.distributions as dist
 from numpyro import deterministic, plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference import conjugate
-from crowdppl.inference.conjugate import Tables
-from crowdppl.inference.likelihood import observe
+from crowdppl.inference.conjugate import updates as conjugate
+from crowdppl.inference.conjugate.updates import Tables
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.base import Accuracy, accuracy_of
 from crowdppl.models.program import Program
 from crowdppl.models.single_label import dependence, pooling

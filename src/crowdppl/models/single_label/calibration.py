@@ -10,9 +10,9 @@ from scipy.special import softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import CACHED_ENTRIES, blocks
 from crowdppl.inference import gold
-from crowdppl.inference.padding import pad
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.single_label.dependence import scaled
+from crowdppl.numerics.padding import pad
 
 # Simulated independent workers stay under this error correlation, and real crowds pass it.
 MISFIT = 0.01

@@ -13,9 +13,9 @@ from numpyro import deterministic, plate, sample
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
-from crowdppl.inference.grouped import GroupedResponses
-from crowdppl.inference.likelihood import SITE
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.likelihoods.classes import SITE
+from crowdppl.likelihoods.grouped import GroupedResponses
 from crowdppl.models.priors import Prior, resolve
 from crowdppl.models.program import Program
 from crowdppl.models.single_label import dependence, pooling

@@ -9,9 +9,9 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import require_whole
-from crowdppl.inference.conjugate import Statistics, Tables
-from crowdppl.inference.likelihood import observe
+from crowdppl.inference.conjugate.updates import Statistics, Tables
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior
 from crowdppl.models.single_label.dawid_skene import diagonal_concentration

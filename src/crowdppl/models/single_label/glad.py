@@ -10,10 +10,10 @@ from jax.nn import softplus
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.kernels import rows_of
-from crowdppl.inference.likelihood import observe
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
+from crowdppl.numerics.kernels import rows_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from jax import Array
 from numpyro import deterministic, plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.likelihood import observe
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
 

@@ -10,11 +10,11 @@ from jax import Array
 from numpyro import deterministic, plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.kernels import rows_of
-from crowdppl.inference.likelihood import observe, safe_log
+from crowdppl.likelihoods.classes import observe, safe_log
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
 from crowdppl.models.single_label.hierarchical_dawid_skene import worker_logits
+from crowdppl.numerics.kernels import rows_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

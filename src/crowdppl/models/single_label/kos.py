@@ -9,11 +9,11 @@ from jax import Array
 from scipy.special import softmax
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.kernels import rows_of, sum_by
-from crowdppl.inference.loop import Progress, iterate
-from crowdppl.inference.padding import pad, padded_sizes
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model, require_two_classes
+from crowdppl.numerics.kernels import rows_of, sum_by
+from crowdppl.numerics.loop import Progress, iterate
+from crowdppl.numerics.padding import pad, padded_sizes
 
 
 class Graph(NamedTuple):

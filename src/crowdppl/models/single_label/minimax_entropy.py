@@ -11,10 +11,10 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
-from crowdppl.inference.kernels import rows_of
-from crowdppl.inference.likelihood import LogRows, observe, safe_log
 from crowdppl.inference.posterior import Run
+from crowdppl.likelihoods.classes import LogRows, observe, safe_log
 from crowdppl.models.program import Program
+from crowdppl.numerics.kernels import rows_of
 
 RIDGE = 0.25  # times the number of classes squared
 

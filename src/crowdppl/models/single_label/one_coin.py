@@ -9,9 +9,9 @@ from jax import Array
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate import Statistics, Tables, coin_table
-from crowdppl.inference.likelihood import observe
+from crowdppl.inference.conjugate.updates import Statistics, Tables, coin_table
 from crowdppl.inference.posterior import Posterior
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.base import Accuracy
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior

@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.likelihood import observe
 from crowdppl.inference.posterior import Posterior
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
 

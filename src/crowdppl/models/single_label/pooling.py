@@ -16,13 +16,14 @@ from jax import Array
 from crowdppl.data.agreement import agreement_by_worker
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
-from crowdppl.inference import conjugate, shards
-from crowdppl.inference.conjugate import Prior, Tables
-from crowdppl.inference.kernels import Shard, across_states
-from crowdppl.inference.layout import Crowd, lay_out
-from crowdppl.inference.loop import Progress, as_arrays, repeat
+from crowdppl.inference.conjugate import shards
+from crowdppl.inference.conjugate import updates as conjugate
+from crowdppl.inference.conjugate.layout import Crowd, lay_out
+from crowdppl.inference.conjugate.shards import Items, Totals
+from crowdppl.inference.conjugate.updates import Prior, Tables
 from crowdppl.inference.orientation import best_oriented
-from crowdppl.inference.shards import Items, Totals
+from crowdppl.numerics.kernels import Shard, across_states
+from crowdppl.numerics.loop import Progress, as_arrays, repeat
 
 ABILITY_PRIOR = 5.0  # answers' worth: a newcomer is typical, and ten answers outweigh that
 CELL_PRIOR = 3.0  # answers' worth in each cell: a row is free once it has a few answers a cell

@@ -10,8 +10,8 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import Statistics, Tables, coin_table
-from crowdppl.inference.likelihood import observe
+from crowdppl.inference.conjugate.updates import Statistics, Tables, coin_table
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior, as_factor
 from crowdppl.models.single_label.one_coin import coins

@@ -8,8 +8,8 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate import Statistics, Tables
-from crowdppl.inference.likelihood import observe
+from crowdppl.inference.conjugate.updates import Statistics, Tables
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.base import require_two_classes
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior

@@ -12,7 +12,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
 from crowdppl.inference import gold
 from crowdppl.inference.posterior import Arrays, Posterior
-from crowdppl.inference.stacking import (
+from crowdppl.learners.stacking import (
     GATE,
     Stack,
     by_cross_entropy,

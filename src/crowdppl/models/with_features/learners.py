@@ -6,9 +6,9 @@ import numpy as np
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING, lookup
-from crowdppl.inference import kernel_ridge
-from crowdppl.inference.forest import Forest, fit_forest
 from crowdppl.inference.posterior import Arrays
+from crowdppl.learners import kernel_ridge
+from crowdppl.learners.forest import Forest, fit_forest
 
 TRIAL_ITEMS = 400
 LANDMARKS = 600

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.likelihood import observe
+from crowdppl.likelihoods.classes import observe
 from crowdppl.models.priors import Prior
 from crowdppl.models.regression import ShrunkRegression
 from crowdppl.models.single_label.dawid_skene import diagonal_concentration

@@ -1,0 +1,1 @@
+"""Engines for conjugate programs: EM, mean field, Gibbs and belief propagation."""

@@ -1,0 +1,257 @@
+"""Cutting a crowd's answers into shards for the kernels, and dealing those to cores or devices.
+
+Shards share a few shapes, so more answers mean more shards and no more compiling. Each is the sum
+of three blocks: a few slots for every item; rows of eight for what an item has beyond those, so
+that one with thousands of answers pads no other; and single answers with weights.
+"""
+
+import os
+import sys
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.names import MISSING
+from crowdppl.inference.hosts import ALONE, Hosts
+from crowdppl.numerics.kernels import ROW_SLOTS, Block, Shard
+from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, reused, with_headroom
+
+SHARD_ENTRIES = 2**18  # beliefs and answers; with them, a shard's work stays in a core's cache
+TABLE_PASSES = 8
+FEW_ITEMS = 128  # of the narrowest shards
+MOST_THREADS = 8  # beyond that they wait for the interpreter
+FILLED_SHARE = 1 / 3  # one more slot for every item pays while this many would fill it
+LONGEST_SUM = 2**12  # terms that float32 adds one by one to 1 part in 10,000 at the very worst
+
+# Compiling costs as much as a thousand sweeps of a small problem, so those all share shapes.
+SMALL_ANSWERS, SMALL_STATES = 160_000, 64
+SMALL_WORKERS = {1024: 32, 512: 256}  # with the most states x responses at which so many are cheap
+
+
+class Shape(NamedTuple):
+    items: int
+    slots: int
+    rows: int
+    singles: int
+
+    @property
+    def cost(self) -> int:
+        return self.items * (2 + self.slots) + self.rows * (2 + ROW_SLOTS) + 2 * self.singles
+
+
+SMALL_SHARD = Shape(items=2**12, slots=0, rows=0, singles=2**14)
+STATIC = {"static": True}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Crowd:
+    """This host's answers, laid out for the kernels. Shard `i` runs in lane `i % len(lanes)`."""
+
+    shards: tuple[Shard, ...]
+    bounds: np.ndarray  # (shard + 1,) where each shard's items start
+    copied: Array  # cells whose answers are spread over copies, so that no sum grows long
+    is_worker: Array  # (worker,) 0 for padding
+    table_shape: tuple[int, int, int] = field(
+        metadata=STATIC
+    )  # (worker, state, response), or that of coins
+    n_states: int = field(metadata=STATIC)
+    lanes: tuple[Any, ...] = field(
+        metadata=STATIC
+    )  # a device each, or None for a thread on the default one
+    is_whole: bool = field(metadata=STATIC)  # whether data like these are one shard on one host
+    hosts: Hosts = field(metadata=STATIC)
+
+    def split(self, by_item: np.ndarray) -> list[Array]:
+        """Cut an array of floats into the shards' parts, each on its shard's device."""
+        parts = zip(self.shards, pairwise(self.bounds), strict=True)
+        return [
+            jax.device_put(
+                pad(by_item[start:stop].astype(jnp.result_type(float)), len(shard.gold)),
+                self.lanes[at % len(self.lanes)],
+            )
+            for at, (shard, (start, stop)) in enumerate(parts)
+        ]
+
+    def join(self, parts: Sequence[Array]) -> np.ndarray:
+        sizes = np.diff(self.bounds)
+        return np.concatenate([np.asarray(x)[:size] for x, size in zip(parts, sizes, strict=True)])
+
+
+def lay_out(
+    data: Annotations,
+    n_states: int,
+    *,
+    coins: bool = False,
+    tight: bool = False,
+    hosts: Hosts = ALONE,
+) -> Crowd:
+    """Prepare the answers for tables of `n_states`, or for coins.
+
+    Work of thousands of sweeps asks for `tight` padding, which then repays a compile.
+    """
+    columns, n_responses = (2, 1) if coins else (n_states, data.n_responses)
+    # All choices follow from these sizes, which a fold shares with the whole.
+    kind = n_states, n_responses, tight
+    sizes = padded_sizes(kind, (data.n_items, data.n_workers, data.n_answers))
+    n_items, n_workers, n_answers = sizes
+    is_small = n_answers <= SMALL_ANSWERS and n_states <= SMALL_STATES and not tight
+    if is_small:
+        cheap = (n for n, most in SMALL_WORKERS.items() if columns * n_responses <= most)
+        n_workers = max(n_workers, next(cheap, 0))
+    n_workers = max(hosts.gather(n_workers))
+    n_cells, n_copies = n_workers * n_responses, 2 * max(n_answers, SMALL_ANSWERS) // LONGEST_SUM
+    cell = data.worker.copy() if coins else data.worker * np.int32(n_responses) + data.label
+    copied = _spread_busy_cells(cell, n_cells)
+
+    starts = np.searchsorted(data.item, np.arange(data.n_items + 1, dtype=data.item.dtype))
+    capacity, lanes = (SMALL_SHARD.items, (None,)) if is_small else _deal(sizes, n_states, n_cells)
+    usual = n_answers * capacity // n_items
+    # A run of crowded items is cut too, so that the lanes stay level.
+    bounds = _cut(starts, capacity, SMALL_SHARD.singles if is_small else usual * 3 // 2)
+    offset = sum(hosts.gather(data.n_items)[: hosts.rank])
+    shards = []
+    for at, (first, last) in enumerate(pairwise(bounds)):
+        own = slice(starts[first], starts[last])
+        label = data.label[own] if coins else None
+        answers = _Answers(data.item[own] - np.int32(first), cell[own], data.weight[own], label)
+        if is_small:
+            shape = SMALL_SHARD._replace(singles=_power_of_two(len(answers.item), SMALL_SHARD[-1]))
+        else:
+            is_crowded = len(answers.item) > usual // 2 and last - first <= FEW_ITEMS < capacity
+            shape = _shape(answers, FEW_ITEMS if is_crowded else capacity, usual, (kind, sizes))
+        shard = _shard(answers, data.gold[first:last], shape, n_cells + n_copies, offset + first)
+        shards.append(jax.device_put(shard, lanes[at % len(lanes)]))
+    return Crowd(
+        tuple(shards),
+        bounds,
+        copied=jax.device_put(pad(copied, n_copies)),
+        is_worker=jax.device_put(pad(np.ones(data.n_workers), n_workers)),
+        table_shape=(n_workers, columns, n_responses),
+        n_states=n_states,
+        lanes=lanes,
+        is_whole=not is_small and capacity == n_items and hosts.count == 1,
+        hosts=hosts,
+    )
+
+
+def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
+    """Move busy cells' answers to copies, numbered from `n_cells`. Return what each copies."""
+    load = np.bincount(cell, minlength=n_cells)
+    copies = np.where(load > LONGEST_SUM, -(-load // LONGEST_SUM), 0).astype(np.int32)
+    if copies.any():
+        first, is_busy = n_cells + copies.cumsum(dtype=np.int32) - copies, (copies > 0)[cell]
+        busy = cell[is_busy]
+        # Taking turns could fall in step with the order of the answers.
+        chance = np.random.default_rng(0).integers(2**31, size=len(busy), dtype=np.int32)
+        cell[is_busy] = first[busy] + chance % copies[busy]
+    return np.repeat(np.arange(n_cells, dtype=np.int32), copies)
+
+
+def _deal(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple[Any, ...]]:
+    """The items that a shard holds, and the lanes."""
+    (n_items, _, n_answers), devices = sizes, tuple(jax.local_devices())
+    if jax.config.jax_default_device is not None:  # the user chose one
+        devices = (jax.device_put(0).device,)
+    # The kernels take turns with the cache, so each must pass over a large table several times.
+    entries = max(SHARD_ENTRIES, TABLE_PASSES * n_cells)
+    in_cache = _power_of_two(entries // (n_states + n_answers // n_items) // 2, FEW_ITEMS)
+    if n_items <= 2 * in_cache:
+        return n_items, (None,)
+    if len(devices) > 1:
+        is_cpu = devices[0].platform == "cpu"
+        return in_cache if is_cpu else with_headroom(n_items // len(devices)), devices
+    if devices[0].platform != "cpu":
+        return n_items, (None,)
+    # XLA adds into a table on one core, so each thread gets a table, where the answers repay it.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    threads = min(cores, MOST_THREADS, n_items // in_cache, n_answers // n_cells)
+    return in_cache, (None,) * max(threads, 1)
+
+
+def _power_of_two(size: int, least: int) -> int:
+    return max(1 << (size - 1).bit_length(), least)
+
+
+def _cut(starts: np.ndarray, most_items: int, most_answers: int) -> np.ndarray:
+    """Where shards begin and end, from where the items' answers do."""
+    bounds, n_items = [0], len(starts) - 1
+    while len(bounds) == 1 or bounds[-1] < n_items:
+        first = bounds[-1]
+        fitting = np.searchsorted(starts, starts[first] + most_answers, side="right") - 1
+        bounds.append(min(max(int(fitting), first + 1), first + most_items, n_items))
+    return np.array(bounds)
+
+
+class _Answers(NamedTuple):
+    item: np.ndarray
+    cell: np.ndarray
+    weight: np.ndarray
+    label: np.ndarray | None
+
+    @property
+    def fits_a_slot(self) -> np.ndarray:
+        return (self.weight == 1) & (self.label is None)
+
+
+def _shape(answers: _Answers, n_items: int, usual_answers: int, kind: Hashable) -> Shape:
+    """An earlier shard's shape if these answers fit it well, or else their own, with some room."""
+    slotted = answers.fits_a_slot
+    lengths = np.bincount(answers.item[slotted], minlength=n_items)
+    singles = int(np.count_nonzero(answers.weight) - lengths.sum())
+
+    def rows_beyond(slots: int) -> int:
+        return int(np.sum(-(-(lengths[lengths > slots] - slots) // ROW_SLOTS)))
+
+    slots = int(np.quantile(lengths, 1 - FILLED_SHARE, method="lower"))
+    rows = with_headroom(rows_beyond(slots) + n_items // 64) if answers.label is None else 0
+    own = Shape(n_items, slots, rows, with_headroom(singles + n_items // 16))
+    affordable = MOST_WASTE * max(own.cost, 2 * n_items + 2 * usual_answers)
+
+    def serves(sizes: Sequence[int]) -> bool:
+        shape = Shape(*sizes)
+        fits = rows_beyond(shape.slots) <= shape.rows and singles <= shape.singles
+        return fits and shape.cost <= affordable
+
+    return Shape(*reused((kind, n_items), serves, own))
+
+
+def _shard(answers: _Answers, gold: np.ndarray, shape: Shape, empty: int, first_item: int) -> Shard:
+    item, cell, weight, label = answers
+    slotted = answers.fits_a_slot & (shape.rows > 0)
+    blocks = _slots(item[slotted], cell[slotted], shape, empty) if shape.rows else []
+
+    single = np.flatnonzero(~slotted & (weight > 0))
+    # In item order, each addition would wait for the one before it. So would padding in one place.
+    single = single[np.argsort(single.astype(np.uint8) % ROW_SLOTS, kind="stable")]
+    spread = np.arange(shape.singles - len(single), dtype=np.int32) % ROW_SLOTS
+    singles = Block(
+        np.concatenate([cell[single], spread])[None],
+        np.concatenate([item[single], spread]),
+        pad(weight[single].astype(float), shape.singles)[:, None],
+        None if label is None else pad(label[single], shape.singles),
+    )
+    has_data = (gold != MISSING).astype(float)
+    has_data[item[weight > 0]] = 1
+    gold, has_data = pad(gold, shape.items, MISSING), pad(has_data, shape.items)
+    return Shard((*blocks, singles), gold, has_data, np.uint32(first_item))
+
+
+def _slots(item: np.ndarray, cell: np.ndarray, shape: Shape, empty: int) -> list[Block]:
+    """The blocks of answers of weight 1, which are sorted by item."""
+    lengths = np.bincount(item, minlength=shape.items).astype(np.int32)
+    rank = np.arange(len(item), dtype=np.int32) - (lengths.cumsum(dtype=np.int32) - lengths)[item]
+    first = np.full((shape.slots + 1, shape.items), empty, np.int32)  # one takes the overflow
+    first[np.minimum(rank, shape.slots), item] = cell
+    further = np.flatnonzero(rank >= shape.slots)
+    slot = (rank[further] - shape.slots) % ROW_SLOTS
+    rows = np.full((ROW_SLOTS, shape.rows), empty, np.int32)
+    rows[slot, np.cumsum(slot == 0) - 1] = cell[further]
+    return [Block(first[: shape.slots]), Block(rows, pad(item[further[slot == 0]], shape.rows))]

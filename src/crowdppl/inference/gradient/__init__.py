@@ -1,0 +1,1 @@
+"""Engines that differentiate a program's density: NUTS, SVI and L-BFGS."""

@@ -1,0 +1,131 @@
+"""NumPyro's No-U-Turn sampler, a chain to a core."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpyro.infer import NUTS, DiscreteHMCGibbs
+from numpyro.infer.util import ParamInfo
+
+from crowdppl.errors import InputError, choices
+from crowdppl.inference.chains import sample_chains
+from crowdppl.inference.posterior import Posterior
+from crowdppl.inference.programs.density import Weighted, log_density, unconstrain
+from crowdppl.inference.programs.resizing import unnamed
+from crowdppl.inference.programs.tracing import (
+    Free,
+    Program,
+    Values,
+    flatten_chains,
+    kept_values,
+    likelihood_in,
+    trace_at,
+)
+from crowdppl.numerics.loop import chain_keys
+
+SETTINGS = set(inspect.signature(NUTS).parameters) - {"model", "potential_fn", "init_strategy"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """NUTS for one program. Discrete sites, if it has any, take Gibbs steps in between."""
+
+    program: Program
+    warmup: int
+    discrete: frozenset[str]
+    description: str  # stands for `settings` in jit's cache, since they need not hash
+    settings: Mapping[str, Any]
+
+    def __hash__(self) -> int:
+        return hash((self.program, self.warmup, self.description))
+
+    def build(self, key: Array, start: ParamInfo, data: Any) -> tuple[Any, Any]:
+        """NumPyro's kernel only works after its `init`, whose state XLA drops if unused."""
+        if self.discrete:
+            kernel = DiscreteHMCGibbs(NUTS(self.program, **self.settings), modified=True)
+            return kernel, kernel.init(key, self.warmup, dict(start.z), (data,), {})
+
+        # Given the program itself, `init` would trace it and its gradient several times over.
+        def potential(position: Values) -> Array:
+            return -log_density(self.program, position, Weighted(data))
+
+        settings = dict(self.settings)
+        if isinstance(dense := settings.get("dense_mass", False), bool):  # as for a program
+            settings["dense_mass"] = [tuple(sorted(start.z))] * dense
+        kernel = NUTS(potential_fn=potential, **settings)
+        return kernel, kernel.init(key, self.warmup, start)
+
+    def step(self, state: Any, data: Any) -> Any:
+        hmc = state.hmc_state if self.discrete else state
+        start = ParamInfo(state.z, hmc.potential_energy, hmc.z_grad)
+        return self.build(state.rng_key, start, data)[0].sample(state, (data,), {})
+
+    def record(self, state: Any, data: Any) -> tuple[tuple[dict, dict], Array]:
+        values = {name: x if name in self.discrete else Free(x) for name, x in state.z.items()}
+        trace = trace_at(self.program, data, values, state.rng_key)
+        likelihood, observed = likelihood_in(trace)
+        hmc = state.hmc_state if self.discrete else state
+        stats = {
+            "diverging": hmc.diverging,
+            "lp": -hmc.potential_energy,
+            "energy": hmc.energy,
+            "n_steps": hmc.num_steps,
+            "acceptance_rate": hmc.accept_prob,
+            "step_size": hmc.adapt_state.step_size,
+        }
+        return (kept_values(trace), stats), likelihood.probabilities(observed)
+
+
+@partial(jax.jit, static_argnums=0)
+def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data: Any) -> Any:
+    held = {name: values[name] for name in kernel.discrete}
+    free = {name: x for name, x in values.items() if name not in held}
+    flat, unravel = ravel_pytree(unconstrain(kernel.program, free, held, data))
+    key, noise_key = jax.random.split(key)
+    position = unravel(flat + jitter * jax.random.uniform(noise_key, flat.shape, minval=-1))
+    return kernel.build(key, ParamInfo(position | held, None, None), data)[1]
+
+
+def sample(
+    program: Program,
+    data: Any,
+    starts: Sequence[Values],
+    *,
+    jitter: float,
+    seed: int,
+    warmup: int,
+    draws: int,
+    thin: int,
+    progress: bool | None,
+    settings: Mapping[str, Any],
+) -> Posterior:
+    """Run one chain from each start, moved by up to `jitter` in unconstrained space."""
+    for name in settings.keys() - SETTINGS:
+        known = ["draws", "warmup", "chains", "thin", *sorted(SETTINGS)]
+        raise InputError(f"NUTS has no option {name!r}. {choices(name, known)}")
+    if not starts[0]:
+        raise InputError("Every site of this model is fixed, so there is nothing to sample.")
+    discrete = frozenset(name for name, x in starts[0].items() if x.dtype.kind in "iu")
+    kernel = Kernel(program, warmup, discrete, repr(settings), settings)
+    data = jax.device_put(unnamed(data, program.free_axes(data)))
+    states = [
+        _first_state(kernel, key, start, jitter, data)
+        for key, start in zip(chain_keys(seed, len(starts)), starts, strict=True)
+    ]
+    (values, stats), probabilities = sample_chains(
+        kernel,
+        states,
+        data,
+        warmup=warmup,
+        draws=draws,
+        thin=thin,
+        progress=progress,
+    )
+    means = {name: x.mean(0, float) for name, x in flatten_chains(values).items()}
+    return Posterior(np.asarray(probabilities), means, values, stats, n_iter=draws)

@@ -1,0 +1,247 @@
+"""Stochastic variational inference, on all the data or on minibatches, with a stopping rule."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.example_libraries.optimizers import adam
+from numpyro import optim
+from numpyro.infer import SVI, Trace_ELBO
+from numpyro.infer.autoguide import AutoNormal
+
+from crowdppl.errors import InputError
+from crowdppl.inference.gradient import minibatches
+from crowdppl.inference.gradient.guides import Guided, Normals, Start, draw_guided
+from crowdppl.inference.gradient.minibatches import Batch, Batches
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.programs.density import Padding, Weighted, widths
+from crowdppl.inference.programs.tracing import (
+    ANY_KEY,
+    Program,
+    Values,
+    complete,
+    layout_of,
+    local_sites,
+    sites_of,
+    trace_at,
+    with_deterministic,
+)
+from crowdppl.numerics.loop import Progress, Solution, as_arrays, chain_keys, iterate
+
+ELBO = Trace_ELBO()  # one object, so that fits share compiled code
+WINDOW = 250  # the fewest steps over which the noisy objective and parameters are averaged
+MOST_STEPS, MOST_PASSES = 10_000, 200  # by default, whichever is more
+PROBABILITY_DRAWS = 32  # after minibatches; each costs a pass over the data
+# A local site moves once a pass, so it takes longer strides than the others.
+LOCAL_ADAM = adam(lambda passes: 0.3 / (1 + passes / 10), b1=0.5, b2=0.95)
+
+
+class Whole(NamedTuple):
+    """All the data, as their own only batch."""
+
+    part: Weighted
+
+    @property
+    def data(self) -> Any:
+        return self.part.data
+
+    def take(self, step: Any) -> Batch:
+        return Batch(self.part, {})
+
+
+class Problem(NamedTuple):
+    key: Array
+    start: Start
+    source: Whole | Batches
+
+
+class State(NamedTuple):
+    step: Array
+    shared: Any  # the optimiser's state
+    local: Values  # Adam's state for each site that batches share out
+    mean: Values  # of the shared parameters, over this window
+    window_loss: Array
+    last_window_loss: Array
+
+
+@dataclass(frozen=True)
+class Step:
+    family: Normals | Guided
+    optimizer: Any
+    n_batches: int
+
+    @property
+    def optim(self) -> Any:
+        # Adam must remember several passes, or it would discount the rare batches of a rare worker.
+        memory = max(1000, 4 * self.n_batches)
+        default = optim.Adam(lambda step: 0.05 / (1 + step / WINDOW), b2=1 - 1 / memory)
+        return SVI(None, None, self.optimizer or default, None).optim  # which wraps Optax's too
+
+    @property
+    def window(self) -> int:
+        """Whole passes, over which the batches' own noise cancels."""
+        return math.ceil(WINDOW / self.n_batches) * self.n_batches
+
+    def __call__(self, state: State, problem: Problem) -> tuple[State, Progress]:
+        part, rows = problem.source.take(state.step)
+        own = {name: jax.tree.map(itemgetter(rows[name]), x) for name, x in state.local.items()}
+        shared = self.optim.get_params(state.shared)
+        params = shared | {name: LOCAL_ADAM.params_fn(x) for name, x in own.items()}
+        key = problem.key + state.step.astype(problem.key.dtype)
+        loss, gradient = self.family.gradient(params, key, part, problem.start)
+
+        def moved() -> tuple[Any, Values]:
+            passes = state.step // self.n_batches
+            return (
+                self.optim.update({name: gradient[name] for name in shared}, state.shared),
+                {name: LOCAL_ADAM.update_fn(passes, gradient[name], x) for name, x in own.items()},
+            )
+
+        # With `where`, XLA would compile the gradient once more for each array that it updates.
+        is_finite = jnp.isfinite(sum(map(jnp.sum, jax.tree.leaves(gradient)), loss))
+        after, rows_after = jax.lax.cond(is_finite, moved, lambda: (state.shared, own))
+        local = {
+            name: jax.tree.map(partial(_put, rows[name]), state.local[name], x)
+            for name, x in rows_after.items()
+        }
+
+        count = state.step % self.window + 1
+        mean = jax.tree.map(
+            lambda old, x: old + (x - old) / count, state.mean, self.optim.get_params(after)
+        )
+        window = state.window_loss + (jnp.where(is_finite, loss, 0) - state.window_loss) / count
+        full = count == self.window
+        gain = jnp.maximum(state.last_window_loss - window, 0) / jnp.abs(window)
+        last = jnp.where(full, window, state.last_window_loss)
+        new = State(state.step + 1, after, local, mean, window, last)
+        return new, Progress(jnp.where(full, gain, jnp.inf), -loss)
+
+
+def _put(rows: tuple, whole: Array, part: Array) -> Array:
+    return whole.at[rows].set(part, mode="drop")
+
+
+@partial(jax.jit, static_argnums=0)
+def _first_state(step: Step, problem: Problem) -> tuple[Any, Values, Values]:
+    part, rows = problem.source.take(0)
+    params = step.family.first(problem.key, problem.start, problem.source.data, part)
+    shared = {name: x for name, x in params.items() if name not in rows}
+    local = {name: LOCAL_ADAM.init_fn(x) for name, x in params.items() if name in rows}
+    return step.optim.init(shared), local, shared
+
+
+class Settings(NamedTuple):
+    guide: Callable | None
+    optimizer: Any
+    loss: Any
+    max_iter: int | None
+    tol: float
+    draws: int
+
+
+def family_for(
+    program: Program, data: Any, settings: Settings, *, batched: bool
+) -> Normals | Guided:
+    guide, sites = settings.guide, sites_of(program, data)
+    if not (guide is None or callable(guide)):
+        raise InputError(f"guide takes a function or a class such as AutoNormal, not {guide!r}.")
+    discrete = [name for name, site in sites.items() if site.discrete]
+    if discrete and (guide is None or isinstance(guide, type)):
+        raise InputError(f"An automatic guide cannot fit the discrete site {discrete[0]!r}.")
+    if not (guide or settings.loss or any(site.kind == "param" for site in sites.values())):
+        return Normals(program, mirrored=batched)
+    if batched and (local := local_sites(program, data)):
+        raise InputError(
+            f"{local[0]!r} has a value for each item or answer. With batch_size, such a site needs "
+            "the default guide and loss, and a model without a numpyro.param."
+        )
+    return Guided(program, guide or AutoNormal, settings.loss or ELBO)
+
+
+def _optimise(
+    family: Normals | Guided, problem: Problem, n_batches: int, settings: Settings, run: Run
+) -> Solution:
+    """Step until a window gains under `tol` of the loss. The state is the parameters by site."""
+    if isinstance(family, Guided) and not isinstance(family.guide, type):
+        # A guide's first call must not be under jit.
+        trace_at(family.guide, problem.source.take(0).part.data, {}, jnp.asarray(ANY_KEY))
+    step, problem = Step(family, settings.optimizer, n_batches), as_arrays(problem)
+    shared, local, mean = _first_state(step, problem)
+    solution = iterate(
+        step,
+        State(0, shared, local, mean, 0.0, np.inf),
+        problem,
+        max_iter=settings.max_iter or max(MOST_STEPS, MOST_PASSES * n_batches),
+        tol=settings.tol,
+        progress=run.progress,
+    )
+    local = {name: LOCAL_ADAM.params_fn(x) for name, x in solution.state.local.items()}
+    return solution._replace(state=jax.device_get(solution.state.mean | local))
+
+
+def _scales(program: Program, data: Any) -> dict[str, np.ndarray]:
+    """A scale that starts too wide has huge gradients, which slow Adam for a thousand steps."""
+    guesses = widths(layout_of(program, data), data)
+    return {name: np.minimum(width / 3, 0.1) for name, width in guesses.items()}
+
+
+def _drawn(
+    family: Normals | Guided, params: Values, problem: Problem, data: Any, count: int, seed: int
+) -> Values:
+    if isinstance(family, Normals):
+        return family.draws(params, count, seed)
+    sites = sites_of(family.program, data)
+    names = tuple(name for name, site in sites.items() if site.kind != "deterministic")
+    keys, part = chain_keys(seed, count + 1)[1:], problem.source.take(0).part
+    return jax.device_get(draw_guided(family, names, params, keys, problem.start, part))
+
+
+def fit(program: Program, data: Any, starts: Callable, settings: Settings, run: Run) -> Posterior:
+    """Fit by the full gradient. `starts(data, run)` gives a value of every latent site."""
+    family = family_for(program, data, settings, batched=False)
+    # A guide of the user's may hold arrays of the data's own sizes.
+    padding = Padding(program, data, program.free_axes(data) if isinstance(family, Normals) else ())
+    values, scales = starts(data, run), _scales(program, data)
+    sizes = {name: x.size for name, x in scales.items()}
+    start = Start(padding.lengthened(values), padding.lengthened(scales), sizes)
+    problem = Problem(chain_keys(run.seed, 1)[0], start, Whole(padding.part))
+    solution = _optimise(family, problem, 1, settings, run)
+    params = padding.trimmed(solution.state) if isinstance(family, Normals) else solution.state
+    latent = _drawn(family, params, problem, data, settings.draws, run.seed)
+    values, probabilities = complete(program, padding.part.data, padding.lengthened(latent, 1))
+    return _posterior(probabilities[: data.n_items], padding.trimmed(values, 1), solution)
+
+
+def fit_in_batches(
+    program: Program, data: Any, starts: Callable, settings: Settings, run: Run, size: int
+) -> Posterior:
+    """Fit by batches of `size` items, from a start that a pilot of the data gives."""
+    family = family_for(program, data, settings, batched=True)
+    batches = minibatches.deal(program, data, size, run.seed)
+    start = Start(minibatches.piloted(program, data, starts, run), _scales(program, data), {})
+    problem = Problem(chain_keys(run.seed, 1)[0], start, batches)
+    solution = _optimise(family, problem, len(batches), settings, run)
+    draw = partial(_drawn, family, solution.state, problem, data, seed=run.seed)
+    few = draw(PROBABILITY_DRAWS)
+    probabilities = minibatches.probabilities(program, as_arrays(batches), few)
+    return _posterior(
+        probabilities, with_deterministic(program, data, draw(settings.draws)), solution
+    )
+
+
+def _posterior(probabilities: np.ndarray, values: Values, solution: Solution) -> Posterior:
+    return Posterior(
+        probabilities,
+        estimates={name: x.mean(0, float) for name, x in values.items()},
+        draws={name: x[None] for name, x in values.items()},
+        objective=solution.objective,
+        n_iter=len(solution.objective),
+        converged=solution.converged,
+    )

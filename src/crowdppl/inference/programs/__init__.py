@@ -1,0 +1,1 @@
+"""Any NumPyro program: its sites, its density, and its predictions."""

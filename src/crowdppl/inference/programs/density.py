@@ -1,0 +1,140 @@
+"""A program's log density in unconstrained space, which NUTS, SVI and L-BFGS differentiate.
+
+A weight on each item, worker and answer takes padding out of it, and scales up a minibatch.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.distributions import biject_to
+
+from crowdppl.inference.programs.resizing import padded, shared_sizes, sizes_of
+from crowdppl.inference.programs.tracing import (
+    ANY_KEY,
+    Axes,
+    Free,
+    Program,
+    Site,
+    Values,
+    layout_of,
+    trace_at,
+)
+from crowdppl.likelihoods.classes import Likelihood
+
+type Anchor = tuple[Array, Array]  # beliefs about the truth, and 1 to hold it to them or else 0
+
+
+class Weighted(NamedTuple):
+    data: Any
+    weights: Mapping[str, Array] = {}  # by site, on its log probabilities; left out, 1
+
+
+def log_terms(
+    program: Callable, position: Values, held: Values, part: Weighted, anchor: Anchor | None = None
+) -> tuple[dict[str, Array], dict[str, dict]]:
+    """Each site's terms of the log density at `position`, and the program's trace there."""
+    free = {name: Free(x) for name, x in position.items()}
+    terms, trace = {}, trace_at(program, part.data, {**held, **free}, ANY_KEY)
+    for name, site in trace.items():
+        if site["type"] != "sample":
+            continue
+        prior, value = site["fn"], site["value"]
+        term = prior.log_prob(value)
+        if anchor is not None and isinstance(prior, Likelihood):
+            beliefs, strength = anchor
+            term += strength * (prior.anchored_log_prob(value, beliefs) - term)
+        if name in position:
+            term += biject_to(prior.support).log_abs_det_jacobian(position[name], value)
+        terms[name] = term * (1 if site["scale"] is None else site["scale"])
+        terms[name] *= part.weights.get(name, 1)
+    return terms, trace
+
+
+def log_density(program: Callable, position: Values, part: Weighted) -> Array:
+    terms, _ = log_terms(program, position, {}, part)
+    return sum(map(jnp.sum, terms.values()), jnp.zeros(()))
+
+
+@partial(jax.jit, static_argnums=0)
+def unconstrain(program: Callable, values: Values, others: Values, data: Any) -> dict[str, Array]:
+    """Map `values` to unconstrained space. `others` holds the remaining sites."""
+    trace = trace_at(program, data, {**others, **values}, ANY_KEY)
+    return {name: biject_to(trace[name]["fn"].support).inv(x) for name, x in values.items()}
+
+
+def batch_axes(sites: Mapping[str, Site]) -> dict[str, Axes]:
+    """The axes of each site's log probabilities."""
+    return {
+        name: site.axes[: len(site.axes) - site.event_dim]
+        for name, site in sites.items()
+        if site.kind in {"sample", "observed"}
+    }
+
+
+def by_site(axes: Mapping[str, Axes], weights: Mapping[Any, Any]) -> dict[str, Any]:
+    """Turn weights along axes into weights on the log probabilities of the sites that have them."""
+    return {
+        name: math.prod(
+            along(weights[axis], at, len(names)) for at, axis in enumerate(names) if axis in weights
+        )
+        for name, names in axes.items()
+        if weights.keys() & names
+    }
+
+
+def along(values: Any, axis: int, ndim: int) -> Any:
+    """Shape a vector to broadcast along one axis of an array."""
+    return values.reshape(-1, *[1] * (ndim - axis - 1))
+
+
+def widths(sites: Mapping[str, Site], data: Any) -> dict[str, np.ndarray]:
+    """Guess each unconstrained parameter's posterior width from the answers behind it."""
+    support, guesses = data.support(), {}
+    for name, site in sites.items():
+        if (shape := site.free_shape) is None:
+            continue
+        answers = np.full(shape, support["all"], float)
+        for at, axis in enumerate(site.axes):
+            if axis in support and shape[at : at + 1] == support[axis].shape:
+                answers = np.minimum(answers, along(support[axis], at, len(shape)))
+        guesses[name] = (1 + answers / 25) ** -0.5
+    return guesses
+
+
+class Padding:
+    """The data at sizes that their folds share, and the way there and back for sites' values."""
+
+    def __init__(self, program: Program, data: Any, free: Collection[str]) -> None:
+        self.sites = layout_of(program, data)
+        self.real, self.sizes = sizes_of(data), shared_sizes(type(program), data, free)
+        is_real = {axis: np.arange(size) < self.real[axis] for axis, size in self.sizes.items()}
+        self.part = Weighted(padded(data, self.sizes), by_site(batch_axes(self.sites), is_real))
+
+    def lengthened(self, values: Values, leading: int = 0) -> dict[str, Any]:
+        """Pad the values of sites, which may have `leading` axes more, as of draws."""
+        return self._resized(values, self.sizes, leading)
+
+    def trimmed(self, values: Values, leading: int = 0) -> dict[str, Any]:
+        return self._resized(values, self.real, leading)
+
+    def _resized(self, values: Values, sizes: Mapping[str, int], leading: int) -> dict[str, Any]:
+        def resized(axes: Axes, array: Any) -> Any:
+            for at, axis in enumerate(axes, leading):
+                if axis not in self.sizes:
+                    continue
+                array, size = np.asarray(array), sizes[axis]
+                if size > array.shape[at]:
+                    array = array.take(np.arange(size), at, mode="clip")
+                array = array[(slice(None),) * at + (slice(size),)]
+            return array
+
+        return {
+            name: jax.tree.map(partial(resized, self.sites[name].axes), x)
+            for name, x in values.items()
+        }

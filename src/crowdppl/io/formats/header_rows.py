@@ -1,0 +1,36 @@
+"""Finding the header among the first rows of a sheet or a text file, below any title."""
+
+from collections.abc import Sequence
+
+from crowdppl.io.columns import Wanted, matches
+
+SEARCHED_ROWS = 50
+
+type Grid = Sequence[Sequence[str]]
+
+
+def roles_named(row: Sequence[str], wanted: Wanted) -> int:
+    return sum(bool(matches(row, names)) for names in wanted.values())
+
+
+def row_naming_all(rows: Grid, wanted: Wanted) -> int | None:
+    """The first row that names every wanted column. A title could name one by chance."""
+    if len(wanted) > 1:
+        for at, row in enumerate(rows):
+            if all(matches(row, names) for names in wanted.values()):
+                return at
+    return None
+
+
+def header_row(rows: Grid, wanted: Wanted) -> int:
+    """The row that names every wanted column, or else the first that spans the table."""
+    if (complete := row_naming_all(rows, wanted)) is not None:
+        return complete
+    # The heading above row names is often empty.
+    filled = [sum(map(bool, row[1:])) + any(row) for row in rows]
+    enough = max(min(max(filled), 3), 0.75 * max(filled))
+    first, *later = [at for at, n_cells in enumerate(filled) if n_cells >= enough]
+    # Export details or group names can span it too. Yet a class may be named "task" or "label",
+    # so a later row must stand out in a second way.
+    rivals = [at for at in later if not filled[at - 1] or roles_named(rows[at][:1], wanted)]
+    return max([first, *rivals], key=lambda at: roles_named(rows[at], wanted))

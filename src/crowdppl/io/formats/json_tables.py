@@ -1,0 +1,187 @@
+"""JSON and JSON Lines as tables. Label Studio's and Prodigy's records are flattened here."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from crowdppl.data.names import bare, spelling
+from crowdppl.errors import InputError
+from crowdppl.io.arrow import TEXT
+from crowdppl.io.columns import HEADINGS, Rows, Table, cell_text, matches
+
+MAX_DEPTH = 100
+# An object, or a list of them. A title such as "[draft]" above a CSV header is neither.
+JSON_START = re.compile(rb"\s*(\{\s*[\"}]|\[\s*(\{|\]\s*$))")
+GAP = re.compile(r"\s*")
+NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
+# Label Studio's controls that give a class, by the key of their value.
+CHOICE_KEYS = ("choices", "taxonomy", "rating", "number", "selected")
+
+type Record = dict[str, Any]
+
+
+def json_table(name: str, content: bytes) -> Table:
+    with suppress(ValueError, TypeError, pa.ArrowException):
+        if len(lines := _uniform_lines(name, content)) > 1:
+            return Rows(name, list(map(cell_text, lines.column_names)), lines.columns)
+    _check_depth(name, content)
+    values = _values(name, content.decode())
+    records = _records(values[0]) if len(values) == 1 else values
+    if not records:
+        raise InputError(f"{name} is empty. It needs one record an answer.")
+    for number, record in enumerate(records, start=1):
+        if not isinstance(record, dict):
+            raise InputError(f"Record {number} of {name} is not an object: {str(record)[:60]}")
+    try:
+        if any("annotations" in record and "data" in record for record in records[:50]):
+            records = [row for task in records for row in _label_studio_rows(task)]
+        elif any("_input_hash" in record for record in records[:50]):
+            records = list(map(_prodigy_row, records))
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{name} resembles an export of Label Studio or Prodigy, but has a record of another "
+            f"shape ({type(error).__name__}: {error}). Export it again."
+        ) from error
+    columns = dict(_columns(records))
+    return Rows(name, list(map(cell_text, columns)), list(columns.values()))
+
+
+def _uniform_lines(name: str, content: bytes) -> pa.Table:
+    """JSON Lines by Arrow's faster parser. It raises unless all are shaped like the first."""
+    line = content[: content.index(b"\n")]
+    _check_depth(name, line)
+    first = json.loads(line)
+    if not isinstance(first, dict) or {"annotations", "_input_hash"}.intersection(first):
+        raise TypeError("These are not plain records.")
+    schema = pa.schema(_arrow_type(first))
+    table = arrow_json.read_json(
+        pa.py_buffer(content),
+        arrow_json.ReadOptions(block_size=2**24),
+        arrow_json.ParseOptions(schema, unexpected_field_behavior="error"),
+    )
+    table.validate(full=True)
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _arrow_type(value: Any) -> pa.DataType:
+    if isinstance(value, list):
+        raise TypeError("Lists stay Python's.")
+    if isinstance(value, dict):
+        return pa.struct({key: _arrow_type(member) for key, member in value.items()})
+    return {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}.get(type(value), TEXT)
+
+
+def _check_depth(name: str, content: bytes) -> None:
+    unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, NOT_MARKS), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]  # outside strings
+    if np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0) > MAX_DEPTH:
+        raise InputError(f"{name} nests lists and objects past the limit of {MAX_DEPTH} levels.")
+
+
+def _values(name: str, text: str) -> list[Any]:
+    """The one value of a JSON file, or one a line."""
+    decoder, values, at = json.JSONDecoder(strict=False), [], 0
+    try:
+        while (at := GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            value, at = decoder.raw_decode(text, at)
+            values.append(value)
+    except ValueError as error:
+        at = getattr(error, "pos", at)
+        near = text[max(at - 20, 0) : at + 20].strip()
+        cause = "" if text.rstrip()[-1] in "}]" else " The file may have been cut off."
+        raise InputError(f"{name} is not valid JSON near {near!r}. {error}.{cause}") from error
+    return values
+
+
+def _records(value: Any) -> list[Any]:
+    """The records of a file that is one value."""
+    if not isinstance(value, dict):
+        return value
+    keys, members = list(value), list(value.values())
+    are_objects = all(isinstance(member, dict) for member in members)
+    are_lists = all(isinstance(member, list) for member in members)
+    if matches(keys, (*HEADINGS["item"], *HEADINGS["worker"], "annotations", "_input_hash")):
+        if are_objects:  # by column, as pandas writes it
+            return [{key: value[key].get(row) for key in keys} for row in members[0]]
+        if len(keys) > 1 and are_lists and len(set(map(len, members))) == 1:
+            return [dict(zip(keys, row, strict=True)) for row in zip(*members, strict=True)]
+        if not (len(keys) == 1 and isinstance(members[0], list)):
+            return [value]
+    if are_objects:  # peerannot's answers by item and worker
+        return [
+            {"item": item, "worker": worker, "label": label}
+            for item, answers in value.items()
+            for worker, label in answers.items() or [(None, None)]
+        ]
+    lists = [x for x in members if isinstance(x, list) and x and isinstance(x[0], dict)]
+    if len(lists) == 1:  # records in an envelope
+        return lists[0]
+    return [{"item": x, "labels" if are_lists else "label": y} for x, y in value.items()]
+
+
+def _columns(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """A column for each key, with the keys of inner objects as `outer.inner`."""
+    for key in dict.fromkeys(key for record in records for key in record):
+        cells = [record.get(key) for record in records]
+        if set(map(type, cells)) - {type(None)} == {dict}:
+            yield from _columns([cell or {} for cell in cells], f"{prefix}{key}.")
+        else:
+            yield prefix + key, cells
+
+
+def _label_studio_rows(task: Record) -> Iterator[Record]:
+    shared = {"id": task.get("id"), "data": task.get("data")}
+    if not task.get("annotations"):
+        yield shared | {"completed_by": None, "status": None}
+    for work in task.get("annotations") or ():
+        results: dict[str, list[str]] = {}
+        for result in work.get("result") or ():
+            for key in CHOICE_KEYS:
+                if key in (value := result.get("value") or {}):
+                    results.setdefault(spelling(result["from_name"]), []).extend(
+                        _choices(value[key])
+                    )
+        skipped, is_gold = (bare(work.get(x)) == "true" for x in ("was_cancelled", "ground_truth"))
+        worker = work.get("completed_by")
+        yield shared | {
+            "completed_by": worker["id"] if isinstance(worker, dict) else worker,
+            "status": "skipped" if skipped else "gold" if is_gold else "submitted",
+            "lead_time": work.get("lead_time"),
+            "result": results,
+        }
+
+
+def _choices(value: Any) -> Iterable[str]:
+    """The texts that were chosen. A taxonomy's choice is a path."""
+    chosen = value if isinstance(value, list) else [value]
+    return ["/".join(x) if isinstance(x, list) else cell_text(x) for x in chosen]
+
+
+def _prodigy_row(record: Record) -> Record:
+    row: Record = {
+        "_input_hash": record.get("_input_hash"),
+        "_annotator_id": record.get("_annotator_id") or record.get("_session_id"),
+        **{key: record[key] for key in ("id", "text", "meta", "_timestamp") if key in record},
+    }
+    button, asked = bare(record["answer"]), record.get("label") or record.get("question")
+    if "options" in record or "accept" in record:
+        offered = sorted(str(option["id"]) for option in record.get("options") or ())
+        chosen = _choices(record.get("accept") or [])
+        return row | {"question": asked or "|".join(offered), "status": button, "accept": chosen}
+    if "manual" in str(record.get("_view_id")):
+        raise InputError(f"Prodigy's {record['_view_id']!r} marks spans, which are no labels.")
+    if "spans" in record:  # each span of a text is a question of its own
+        row["_input_hash"] = record["_task_hash"]
+    # In a binary interface, the button is the answer.
+    status = "accept" if button == "reject" else button
+    return row | {"question": asked, "status": status, "accept": [button]}

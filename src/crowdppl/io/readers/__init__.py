@@ -1,0 +1,1 @@
+"""`cp.read` and its siblings: from a table to a container."""

@@ -1,0 +1,1 @@
+"""Predictors from features, and other methods on plain arrays."""

@@ -1,0 +1,83 @@
+"""`observe_candidates`: the likelihood of candidate sets, with each item's truth summed out."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.typing import ArrayLike
+
+from crowdppl.data.partial import PartialLabels
+from crowdppl.errors import InputError
+from crowdppl.likelihoods.classes import SITE, Responses, checked_prevalence, safe_log
+from crowdppl.numerics.kernels import rows_of
+
+
+class CandidateSets(Responses):
+    """The truth enters a set at the rate `hit`, and each other class at its own `distractor`.
+
+    `distractor` is (worker, class), or without workers (true class, class).
+    """
+
+    support = dist.constraints.independent(dist.constraints.boolean, 2)
+
+    def __init__(self, data: Any, prevalence: Array, distractor: Array, hit: Array) -> None:
+        self.distractor, self.hit = distractor, hit
+        eye = jnp.eye(data.n_classes)
+        super().__init__(data, safe_log(prevalence), self._log_rows, eye, None)
+        self._event_shape = data.n_answers, data.n_classes
+
+    def _log_rows(self, sets: Array) -> Array:
+        """Log probability of each set given each truth, as (answer, class)."""
+        inside, outside = safe_log(self.distractor), safe_log(1 - self.distractor)
+        if not self.data.n_workers:
+            others = 1 - self.readout
+            rest = sets @ (inside * others).T + (1 - sets) @ (outside * others).T
+            return rest + safe_log(sets)
+        worker, hit = self.data.worker, rows_of(self.hit, self.data.worker)[:, None]
+        false = jnp.where(sets, rows_of(inside, worker), rows_of(outside, worker))
+        return false.sum(axis=1, keepdims=True) - false + safe_log(jnp.where(sets, hit, 1 - hit))
+
+    def outcomes(self) -> Array:
+        """Each class's share of a worker's ticks, by true class."""
+        rates = jnp.where(self.readout, self.hit[:, None, None], self.distractor[:, None, :])
+        prevalence = jnp.exp(self.log_prevalence).mean(0)
+        return prevalence[:, None] * rates / rates.sum(axis=-1, keepdims=True)
+
+    def simulate(self, key: Array) -> tuple[Array, Array]:
+        data, (truth_key, set_key) = self.data, jax.random.split(key)
+        truth = jax.random.categorical(truth_key, self.log_prevalence)
+        truth = jnp.where(data.gold < 0, truth, data.gold)
+        true = truth[data.item]
+        hit = self.hit[data.worker, None] if data.n_workers else 1
+        false = self.distractor[data.worker if data.n_workers else true]
+        rates = jnp.where(self.readout[true], hit, false)
+        return truth, (jax.random.uniform(set_key, rates.shape) < rates).astype(jnp.int8)
+
+
+def observe_candidates(
+    data: PartialLabels, prevalence: ArrayLike, distractor: ArrayLike, hit: ArrayLike = 1.0
+) -> None:
+    """Observe the candidate sets in `data`, with each item's true class summed out.
+
+    Args:
+        data: What the program was given.
+        prevalence: Class probabilities, as (class,) or (item, class).
+        distractor: The chance that a false class is in a set. It broadcasts to (true class,
+            class), or for a crowd's sets to (worker, class).
+        hit: For a crowd's sets, each worker's chance of including the truth.
+    """
+    if not isinstance(data, PartialLabels):
+        raise InputError("observe_candidates takes cp.PartialLabels.")
+    shape = data.n_workers or data.n_classes, data.n_classes
+    try:
+        distractor, hit = jnp.broadcast_to(distractor, shape), jnp.broadcast_to(hit, shape[:1])
+    except ValueError as error:
+        raise InputError(
+            f"distractor must broadcast to {shape} and hit to {shape[:1]}, but they have the "
+            f"shapes {jnp.shape(distractor)} and {jnp.shape(hit)}."
+        ) from error
+    prevalence = checked_prevalence(data, prevalence, data.n_classes)
+    numpyro.sample(SITE, CandidateSets(data, prevalence, distractor, hit), obs=data.label)

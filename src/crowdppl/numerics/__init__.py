@@ -1,0 +1,1 @@
+"""Sparse kernels, padding and loops, which likelihoods, engines and learners share."""

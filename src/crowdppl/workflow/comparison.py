@@ -1,0 +1,211 @@
+"""`cp.compare`: which model predicts held-out answers best."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
+
+from crowdppl.data.answers import Answers
+from crowdppl.data.basis import blocks, row_groups
+from crowdppl.data.one_class import credit
+from crowdppl.errors import InputError, choices
+from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
+from crowdppl.results.fit import Fit
+from crowdppl.workflow.pareto import leave_one_out
+
+HIGH_K = 0.7
+TOLERATED_SHARE = 0.02  # of units with a high k; past it, leave-one-out has failed
+FEWEST_DRAWS = 100
+NARROW_RATIOS = 0.5  # log ratios this close to their mean need no smoothing
+ALWAYS_SMOOTHED = 200
+FOLD_DRAWS = 200
+BLOCK_ENTRIES = 2**17
+MOST_DRAWN_UNITS = 50_000  # past it, refitting closed-form posteriors beats drawing from them
+
+
+class Score(NamedTuple):
+    elpd: np.ndarray  # (unit,)
+    pareto_k: np.ndarray  # (unit,), NaN where none was needed
+
+    @property
+    def failed(self) -> bool:
+        return bool(np.mean(self.pareto_k > HIGH_K) > TOLERATED_SHARE)
+
+
+def compare(
+    fits: Mapping[str, Fit], *, unit: str | None = None, folds: int | None = None
+) -> pd.DataFrame:
+    """Rank fits of the same data by their expected log predictive density, best first.
+
+    All fits are scored alike: by Pareto-smoothed leave-one-out on items, or failing that on
+    answers, or failing that by refitting on 5 folds of the answers, as is quicker for closed-form
+    posteriors of over 50,000 units. `unit` (`"item"` or `"answer"`) or `folds` forces the choice.
+    For data without workers, if any model is not generative, all are refitted on 5 folds of the
+    items and scored on the rest: by the log probability of each candidate set, or by minus the KL
+    divergence of each distribution.
+
+    Predicting answers well is not the same as finding the truth, so also read `labels_differ`
+    (from the best fit's) and, where there is gold, the out-of-fold `gold_accuracy`.
+    """
+    data = _common_data(fits)
+    if unit not in (None, *UNITS):
+        raise InputError(f"Unknown unit {unit!r}. {choices(unit, UNITS)}")
+    if folds is not None and (not isinstance(folds, int) or folds < 2 or unit == "item"):
+        raise InputError("folds holds out answers, not items, and needs a whole number from 2 up.")
+    generative = {name: fit for name, fit in fits.items() if fit.model.is_generative}
+    if not data.n_workers and len(generative) < len(fits):
+        unit, folds = "item", folds or 5
+        estimator, scores = (
+            f"{folds}-fold",
+            {name: _new_items(x, folds) for name, x in fits.items()},
+        )
+    elif not generative:
+        raise InputError(
+            f"None of these can be ranked. {next(iter(fits.values())).model.why_no_program()}"
+        )
+    else:
+        unit, estimator, scores = _score_alike(generative, unit, folds)
+
+    # An item's answers are not independent, so errors are computed over items.
+    item = data.answered_items() if unit == "item" else data.votes()[2]
+    by_item = pd.DataFrame({name: score.elpd for name, score in scores.items()}).groupby(item).sum()
+    best, root = by_item.sum().idxmax(), np.sqrt(len(by_item))
+    differences = by_item.sub(by_item[best], axis=0)
+    pareto_k = pd.DataFrame({name: score.pareto_k for name, score in scores.items()})
+    table = pd.DataFrame(
+        {
+            "elpd": by_item.sum(),
+            "se": by_item.std(ddof=0) * root,
+            "elpd_diff": differences.sum(),
+            "diff_se": differences.std(ddof=0) * root,
+            "weight": pd.Series(
+                _stack(np.array([s.elpd for s in scores.values()]).T), list(scores)
+            ),
+            "pareto_k": pareto_k.max(),
+            "high_k": (pareto_k > HIGH_K).sum(),
+        }
+    ).reindex(list(fits))
+    labels = {name: fit.labels.to_numpy() for name, fit in fits.items()}
+    table["labels_differ"] = [np.sum(own != labels[best]) for own in labels.values()]
+    if data.has_gold.any():
+        truth = data.gold[data.has_gold].ravel()
+        table["gold_accuracy"] = [
+            credit(data.single_probabilities(fit.out_of_fold), truth)[truth >= 0].mean()
+            for fit in fits.values()
+        ]
+    table = table.assign(estimator=estimator, unit=unit).rename_axis("name")
+    return table.sort_values("elpd", ascending=False, kind="stable")
+
+
+def _common_data(fits: Mapping[str, Fit]) -> Answers:
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(x, Fit) for x in fits.values())):
+        raise InputError('compare takes fits by name, as in {"one-coin": fit, "mace": other}.')
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        if not fit.data.same_answers(first.data):
+            raise InputError(
+                f"{first_name!r} and {name!r} were fitted to different data, so their scores "
+                "cannot be compared. Fit both to the result of one cp.read."
+            )
+    return first.data
+
+
+def _score_alike(
+    fits: Mapping[str, Fit], unit: str | None, folds: int | None
+) -> tuple[str, str, dict[str, Score]]:
+    """The unit, the estimator and each fit's score, by the first way that serves them all."""
+    by_item = all(fit.program.best_unit(fit.data) == "item" for fit in fits.values())
+    drawn = all(_enough_draws(fit) for fit in fits.values())
+    if unit == "item" and not (by_item and drawn):
+        raise InputError(
+            "unit='item' needs draws from every fit, and no model with item effects. Leave it out."
+        )
+    candidates = [unit] if unit else _worth_drawing(fits, UNITS[not by_item :])
+    for candidate in candidates if drawn and folds is None else ():
+        scores = {}
+        for name, fit in fits.items():
+            scores[name] = _leave_one_out(fit, candidate)
+            if scores[name].failed and unit != "item":
+                break
+        else:
+            return candidate, "psis-loo", scores
+    folds = folds or 5
+    return "answer", f"{folds}-fold", {name: _k_fold(fit, folds) for name, fit in fits.items()}
+
+
+def _worth_drawing(fits: Mapping[str, Fit], units: tuple[str, ...]) -> list[str]:
+    data, is_sampled = next(iter(fits.values())).data, any(x.posterior.draws for x in fits.values())
+    sizes = {"item": data.n_items, "answer": data.n_answers}
+    return [unit for unit in units if is_sampled or sizes[unit] <= MOST_DRAWN_UNITS]
+
+
+def _enough_draws(fit: Fit) -> bool:
+    return fit.has_draws and fit.program.n_draws(fit.posterior) >= FEWEST_DRAWS
+
+
+def _leave_one_out(fit: Fit, unit: str) -> Score:
+    log_likelihood = pointwise(fit, unit)[1]
+    log_likelihood = log_likelihood.reshape(-1, log_likelihood.shape[-1]).T
+    # Smoothing is the costly part, so it is kept for those that could need it.
+    spread = log_likelihood.mean(axis=1) - log_likelihood.min(axis=1)
+    widest = np.sort(spread)[-ALWAYS_SMOOTHED:][0]
+    smoothed = spread >= max(min(NARROW_RATIOS, widest), 1e-3)
+    parts = blocks(*log_likelihood.shape, BLOCK_ENTRIES)
+    scores = [leave_one_out(log_likelihood[rows], smoothed[rows]) for rows in parts]
+    return Score(*map(np.concatenate, zip(*scores, strict=True)))
+
+
+def _k_fold(fit: Fit, folds: int) -> Score:
+    """Refit without each fold of the votes. An item's votes go to different folds."""
+    _, vote, item = fit.data.votes()
+    rng = np.random.default_rng(0)
+    fold = np.empty(len(item), int)
+    fold[np.lexsort((rng.random(len(item)), item))] = np.arange(len(item)) % folds
+    elpd = np.empty(len(item))
+    for held in np.unique(fold):
+        refit = fit.refit(fit.data.hold_out(fold[vote] == held))
+        most = max(min(FOLD_DRAWS, MAX_LOG_LIKELIHOOD_ENTRIES // len(item)), 1)
+        # A vote's chance is linear in its worker's table, so a closed form's mean serves for draws.
+        posterior = replace(refit.posterior, factors={})
+        draws = refit.program.flat_draws(posterior, refit.data, most=most)
+        scored = refit.program.log_likelihood(draws, refit.data, "answer", fit.data)[
+            :, fold == held
+        ]
+        elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
+    return Score(elpd, np.full(len(item), np.nan))
+
+
+def _new_items(fit: Fit, folds: int) -> Score:
+    """Refit without each fold of the items, and predict them from their features alone."""
+    data, elpd = fit.data, np.empty(fit.data.n_items)
+    fold = row_groups(data.features) % folds
+    if not fold.any():
+        raise InputError("Comparing by folds needs items with different features.")
+    for held in np.unique(fold):
+        refit, test = fit.refit(data.subset(fold != held)), data.subset(fold == held)
+        elpd[fold == held] = test.log_score(refit.apply_to(test.unanswered(test.feature_rows))[1])
+    return Score(elpd, np.full(len(elpd), np.nan))
+
+
+def _stack(elpd: np.ndarray) -> np.ndarray:
+    """The mixture of the models' predictions that scores best, from (unit, model) log densities."""
+    from scipy.optimize import minimize
+
+    density, n_models = softmax(elpd, axis=1), elpd.shape[1]
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = density @ weights + 1e-300
+        return -np.log(mixed).mean(), -(density.T @ (1 / mixed)) / len(mixed)
+
+    weights = minimize(
+        loss,
+        np.full(n_models, 1 / n_models),
+        jac=True,
+        bounds=[(0, 1)] * n_models,
+        constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
+        tol=1e-12,
+    ).x
+    return weights / weights.sum()
