@@ -222,3 +222,15 @@ def test_other_ways_to_type_one_label():
     data = cp.read(frame, abstain=-1, gold={0: 1.0})
     assert (data.n_classes, data.n_responses, data.n_answers) == (2, 3, 5)
     assert data.gold.tolist() == [0, -1]
+
+
+@pytest.mark.parametrize("ordered", [True, False, None])
+def test_whether_classes_are_grades_is_kept_with_a_fit(tmp_path, ordered):
+    frame = table([(0, 0, "low"), (0, 1, "mid"), (1, 0, "high")])
+    data = cp.read(frame, classes=["low", "mid", "high"], ordered=ordered)
+    cp.fit(data, "majority-vote").save(tmp_path / "fit.nc")
+    fit = cp.load(tmp_path / "fit.nc")
+    assert fit.data.ordered is ordered
+    assert fit.predict(frame).shape == (2, 3)
+    with pytest.raises(cp.InputError, match="from low to high"):
+        cp.read(frame, ordered=True)

@@ -10,7 +10,7 @@ from crowdppl.io.readers.any_kind import READERS, loaded, task_of
 
 # By task: the options that show it, and the others that its reader takes.
 TELLING = {
-    "single-label": ("label", "abstain", "count", "probabilities"),
+    "single-label": ("label", "abstain", "count", "probabilities", "ordered"),
     "multi-label": ("tags", "tag", "value", "seen"),
     "partial-label": ("candidates",),
     "distribution": ("distribution",),

@@ -1,7 +1,7 @@
 """Every command and its options. This imports nothing heavy, so that help is quick."""
 
 import csv
-from argparse import Action, ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from typing import Any, NoReturn
 
 from crowdppl.errors import InputError
@@ -153,6 +153,11 @@ def data_arguments() -> Parser:
     reading.add_argument("--gold", metavar="FILE", help="known labels, with columns item and label")
     reading.add_argument("--features", metavar="FILE", help="items' features, with a column item")
     reading.add_argument("--classes", type=listed, metavar="A,B,C", help="the classes, in order")
+    reading.add_argument(
+        "--ordered",
+        action=BooleanOptionalAction,
+        help="whether the classes are grades (default: judged from the answers)",
+    )
     reading.add_argument(
         "--abstain", type=listed, metavar="A,B", help="responses that are never a true class"
     )

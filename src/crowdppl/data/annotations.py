@@ -31,6 +31,11 @@ class Annotations(OneClass):
         return (classes.append(abstentions) if len(abstentions) else classes).rename("response")
 
     @property
+    def ordered(self) -> bool | None:
+        """Whether the classes are grades, or None if the user did not say."""
+        return self.axes.reader.get("ordered")
+
+    @property
     def n_responses(self) -> int:
         return self.n_classes + len(self.axes.abstentions)
 

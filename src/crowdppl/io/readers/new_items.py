@@ -84,6 +84,7 @@ def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, 
     """A few new answers cannot show what is a class, or a worker's column. The fit knows."""
     beside, is_soft = options.pop("beside_workers", None), options.pop("probabilities", False)
     options.pop("numbered", None)
+    options.pop("ordered", None)
     if len(tables) == 1 and "worker" not in options and not unusable(tables[0], {"wide": True}):
         names = [tables[0].headings[at] for at in tables[0].named_columns()]
         if (lookup(fitted.workers, names) != MISSING).any():

@@ -37,6 +37,7 @@ def read(
     label: Hashable | list[Hashable] | None = None,
     gold: Labels | None = None,
     classes: Iterable[Any] | None = None,
+    ordered: bool | None = None,
     features: Any = None,
     abstain: Any = None,
     repeats: str = "share",
@@ -58,6 +59,8 @@ def read(
         gold: Known labels by item: a Series, a mapping, or a table with `item` and `label`.
             They join an export's control answers, and overrule them.
         classes: The classes, in order. Any other label is unknown.
+        ordered: Whether the classes are grades. Left out, the default model judges from the
+            answers. Grades that are words need `classes`.
         features: Numbers and categories that describe the items: a DataFrame indexed by item,
             or a file. Columns named after the classes are a classifier's probabilities.
         abstain: A response, or a list of them, that is never a true class.
@@ -115,6 +118,7 @@ def read(
         **{"item": item, "worker": worker, "label": label, "question": question, "count": count},
         abstain=[spelling(name) for name in listed(abstain)],
         probabilities=is_soft or None,
+        ordered=None if ordered is None else bool(ordered),
         **rules.plain(),
         **work.reader,
     )
@@ -127,6 +131,8 @@ def read(
         gold=np.full(len(items), MISSING, np.int32),
         repeats=repeats,
     )
+    if ordered:
+        data.require_order()
     if extra:
         data = attach_covariates(data, table.iloc[votes.row].rename(columns=extra))
     if features is not None:
