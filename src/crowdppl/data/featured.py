@@ -10,6 +10,7 @@ from crowdppl.data.answers import FEATURE_FIELDS, Answers
 from crowdppl.data.basis import ABSENCE, NUMBER, Basis, Recipe
 from crowdppl.data.features import Features
 from crowdppl.data.names import MISSING, encode, spelling
+from crowdppl.data.text import is_str
 from crowdppl.errors import InputError, counted
 
 STANDARD = Recipe()
@@ -52,7 +53,7 @@ class Featured(Answers):
         row = self.match_items(table.items, "feature", None)
         extra = table.items[row == MISSING]
         row[row == MISSING] = self.n_items + np.arange(len(extra))
-        extra = extra.map(spelling) if self.items.dtype == "str" else extra
+        extra = extra.map(spelling) if is_str(self.items) else extra
         code, items = encode(pd.Series(self.items.append(extra) if len(extra) else self.items))
         if (code == MISSING).any():
             raise InputError("A row of the features has no item. Fill it in or remove the row.")

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy
 
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, of_one_kind
+from crowdppl.data.text import is_str
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.arrow import arrow_frame, is_arrow
 from crowdppl.io.columns import (
@@ -173,7 +174,7 @@ def _item_column(table: Table, names: Names, taken: set[int]) -> int | None:
         return None
     cells = table.column(0)
     cells = cells[is_filled(cells)]
-    return 0 if cells.dtype == "str" and cells.is_unique and as_reals(cells) is None else None
+    return 0 if is_str(cells) and cells.is_unique and as_reals(cells) is None else None
 
 
 def as_table(source: Any, what: str) -> pd.DataFrame:
@@ -201,7 +202,7 @@ def as_table(source: Any, what: str) -> pd.DataFrame:
 
 def _with_vectors(column: pd.Series) -> pd.Series:
     """Text such as "[0.1, 0.2]", which is how a CSV file holds an embedding, as arrays."""
-    if column.dtype != "str" or not column[:50].str.fullmatch(VECTOR).any():
+    if not is_str(column) or not column[:50].str.fullmatch(VECTOR).any():
         return column
 
     def vector(text: str) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.codes import MISSING, cached_blocks, recode, totals
+from crowdppl.data.text import is_ascii, is_str
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.arrow import factorize_text, is_text, text_order
 
@@ -37,13 +38,13 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
         if high - low <= 2 * len(values):
             return _encode_dense(values.to_numpy(), low, high)
     codes, names = _factorize(values)
-    if names.dtype == "str" and not names.str.isascii().all():
+    if is_str(names) and not is_ascii(names):
         # An accent, or a space, can be stored in two ways that look the same.
         composed = names.str.normalize("NFC").str.replace("\xa0", " ")
         if composed.has_duplicates:
             new_codes, names = pd.factorize(names.where(~composed.duplicated(keep=False), composed))
             codes = recode(codes, new_codes)
-    is_named = (names.str.strip() if names.dtype == "str" else names) != ""
+    is_named = (names.str.strip() if is_str(names) else names) != ""
     named = np.flatnonzero(is_named & (totals(codes, len(names)) > 0))
     order = named[_order(names[named].infer_objects())]
     rank = np.full(len(names) + 1, MISSING, np.int32)
@@ -83,7 +84,7 @@ def _order(names: pd.Index) -> np.ndarray:
     if numbers is not None and (np.diff(numbers[order := np.argsort(numbers)]) > 0).all():
         return order
     keys = names.map(repr) if names.dtype == object else names
-    order = text_order(keys) if keys.dtype == "str" else keys.argsort()
+    order = text_order(keys) if is_str(keys) else keys.argsort()
     return order if numbers is None else order[np.argsort(numbers[order], kind="stable")]
 
 
@@ -91,7 +92,7 @@ def as_numbers(names: pd.Index) -> np.ndarray | None:
     """The names as floats, if all of them are numbers."""
     with suppress(ValueError, TypeError):
         names[:1].astype(float)  # spares converting a million names that are plainly words
-        if names.dtype == "str":
+        if is_str(names):
             with suppress(ValueError):  # Arrow is faster, but knows fewer spellings
                 return names.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
         return names.astype(float).to_numpy()

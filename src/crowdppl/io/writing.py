@@ -17,6 +17,7 @@ from pyarrow import csv as arrow_csv
 
 from crowdppl.data.codes import blocks
 from crowdppl.data.names import FORMULA
+from crowdppl.data.text import as_str, is_str
 from crowdppl.errors import InputError, examples
 from crowdppl.files import PathLike, check_format, replacing
 
@@ -51,8 +52,8 @@ def write(table: pd.DataFrame | pd.Series, path: PathLike) -> None:
 
 def _as_text(cells: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    cells = cells.astype("str")
-    risky = np.array(cells.str.contains("^[^0-9A-Za-z]"), bool)  # a quick first sieve
+    cells = as_str(cells)
+    risky = np.array(cells.str.contains("^[^0-9A-Za-z]", na=False), bool)  # a quick first sieve
     risky[risky] = cells[risky].str.match(FORMULA) & ~cells[risky].str.fullmatch(NUMBER)
     return cells.mask(risky, "'" + cells) if risky.any() else cells
 
@@ -63,7 +64,7 @@ def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",") -> Non
 
     def is_plain(cells: pd.Series) -> bool:
         # A spreadsheet that splits at another separator could find a formula after it.
-        return cells.dtype != "str" or not cells.str.contains('[,;\t"\r\n]').any()
+        return not is_str(cells) or not cells.str.contains('[,;\t"\r\n]').any()
 
     header = io.StringIO()
     quoting: Any = csv.QUOTE_MINIMAL if is_plain(headings) else csv.QUOTE_ALL
@@ -126,11 +127,11 @@ def _by_name(table: pd.DataFrame) -> pd.DataFrame:
             "cannot hold. Write .csv or .xlsx instead."
         )
     table = table.set_axis(names, axis=1)
-    for name in table.select_dtypes(object, exclude="str"):
+    for name in names[table.dtypes == np.dtype(object)]:
         try:
             pa.array(table[name], from_pandas=True)
         except (pa.ArrowException, OverflowError):
-            table[name] = table[name].astype("str")
+            table[name] = as_str(table[name])
     return table
 
 
