@@ -60,6 +60,7 @@ def test_blocks_change_no_count(monkeypatch):
     assert agreement_by_worker(data) == pytest.approx(whole)
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 copies the columns that are picked")
 def test_reading_takes_little_more_memory_than_its_result():
     n, rng = 10**6, np.random.default_rng(0)
     frame = pd.DataFrame({"item": rng.permutation(n) // 5, "worker": rng.integers(0, 5000, n)})

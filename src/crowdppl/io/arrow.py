@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crowdppl.data.codes import CACHED_ENTRIES, MISSING
+from crowdppl.data.text import as_str, is_str
 
 TEXT = pa.large_string()  # as pandas holds it
 CODED = pd.ArrowDtype(pa.dictionary(pa.int32(), TEXT))
@@ -24,7 +25,16 @@ def is_arrow(source: Any) -> bool:
 def arrow_frame(source: Any) -> pd.DataFrame:
     """An Arrow table or a polars frame in pandas. Whole numbers beside nulls stay whole."""
     table = source if isinstance(source, pa.Table) else source.lazy().collect().to_arrow()
-    return table.flatten().to_pandas(integer_object_nulls=True)
+    table = table.flatten()
+    signed = pa.schema(map(_with_signed_codes, table.schema), table.schema.metadata)
+    return table.cast(signed).to_pandas(integer_object_nulls=True)
+
+
+def _with_signed_codes(field: pa.Field) -> pa.Field:
+    """Polars codes its categories unsigned, which PyArrow 19 cannot hand to pandas."""
+    if not pa.types.is_dictionary(kind := field.type):
+        return field
+    return field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
 
 
 def gathered(batches: Iterable[list[pa.Array]], names: Collection[int]) -> pd.DataFrame:
@@ -51,17 +61,21 @@ def _repeats(chunk: pa.Array) -> bool:
 
 
 def is_text(column: pd.Series) -> bool:
-    return column.dtype == "str" or column.dtype == CODED
+    return is_str(column) or column.dtype == CODED
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """A `CODED` column spelled out, and any other as it is."""
-    return column.astype("str") if column.dtype == CODED else column
+    return as_str(column) if column.dtype == CODED else column
+
+
+def _chunks(column: pd.Series) -> pa.ChunkedArray:
+    return pa.chunked_array(pa.array(column, None if column.dtype == CODED else TEXT))
 
 
 def factorize_text(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """As `pd.factorize`, in a third of the memory."""
-    chunks = pa.chunked_array(pa.array(column))
+    chunks = _chunks(column)
     chunks = chunks.unify_dictionaries() if column.dtype == CODED else chunks.dictionary_encode()
     release_memory(len(column))
     codes, end = np.empty(len(column), np.int32), 0
@@ -77,7 +91,7 @@ def text_order(names: pd.Index) -> np.ndarray:
     """As `argsort`. Sorting first by eight bytes as a number spares most random reads."""
     if len(names) < MANY_NAMES:
         return names.argsort()
-    texts = pa.array(names)
+    texts = pa.array(names, TEXT)
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     texts = texts.view(pa.large_binary())
     ends = [end.as_py() for end in pc.min_max(texts).values()]
@@ -95,7 +109,7 @@ def text_order(names: pd.Index) -> np.ndarray:
 def is_among(column: pd.Series, texts: Collection[str]) -> np.ndarray:
     """Mark the cells of a column of text that hold one of the `texts`."""
     wanted, marks = pa.array(texts, TEXT), [np.zeros(0, bool)]
-    for chunk in pa.chunked_array(pa.array(column)).chunks:
+    for chunk in _chunks(column).chunks:
         if column.dtype == CODED:
             found = pc.is_in(chunk.dictionary, wanted).take(chunk.indices).fill_null(False)
         else:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.text import as_str, is_str
 from crowdppl.errors import InputError
 
 GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # among numbers only
@@ -34,8 +35,8 @@ def as_reals(column: pd.Series) -> np.ndarray | None:
         zero = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
         return ((column - zero) / pd.Timedelta(days=1)).to_numpy()
     with suppress(ValueError, TypeError):
-        return _floats(column) if column.dtype == "str" else column.to_numpy(float, na_value=np.nan)
-    typed = column.astype("str").fillna("").str.strip()
+        return _floats(column) if is_str(column) else column.to_numpy(float, na_value=np.nan)
+    typed = as_str(column).fillna("").str.strip()
     if typed.str.fullmatch(DECIMAL_COMMA).any():
         with suppress(ValueError):  # the usual case, which is worth a short cut
             return _floats(typed.str.replace(",", "."))
@@ -62,7 +63,7 @@ def as_reals(column: pd.Series) -> np.ndarray | None:
 
 def without_unit(column: pd.Series, notes: list[str]) -> pd.Series:
     """Measurements such as "6.4 kg" as bare numbers, if all have one unit."""
-    if column.dtype != "str" or not column[:50].str.match(WITH_UNIT).any():
+    if not is_str(column) or not column[:50].str.match(WITH_UNIT).any():
         return column
     gap = column.fillna("").str.lower().isin(GAPS)
     number, unit = (part for _, part in column.str.extract(WITH_UNIT).items())
@@ -74,7 +75,7 @@ def without_unit(column: pd.Series, notes: list[str]) -> pd.Series:
 
 def check_sheet(cells: pd.DataFrame, where: str) -> None:
     """Refuse what would pass for numbers unnoticed: a row of totals, and points in thousands."""
-    texts = [column for _, column in cells.items() if column.dtype == "str"]
+    texts = [column for _, column in cells.items() if is_str(column)]
     if len(cells) > 2 and any(str(x.iloc[-1]).lower().rstrip(":") in TOTALS for x in texts):
         for _, column in cells.items():
             numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)

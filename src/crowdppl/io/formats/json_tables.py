@@ -59,6 +59,8 @@ def _uniform_lines(name: str, content: bytes) -> pa.Table:
     first = json.loads(line)
     if not isinstance(first, dict) or {"annotations", "_input_hash"}.intersection(first):
         raise TypeError("These are not plain records.")
+    if b"\nnull" in content:
+        raise TypeError("PyArrow 19 takes this for a record without values.")
     schema = pa.schema(_arrow_type(first))
     table = arrow_json.read_json(
         pa.py_buffer(content),

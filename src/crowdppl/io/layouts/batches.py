@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from crowdppl.data.names import of_one_kind
+from crowdppl.data.text import as_str
 from crowdppl.errors import InputError, examples
 from crowdppl.io.arrow import as_text
 from crowdppl.io.columns import HEADINGS, Table, matches
@@ -82,7 +83,7 @@ def _check_questions(parts: Sequence[Work], tables: Sequence[Table]) -> None:
 def _check_subjects(parts: Sequence[Work], tables: Sequence[Table]) -> None:
     """Refuse exports of different projects that give one id to different things."""
     exports = [
-        (table.name, subjects[~subjects.index.duplicated()].astype("str"))
+        (table.name, subjects[~subjects.index.duplicated()].apply(as_str))
         for table, part in zip(tables, parts, strict=True)
         if (subjects := part.subjects) is not None and subjects.shape[1]
     ]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import bare
+from crowdppl.data.text import as_str, is_str
 from crowdppl.errors import InputError, counted
 from crowdppl.io.columns import Table, Wanted, is_filled, matches
 from crowdppl.io.layouts.tags import tick_values
@@ -48,7 +49,7 @@ class Export(NamedTuple):
         positions, mark = _family(self.table, self.platform.answers), self.platform.separator
         cells = self.table.cells(list(positions.values())).set_axis(list(positions), axis=1)
         for name, column in cells.items():
-            if mark and column.astype("str").str.contains(mark, regex=False).any():
+            if mark and as_str(column).str.contains(mark, regex=False).any():
                 cells[name] = column.str.split(mark, regex=False)
         answered = is_filled(cells).any()
         return cells.loc[:, answered] if answered.any() else cells.iloc[:, :1]
@@ -88,7 +89,7 @@ class Export(NamedTuple):
         wanted = {**usual, **wanted}
         rows = table.select(wanted)
         if wanted["item"] is usual["item"] and len(inputs) > 1:
-            parts = table.cells(list(inputs.values())).astype("str").fillna("")
+            parts = table.cells(list(inputs.values())).apply(as_str).fillna("")
             rows["item"] = [" | ".join(x) if any(x) else "" for x in parts.itertuples(index=False)]
 
         # Without a column a question, each row names its own.
@@ -130,7 +131,7 @@ class Export(NamedTuple):
         found = matches(self.table.headings, [self.platform.status])
         if not found:
             return pd.Series("", index)
-        status = self.table.column(found[0]).astype("str").fillna("")
+        status = as_str(self.table.column(found[0])).fillna("")
         status = status.map({word: bare(word) for word in status.unique()})
         if len(odd := status[~status.isin(KEPT | DROPPED | {"gold"})]):
             raise InputError(
@@ -143,7 +144,9 @@ class Export(NamedTuple):
 def are_boxes(questions: pd.DataFrame) -> bool:
     """Whether several questions are all answered by a tick or none."""
     columns = [column for _, column in questions.items()]
-    return len(columns) > 1 and all(x.dtype != object and tick_values(x) for x in columns)
+    return len(columns) > 1 and all(
+        (is_str(x) or x.dtype != object) and tick_values(x) for x in columns
+    )
 
 
 def _family(table: Table, prefix: str) -> dict[str, int]:

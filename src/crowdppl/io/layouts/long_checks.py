@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import MISSING, bare, encode
+from crowdppl.data.text import as_str
 from crowdppl.errors import InputError
 from crowdppl.io.arrow import is_among, is_text
 from crowdppl.io.columns import HEADINGS, TRUTH_HEADINGS, Table, Wanted, is_filled, matches
@@ -36,7 +37,7 @@ def _fault(rows: pd.DataFrame, role: str) -> str | None:
     item, items = encode(rows["item"])
     if role == "item":
         return "never changes" if len(items) == 1 < len(rows) and MISSING not in item else None
-    said = rows[role].astype("str") if rows[role].dtype == object else rows[role]
+    said = as_str(rows[role]) if rows[role].dtype == object else rows[role]
     label, of_item = encode(said)[0], np.zeros(len(items) + 1, np.int32)
     of_item[item] = label
     is_constant = len(rows) - len(items) >= 10 and (of_item[item] == label).all()

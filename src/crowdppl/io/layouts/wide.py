@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import as_numbers, bare, encode, of_one_kind, spelling
+from crowdppl.data.text import is_str
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.columns import (
     HEADINGS,
@@ -104,7 +105,7 @@ def wide_work(
     filled = {at: np.flatnonzero(is_filled(cells[at])) for at in columns.workers}
     row = np.concatenate(list(filled.values()))
     labels = _stacked([cells[at].iloc[rows] for at, rows in filled.items()])
-    if len(row) == len(cells) * len(workers) and labels.dtype == "str" and labels.eq("NA").any():
+    if len(row) == len(cells) * len(workers) and is_str(labels) and labels.eq("NA").any():
         notes.append("Kept 'NA' as a label. If it means no answer, map it to nothing (--map NA=).")
     long = {
         "item": items.array[row],

@@ -9,6 +9,7 @@ import pandas as pd
 from crowdppl.data.axes import Axes
 from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.data.tags import TagAnnotations
+from crowdppl.data.text import is_str
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.columns import HEADINGS, Table, find_heading, roles
 from crowdppl.io.formats.tables import Source, Sources, open_table, several
@@ -279,7 +280,7 @@ def _with_seen(
         )
         further[role] = (
             pd.Series(spelled, further.index)
-            .astype("str" if names.dtype == "str" else object)
+            .astype(names.dtype if is_str(names) else object)
             .infer_objects()
         )
     return pd.concat([pairs, further])
