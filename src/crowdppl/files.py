@@ -15,6 +15,17 @@ STANDARD_STREAM = "-"
 UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".feather", ".zip", ".bz2", ".xz", ".zst")
 
 
+class WriteError(InputError):
+    """The system refused a write, as when the disk is full."""
+
+    def __init__(self, path: PathLike, cause: OSError) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"Cannot write {self.path}: {self.cause.strerror or self.cause}."
+
+
 def file_and_sheet(path: PathLike) -> tuple[Path, str | None]:
     """Split `book.xlsx#Sheet`, unless a file has that whole name."""
     whole = Path(path).expanduser()
@@ -51,4 +62,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
                 shutil.copymode(target, scratch)
             scratch.replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise WriteError(path, error) from error
+    except WriteError as error:  # of a writer that was handed the scratch path
+        if Path(error.path).parent.parent == target.parent and Path(error.path).name == target.name:
+            raise WriteError(path, error.cause) from error.cause
+        raise

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from crowdppl.cli.inputs import given
+from crowdppl.cli.running import printing
 from crowdppl.errors import InputError, counted
 from crowdppl.files import STANDARD_STREAM, check_format, file_and_sheet
 from crowdppl.io.writing import write, write_csv
@@ -57,10 +58,12 @@ def emit(table: pd.DataFrame, path: str | None, most: int | None = None) -> None
     """Write to `path`, or else to standard output. A terminal gets at most `most` rows."""
     if path is not None and path != STANDARD_STREAM:
         write(table.reset_index(drop=True), path)
-    elif sys.stdout.isatty():
-        _show(table, most or len(table))
-    else:
-        write_csv(table, sys.stdout.buffer)
+        return
+    with printing():
+        if sys.stdout.isatty():
+            _show(table, most or len(table))
+        else:
+            write_csv(table, sys.stdout.buffer)
 
 
 def _show(table: pd.DataFrame, most: int) -> None:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import math
+import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -95,7 +96,8 @@ def _write_excel(table: pd.DataFrame, file: IO[bytes]) -> None:
                 f"{examples(column[:1])} has longer text. Write .csv or .parquet instead."
             )
     content = io.BytesIO()  # a workbook cannot be written to a pipe
-    with xlsxwriter.Workbook(content, {"constant_memory": True}) as book:
+    with tempfile.TemporaryDirectory() as folder:  # where the rows wait
+        book = xlsxwriter.Workbook(content, {"constant_memory": True, "tmpdir": folder})
         sheet, text = book.add_worksheet(), book.add_format({"num_format": "@"})
         sheet.freeze_panes(1, 0)
         for row, cells in enumerate(zip(*columns, strict=True)):
@@ -106,7 +108,11 @@ def _write_excel(table: pd.DataFrame, file: IO[bytes]) -> None:
                     sheet.write_rich_string(row, at, cell[:1], cell[1:2], cell[2:], text)
                 else:
                     sheet.write_string(row, at, cell, text)
-    file.write(content.getbuffer())
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError that it wraps
+    file.write(content.getvalue())
 
 
 def _excel_value(cell: Any) -> str | float | None:

@@ -1,5 +1,6 @@
 """A fit as one NetCDF file. docs/saved-format.md describes the layout."""
 
+import io
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -65,9 +66,12 @@ def write(fit: "Fit", path: PathLike) -> None:
     }
     texts = {"fit": json.dumps(record), "names": data_text}
     tree = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
-    with replacing(path) as scratch, h5netcdf.File(scratch, "w") as file:
+    content = io.BytesIO()  # HDF5 crashes the process if one of its own writes fails
+    with h5netcdf.File(content, "w") as file:
         file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
         _write_group(file, {**tree, "data": data_arrays, "posterior": posterior})
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue())
 
 
 def _describe(fit: "Fit") -> dict[str, Any]:
