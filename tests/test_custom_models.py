@@ -148,3 +148,40 @@ def test_the_usual_slips_are_named(data):
     )
     with pytest.raises(cp.InputError, match="cannot follow new items"):
         fit.predict(table([("new", "w00", "bee")]))
+
+
+def communities(prior, **infer):
+    def model(data):
+        right = numpyro.sample("right", dist.Beta(jnp.array([9, 5.5]), jnp.array([1, 4.5])))
+        with numpyro.plate("worker", data.n_workers):
+            own = right[numpyro.sample("community", prior, infer=infer)][:, None, None]
+        cp.observe(data, jnp.ones(2) / 2, jnp.where(jnp.eye(2), own, 1 - own))
+
+    return model
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "lbfgs"},
+        {"method": "svi"},
+        {"method": "svi", "guide": lambda data: None},
+        {"method": "svi", "batch_size": 10},
+    ],
+)
+def test_gradients_alone_refuse_a_discrete_site(options):
+    with pytest.raises(cp.InputError, match=r"'community' is discrete.*nuts"):
+        cp.fit(simulated([0.9, 0.55] * 4)[0], communities(dist.Bernoulli(0.5)), **options)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("unoptimised")
+@pytest.mark.filterwarnings("ignore::crowdppl.ConvergenceWarning")
+def test_nuts_finds_communities_or_refuses_their_prior():
+    data = cp.read(simulated([0.9, 0.55] * 4)[0])
+    model = communities(dist.Bernoulli(0.5), enumerate="parallel")
+    fit = cp.fit(data, model, chains=1, warmup=60, draws=60)
+    np.testing.assert_allclose(fit.workers["accuracy"], [0.9, 0.55] * 4, atol=0.04)
+    for prior in (dist.Poisson(1.0), dist.DiscreteUniform(1, 2)):
+        with pytest.raises(cp.InputError, match="count from 0"):
+            cp.fit(data, communities(prior))

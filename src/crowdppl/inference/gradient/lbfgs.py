@@ -29,6 +29,7 @@ from crowdppl.inference.programs.tracing import (
     given_values,
     kept_values,
     likelihood_in,
+    require_continuous,
     sites_of,
 )
 from crowdppl.numerics.loop import Solution, progress_bar
@@ -103,7 +104,8 @@ def _gradient(
 class Landscape:
     """A program's loss over one vector, in which every parameter has about the same width.
 
-    Discrete sites are held where they start. The vector has no entries for padding.
+    Discrete sites are held where they start, which only suits a search for starting values.
+    The vector has no entries for padding.
     """
 
     def __init__(self, program: Program, data: Any, given: Values) -> None:
@@ -160,7 +162,10 @@ def find_mode(
 
     Sites in `run.values` start there. With no `max_iter`, the result is that start.
     """
-    given = given_values(sites_of(program, data), run.values)
+    sites = sites_of(program, data)
+    if max_iter:
+        require_continuous(sites)
+    given = given_values(sites, run.values)
     landscape = Landscape(program, data, given)
     beliefs = jax.device_put(pad(np.asarray(run.beliefs, float), landscape.part.data.n_items))
     first = landscape.unconstrained(given)

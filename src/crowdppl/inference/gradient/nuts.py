@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from numpyro import handlers
 from numpyro.infer import NUTS, DiscreteHMCGibbs
 from numpyro.infer.util import ParamInfo
 
@@ -19,6 +20,7 @@ from crowdppl.inference.posterior import Posterior
 from crowdppl.inference.programs.density import Weighted, log_density, unconstrain
 from crowdppl.inference.programs.resizing import unnamed
 from crowdppl.inference.programs.tracing import (
+    ANY_KEY,
     Free,
     Program,
     Values,
@@ -48,7 +50,9 @@ class Kernel:
     def build(self, key: Array, start: ParamInfo, data: Any) -> tuple[Any, Any]:
         """NumPyro's kernel only works after its `init`, whose state XLA drops if unused."""
         if self.discrete:
-            kernel = DiscreteHMCGibbs(NUTS(self.program, **self.settings), modified=True)
+            # A site that is marked for enumeration takes Gibbs steps too, to the same posterior.
+            program = handlers.infer_config(self.program, lambda _: {"enumerate": None})
+            kernel = DiscreteHMCGibbs(NUTS(program, **self.settings), modified=True)
             return kernel, kernel.init(key, self.warmup, dict(start.z), (data,), {})
 
         # Given the program itself, `init` would trace it and its gradient several times over.
@@ -92,6 +96,18 @@ def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data
     return kernel.build(key, ParamInfo(position | held, None, None), data)[1]
 
 
+def _require_codes(program: Program, data: Any, start: Values, discrete: frozenset[str]) -> None:
+    """NumPyro's Gibbs steps try the values from 0 to one less than their number."""
+    trace = trace_at(program, data, start, ANY_KEY)
+    for name in sorted(discrete):
+        prior = trace[name]["fn"]
+        if not prior.has_enumerate_support or np.min(prior.enumerate_support(False)) != 0:
+            raise InputError(
+                f"The discrete site {name!r} must have a few values that count from 0. Draw it "
+                "from a Categorical, and index an array of your own values with that."
+            )
+
+
 def sample(
     program: Program,
     data: Any,
@@ -112,6 +128,8 @@ def sample(
     if not starts[0]:
         raise InputError("Every site of this model is fixed, so there is nothing to sample.")
     discrete = frozenset(name for name, x in starts[0].items() if x.dtype.kind in "iu")
+    if discrete:
+        _require_codes(program, data, starts[0], discrete)
     kernel = Kernel(program, warmup, discrete, repr(settings), settings)
     data = jax.device_put(unnamed(data, program.free_axes(data)))
     states = [

@@ -29,6 +29,7 @@ from crowdppl.inference.programs.tracing import (
     complete,
     layout_of,
     local_sites,
+    require_continuous,
     sites_of,
     trace_at,
     with_deterministic,
@@ -152,9 +153,7 @@ def family_for(
     guide, sites = settings.guide, sites_of(program, data)
     if not (guide is None or callable(guide)):
         raise InputError(f"guide takes a function or a class such as AutoNormal, not {guide!r}.")
-    discrete = [name for name, site in sites.items() if site.discrete]
-    if discrete and (guide is None or isinstance(guide, type)):
-        raise InputError(f"An automatic guide cannot fit the discrete site {discrete[0]!r}.")
+    require_continuous(sites)
     if not (guide or settings.loss or any(site.kind == "param" for site in sites.values())):
         return Normals(program, mirrored=batched)
     if batched and (local := local_sites(program, data)):

@@ -94,6 +94,15 @@ def given_values(sites: Mapping[str, Site], values: Values) -> dict[str, np.ndar
     }
 
 
+def require_continuous(sites: Mapping[str, Site]) -> None:
+    """For engines that only follow gradients, which would leave a discrete site where it starts."""
+    for name in (name for name, site in sites.items() if site.discrete):
+        raise InputError(
+            f"The site {name!r} is discrete, and this method moves only continuous ones. "
+            "Use method='nuts', which takes Gibbs steps for it."
+        )
+
+
 def likelihood_in(trace: Mapping[str, dict]) -> tuple[Any, Array]:
     """The program's likelihood, and the value it observes."""
     for site in trace.values():
