@@ -21,7 +21,9 @@ def lopsided():
     return cp.read(from_tables(LOPSIDED, 150, ["ant", "bee", "cat"])[0])
 
 
-@pytest.mark.parametrize(("method", "estimator"), [("gibbs", "psis-loo"), ("em", "5-fold")])
+@pytest.mark.parametrize(
+    ("method", "estimator"), [("gibbs", "psis-loo"), ("mean-field", "5-fold"), ("em", "5-fold")]
+)
 def test_compare_picks_the_generating_model(data, lopsided, method, estimator):
     for source, winner in ((data, "one-coin"), (lopsided, "dawid-skene")):
         fits = {name: cp.fit(source, name, method=method) for name in ("one-coin", "dawid-skene")}
@@ -55,6 +57,27 @@ def test_psis_agrees_with_exact_refits(unit):
     assert cp.compare({"fit": fit}, unit=unit).loc["fit", "elpd"] == pytest.approx(exact, abs=0.15)
 
 
+@pytest.mark.parametrize("unit", [None, "item"])
+def test_an_approximation_is_not_ranked_above_its_exact_posterior(unit):
+    data = cp.read(simulated(np.linspace(0.55, 0.9, 100), items=300, per_item=3)[0])
+    exact = cp.fit(data, "dawid-skene", method="gibbs", chains=1)
+    result = cp.compare({"exact": exact, "mean field": cp.fit(data, "dawid-skene")}, unit=unit)
+    assert set(result["estimator"]) == {"5-fold"}
+    assert set(result["unit"]) == {unit or "answer"}
+    assert result.loc["exact", "elpd_diff"] >= -2 * result.loc["exact", "diff_se"]
+
+
+def test_folds_of_single_items_agree_with_enumeration():
+    data, rows = cp.read(simulated([0.9, 0.8, 0.7], items=8)[0]), 2 + 4 * np.eye(2)
+    evidence = [
+        enumerate_truths(data.hold_out(data.item == item), dawid_skene_joint(rows))[1]
+        for item in range(-1, 8)
+    ]
+    fit = cp.fit(data, cp.models.DawidSkene(dist.Dirichlet(rows)), method="gibbs", draws=4000)
+    elpd = cp.compare({"fit": fit}, unit="item", folds=8).loc["fit", "elpd"]
+    assert elpd == pytest.approx(8 * evidence[0] - sum(evidence[1:]), abs=0.3)
+
+
 def test_compare_uses_answers_once_a_model_has_item_effects(data):
     fits = {"dawid-skene": cp.fit(data, "dawid-skene")}
     with optimising(False):
@@ -77,6 +100,7 @@ def test_compare_scores_gold_out_of_fold_and_lists_the_vote(crowd):
     result = cp.compare({name: cp.fit(data, name) for name in ("majority-vote", "one-coin")})
     assert result.index.tolist() == ["one-coin", "majority-vote"]
     assert np.isnan(result.loc["majority-vote", "elpd"])
+    assert result["estimator"].tolist() == ["5-fold", "not scored"]
     vote = cp.metrics.score(cp.fit(frame, "majority-vote"), truth)["accuracy"]
     assert result.loc["majority-vote", "gold_accuracy"] == pytest.approx(vote)
     assert vote < result.loc["one-coin", "gold_accuracy"] < 1

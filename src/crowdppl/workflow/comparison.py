@@ -21,9 +21,9 @@ TOLERATED_SHARE = 0.02  # of units with a high k; past it, leave-one-out has fai
 FEWEST_DRAWS = 100
 NARROW_RATIOS = 0.5  # log ratios this close to their mean need no smoothing
 ALWAYS_SMOOTHED = 200
-FOLD_DRAWS = 200
+FOLDS = 5
+FOLD_DRAWS = 1000
 BLOCK_ENTRIES = 2**17
-MOST_DRAWN_UNITS = 50_000  # past it, refitting closed-form posteriors beats drawing from them
 
 
 class Score(NamedTuple):
@@ -40,9 +40,10 @@ def compare(
 ) -> pd.DataFrame:
     """Rank fits of the same data by their expected log predictive density, best first.
 
-    All fits are scored alike: by Pareto-smoothed leave-one-out on items, or failing that on
-    answers, or failing that by refitting on 5 folds of the answers, as is quicker for closed-form
-    posteriors of over 50,000 units. `unit` (`"item"` or `"answer"`) or `folds` forces the choice.
+    All fits are scored alike, as the columns `estimator` and `unit` say. If all are Markov chains,
+    that is by Pareto-smoothed leave-one-out on items, or failing that on answers. Otherwise it is
+    by refitting on 5 folds of the answers: importance weights correct an exact posterior, and
+    flatter a variational one. `unit` (`"item"` or `"answer"`) and `folds` force the choice.
     For data without workers, if any model is not generative, all are refitted on 5 folds of the
     items and scored on the rest: by the log probability of each candidate set, or by minus the KL
     divergence of each distribution.
@@ -53,11 +54,11 @@ def compare(
     data = _common_data(fits)
     if unit not in (None, *UNITS):
         raise InputError(f"Unknown unit {unit!r}. {choices(unit, UNITS)}")
-    if folds is not None and (not isinstance(folds, int) or folds < 2 or unit == "item"):
-        raise InputError("folds holds out answers, not items, and needs a whole number from 2 up.")
+    if folds is not None and (not isinstance(folds, int) or folds < 2):
+        raise InputError(f"folds needs a whole number from 2 up, not {folds!r}.")
     generative = {name: fit for name, fit in fits.items() if fit.model.is_generative}
     if not data.n_workers and len(generative) < len(fits):
-        unit, folds = "item", folds or 5
+        unit, folds = "item", folds or FOLDS
         estimator, scores = (
             f"{folds}-fold",
             {name: _new_items(x, folds) for name, x in fits.items()},
@@ -96,7 +97,9 @@ def compare(
             credit(data.single_probabilities(fit.out_of_fold), truth)[truth >= 0].mean()
             for fit in fits.values()
         ]
-    table = table.assign(estimator=estimator, unit=unit).rename_axis("name")
+    is_scored = table.index.isin(list(scores))
+    table["estimator"] = np.where(is_scored, estimator, "not scored")
+    table = table.assign(unit=np.where(is_scored, unit, "none")).rename_axis("name")
     return table.sort_values("elpd", ascending=False, kind="stable")
 
 
@@ -118,32 +121,24 @@ def _score_alike(
 ) -> tuple[str, str, dict[str, Score]]:
     """The unit, the estimator and each fit's score, by the first way that serves them all."""
     by_item = all(fit.program.best_unit(fit.data) == "item" for fit in fits.values())
-    drawn = all(_enough_draws(fit) for fit in fits.values())
-    if unit == "item" and not (by_item and drawn):
-        raise InputError(
-            "unit='item' needs draws from every fit, and no model with item effects. Leave it out."
-        )
-    candidates = [unit] if unit else _worth_drawing(fits, UNITS[not by_item :])
-    for candidate in candidates if drawn and folds is None else ():
-        scores = {}
-        for name, fit in fits.items():
-            scores[name] = _leave_one_out(fit, candidate)
-            if scores[name].failed and unit != "item":
-                break
-        else:
-            return candidate, "psis-loo", scores
-    folds = folds or 5
-    return "answer", f"{folds}-fold", {name: _k_fold(fit, folds) for name, fit in fits.items()}
+    if unit == "item" and not by_item:
+        raise InputError("unit='item' cannot score a model with item effects. Leave it out.")
+    if folds is None and all(map(_has_exact_draws, fits.values())):
+        for candidate in [unit] if unit else UNITS[not by_item :]:
+            scores = {}
+            for name, fit in fits.items():
+                scores[name] = _leave_one_out(fit, candidate)
+                if scores[name].failed and unit != "item":
+                    break
+            else:
+                return candidate, "psis-loo", scores
+    unit, folds = unit or "answer", folds or FOLDS
+    return unit, f"{folds}-fold", {name: _k_fold(fit, unit, folds) for name, fit in fits.items()}
 
 
-def _worth_drawing(fits: Mapping[str, Fit], units: tuple[str, ...]) -> list[str]:
-    data, is_sampled = next(iter(fits.values())).data, any(x.posterior.draws for x in fits.values())
-    sizes = {"item": data.n_items, "answer": data.n_answers}
-    return [unit for unit in units if is_sampled or sizes[unit] <= MOST_DRAWN_UNITS]
-
-
-def _enough_draws(fit: Fit) -> bool:
-    return fit.has_draws and fit.program.n_draws(fit.posterior) >= FEWEST_DRAWS
+def _has_exact_draws(fit: Fit) -> bool:
+    """Only Markov chains have sample statistics."""
+    return bool(fit.posterior.sample_stats) and fit.program.n_draws(fit.posterior) >= FEWEST_DRAWS
 
 
 def _leave_one_out(fit: Fit, unit: str) -> Score:
@@ -158,22 +153,27 @@ def _leave_one_out(fit: Fit, unit: str) -> Score:
     return Score(*map(np.concatenate, zip(*scores, strict=True)))
 
 
-def _k_fold(fit: Fit, folds: int) -> Score:
-    """Refit without each fold of the votes. An item's votes go to different folds."""
-    _, vote, item = fit.data.votes()
-    rng = np.random.default_rng(0)
-    fold = np.empty(len(item), int)
-    fold[np.lexsort((rng.random(len(item)), item))] = np.arange(len(item)) % folds
-    elpd = np.empty(len(item))
+def _k_fold(fit: Fit, unit: str, folds: int) -> Score:
+    """Refit without each fold of the items, or of the votes, of which an item's are spread out."""
+    data, rng = fit.data, np.random.default_rng(0)
+    _, vote, voted_on = data.votes()
+    item = data.answered_items() if unit == "item" else voted_on
+    order = rng.permutation(len(item))
+    if unit == "answer":
+        order = order[np.argsort(item[order], kind="stable")]
+    fold, elpd = np.argsort(order) % folds, np.empty(len(item))
     for held in np.unique(fold):
-        refit = fit.refit(fit.data.hold_out(fold[vote] == held))
+        if unit == "item":
+            hidden = np.isin(np.arange(data.n_items), item[fold == held])
+            refit = fit.refit(data.hold_out(hidden[data.item], gold=hidden))
+        else:
+            refit = fit.refit(data.hold_out(fold[vote] == held))
         most = max(min(FOLD_DRAWS, MAX_LOG_LIKELIHOOD_ENTRIES // len(item)), 1)
         # A vote's chance is linear in its worker's table, so a closed form's mean serves for draws.
         posterior = replace(refit.posterior, factors={})
         draws = refit.program.flat_draws(posterior, refit.data, most=most)
-        scored = refit.program.log_likelihood(draws, refit.data, "answer", fit.data)[
-            :, fold == held
-        ]
+        given = data if unit == "item" else refit.data
+        scored = refit.program.log_likelihood(draws, given, unit, data)[:, fold == held]
         elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
     return Score(elpd, np.full(len(item), np.nan))
 
