@@ -57,10 +57,7 @@ def fit(options: Namespace) -> None:
             result.save(staged(options.save))
         for path, further in tables.items():
             emit(further.reset_index(allow_duplicates=True), staged(path))
-        if to_file := options.out not in {None, STANDARD_STREAM}:
-            emit(table, staged(options.out))
-    if not to_file:
-        emit(table, None, most=SHOWN_ITEMS)
+        emit(table, staged(options.out), most=SHOWN_ITEMS)
     say("; ".join(result.summary()))
     if options.diagnose:
         say(result.diagnose())
@@ -93,7 +90,10 @@ def compare(options: Namespace) -> None:
     # A terminal shows only the first columns.
     leading = table.filter(["elpd", "elpd_diff", "diff_se", "labels_differ", "gold_accuracy"])
     emit(leading.join(table.drop(columns=leading.columns)).reset_index(), options.out)
-    say("elpd ranks how well models predict answers, which is not how well they find the truth.")
+    say(
+        f"Scored by {table['estimator'].iloc[0]} on {table['unit'].iloc[0]}s. elpd ranks how well "
+        "models predict answers, which is not how well they find the truth."
+    )
 
 
 def models(options: Namespace) -> None:
@@ -128,7 +128,8 @@ def next(options: Namespace) -> None:
 
 def shares(options: Namespace) -> None:
     table = cp.class_shares(_fitted(options), **given(options, ["coverage", "population"]))
-    _emit_decision(table, options, most=None)
+    _emit_decision(table.assign(about=table.columns.name), options, most=None)
+    say(table.attrs["note"])
 
 
 def report(options: Namespace) -> None:

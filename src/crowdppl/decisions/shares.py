@@ -4,11 +4,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
 from crowdppl.decisions.census import Estimate
 from crowdppl.decisions.edges import by_decision, require_fit
 from crowdppl.decisions.panel import Panel, has_panel, panel_of
+from crowdppl.decisions.prediction_powered import (
+    Interval,
+    cross_predictions,
+    looks_random,
+    rectified,
+)
 from crowdppl.errors import require_share
 from crowdppl.inference.gold import weigh_gold
 from crowdppl.models.single_label.calibration import MISFIT
@@ -16,6 +21,9 @@ from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
 
 COVERAGE = 0.9
+FEWEST_GOLD = 10  # with fewer, an interval about the truth spans nearly everything
+TRUTH, CROWDS_VIEW = "checked by gold", "the crowd's view"
+UNCHECKED = "This is the crowd's view, in which a bias that the workers share counts as the truth"
 BY_CHANCE = (
     1.6  # over the root of the pairs of answers: what independent errors seldom correlate by
 )
@@ -25,29 +33,78 @@ SHARED_ERROR = 0.25
 
 
 def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = False) -> pd.DataFrame:
-    """The `share` of the items that are truly in each class, or have each tag.
+    """The `share` of the items that are in each class, or have each tag.
 
-    The interval from `share_low` to `share_high` is about these items; with `population`, about
-    all that they are a random sample of. Data without workers get no interval. Beside it stand the
-    shares of the items that were `labelled` so, and of the `votes`, which errors both distort.
+    With gold for ten or more items picked at random, the interval from `share_low` to `share_high`
+    is about the truth, however wrong the workers or the model are. Otherwise it is the crowd's
+    view. The table's corner (`columns.name`) says which, and `attrs["note"]` says why.
+
+    The interval is about these items; with `population`, about all that they are a random sample
+    of. Data with neither workers nor such gold get none. Beside it stand the shares of the items
+    that were `labelled` so, and of the `votes`, which errors both distort.
     """
     require_fit(fit)
     require_share("coverage", coverage)
     data, fitted = fit.data, by_decision(fit, fit.posterior.probabilities)
-    columns = {"share": fitted.mean(axis=0)}
-    if has_panel(fit):
-        share, variance = estimate_shares(panel_of(fit), fitted)
-        variance = variance + population * (share * (1 - share) + 1 / data.n_items) / data.n_items
-        margin = ndtri((1 + coverage) / 2) * np.sqrt(variance) + 0.5 / data.n_items  # whole items
-        columns = {"share": share, "share_low": share - margin, "share_high": share + margin}
-    columns["labelled"] = _labelled(fitted)
     votes = by_decision(fit, data.hold_out(gold=True).vote_shares())
-    columns["votes"] = votes[data.answered_items()].mean(axis=0)
+    interval, doubt = _best_interval(fit, fitted, votes, coverage)
+    columns = {"share": fitted.mean(axis=0)}
+    if interval:
+        share, n = interval.share, data.n_items
+        sampling = population * ndtri((1 + coverage) / 2) * np.sqrt(share * (1 - share) + 1 / n)
+        below, above = (np.hypot(end - share, sampling / np.sqrt(n)) for end in interval[1:])
+        columns = {"share": share, "share_low": share - below, "share_high": share + above}
+    columns |= {"labelled": _labelled(fitted), "votes": votes[data.answered_items()].mean(axis=0)}
     # One decision has a share for each class, and each tag has the share of its presence.
     names = fit.probabilities.columns
-    return pd.DataFrame({x: y.T.ravel()[-len(names) :] for x, y in columns.items()}, names).clip(
-        0, 1
+    table = pd.DataFrame({x: y.T.ravel()[-len(names) :] for x, y in columns.items()}, names)
+    table = table.clip(0, 1).rename_axis(columns=CROWDS_VIEW if doubt else TRUTH)
+    table.attrs["note"] = (
+        f"{UNCHECKED}: {doubt}. Gold for some dozens of items picked at random would check it."
+        if doubt
+        else "Gold corrects these shares. They hold however wrong the workers are, provided that "
+        "the gold items were picked at random."
     )
+    return table
+
+
+def _best_interval(
+    fit: Fit, fitted: np.ndarray, votes: np.ndarray, coverage: float
+) -> tuple[Interval | None, str | None]:
+    """The interval, and what keeps it from being about the truth, if anything does."""
+    data = fit.data
+    weights = (data.gold >= 0).reshape(data.n_items, -1).astype(float)
+    enough = weights.sum(axis=0) >= min(FEWEST_GOLD, data.n_items)
+    if not enough.any():
+        doubt = f"fewer than {FEWEST_GOLD} items have gold" if weights.any() else "there is no gold"
+        return _by_the_crowd(fit, fitted, coverage), doubt
+    if looks_random(data, votes):
+        by_gold = rectified(cross_predictions(fit), fitted, weights, coverage)
+        if enough.all():
+            return by_gold, None
+        by_crowd = _by_the_crowd(fit, fitted, coverage) or by_gold
+        doubt = f"{np.sum(~enough)} of the tags have gold on fewer than {FEWEST_GOLD} items"
+        return Interval(*np.where(enough[:, None], by_gold, by_crowd)), doubt
+
+    doubt = "the gold items are unlike the others, so they were not picked at random"
+    if not (by_crowd := _by_the_crowd(fit, fitted, coverage)):
+        return None, doubt
+    # Weights mend gold that was picked by its answers, but not by its true class. Nothing shows
+    # which it was, so the weighted gold can only widen the interval.
+    weights[weights > 0], objection = weigh_gold(data.single_labels())
+    if objection:
+        return by_crowd, doubt
+    by_gold = rectified(cross_predictions(fit), fitted, weights, coverage)
+    low, high = np.minimum(by_crowd.low, by_gold.low), np.maximum(by_crowd.high, by_gold.high)
+    return Interval(by_crowd.share, low, high), doubt
+
+
+def _by_the_crowd(fit: Fit, fitted: np.ndarray, coverage: float) -> Interval | None:
+    if not has_panel(fit):
+        return None
+    share, variance = estimate_shares(panel_of(fit), fitted)
+    margin = ndtri((1 + coverage) / 2) * np.sqrt(variance) + 0.5 / len(fitted)  # whole items
+    return Interval(share, share - margin, share + margin)
 
 
 def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERROR) -> Estimate:
@@ -62,8 +119,7 @@ def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERR
     # shares, and its labels away from them.
     share = (fitted.mean(axis=0) + _labelled(fitted)) / 2
     doubt = (shared * _errors(panel, fitted)) ** 2 + (share - estimate.mean) ** 2
-    estimate = Estimate(share, estimate.variance + doubt)
-    return _with_gold(estimate, panel.answers) if fitted.shape[1] == 1 else estimate
+    return Estimate(share, estimate.variance + doubt)
 
 
 def _labelled(fitted: np.ndarray) -> np.ndarray:
@@ -90,18 +146,3 @@ def _errors(panel: Panel, fitted: np.ndarray) -> np.ndarray:
     mistakes = panel.usual_confusion() * (1 - np.eye(data.n_classes))
     unknown = np.mean(fitted * ~data.has_gold.reshape(len(fitted), -1, 1), axis=0)
     return unknown @ mistakes + unknown * mistakes.sum(axis=1)
-
-
-def _with_gold(estimate: Estimate, data: Annotations) -> Estimate:
-    """Weigh in the votes' shares, corrected by how far they miss on a fair sample of gold."""
-    weights, objection = weigh_gold(data)
-    if objection:
-        return estimate
-    votes = data.hold_out(gold=True).vote_shares()
-    missed = (data.vote_shares() - votes)[data.has_gold]
-    bias, size = np.average(missed, axis=0, weights=weights), weights.sum()
-    # The 1 stands for a miss that so few labels have not shown yet.
-    variance = (weights @ (missed - bias) ** 2 + 1) / size**2 * np.mean(~data.has_gold)
-    trust = estimate.variance / (estimate.variance + variance + 1e-30)
-    share = estimate.mean + trust * (votes.mean(axis=0) + bias - estimate.mean)
-    return Estimate(normalise(share.clip(0)), trust * variance)

@@ -79,6 +79,7 @@ def _shares(fit: Fit) -> Section:
         "scale": max(table.to_numpy().max(), 1e-9),
         "has_interval": "share_low" in table,
         "coverage": COVERAGE,
+        "note": table.attrs["note"],
     }
 
 
