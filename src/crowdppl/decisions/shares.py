@@ -82,9 +82,9 @@ def _best_interval(
         by_gold = rectified(cross_predictions(fit), fitted, weights, coverage)
         if enough.all():
             return by_gold, None
-        by_crowd = _by_the_crowd(fit, fitted, coverage) or by_gold
+        otherwise = _by_the_crowd(fit, fitted, coverage) or by_gold
         doubt = f"{np.sum(~enough)} of the tags have gold on fewer than {FEWEST_GOLD} items"
-        return Interval(*np.where(enough[:, None], by_gold, by_crowd)), doubt
+        return Interval(*np.where(enough[:, None], by_gold, otherwise)), doubt
 
     doubt = "the gold items are unlike the others, so they were not picked at random"
     if not (by_crowd := _by_the_crowd(fit, fitted, coverage)):
