@@ -24,6 +24,9 @@ SHORT = {
 }
 # One of each sort that the wrapper treats in its own way.
 ONCE_A_TAG = ["majority-vote", "dawid-skene", "calibrated", "glad"]
+# In the quick run, these stand for the zoo wherever a test would compile anew for every model.
+TYPICAL = {"majority-vote", "dawid-skene", "glad", "calibrated", "calibrated-tags"}
+TYPICAL |= {"calibrated-features", "pl-stack", "latent-truth", "ldl-stack", "dirichlet-regression"}
 REFUSALS = {
     ("fa-method", "unanimous"): "needs gold",
     ("fa-method", "one-label"): "needs gold",
@@ -68,17 +71,31 @@ ENTRIES |= {
 }
 
 
-def cases(arguments, by_id):
-    return pytest.mark.parametrize(arguments, list(by_id.values()), ids=list(by_id))
+def marked(name, *values, is_quick):
+    return pytest.param(*values, id=name, marks=() if is_quick else pytest.mark.slow)
 
 
-def every_entry(where=lambda entry: True):
-    return cases("entry", {name: x for name, x in ENTRIES.items() if where(x)})
+def every_entry(where=lambda entry: True, quick=lambda entry: True):
+    cases = [marked(name, x, is_quick=quick(x)) for name, x in ENTRIES.items() if where(x)]
+    return pytest.mark.parametrize("entry", cases)
 
 
-def every_entry_with(argument, values):
-    pairs = {f"{name}-{y}": [x, y] for name, x in ENTRIES.items() for y in values(x)}
-    return cases(("entry", argument), pairs)
+def every_entry_with(argument, values, quick):
+    cases = [
+        marked(f"{name}-{y}", x, y, is_quick=quick(x, y))
+        for name, x in ENTRIES.items()
+        for y in values(x)
+    ]
+    return pytest.mark.parametrize(("entry", argument), cases)
+
+
+def is_typical(entry, *_):
+    return entry.name in TYPICAL
+
+
+def is_quick_engine(entry, method):
+    """NUTS and SVI take seconds to compile, and are the same code for every model."""
+    return method == entry.methods[0] or method not in {"nuts", "svi"}
 
 
 def gaps(one, other):
@@ -99,7 +116,7 @@ def assert_predicts(fit, task):
     assert task.score(predicted, task.truth.loc[predicted.index]) > task.new_floor
 
 
-@every_entry_with("method", lambda entry: entry.methods)
+@every_entry_with("method", lambda entry: entry.methods, is_quick_engine)
 def test_every_engine_finds_the_truth_and_keeps_gold(entry, method):
     fit, task = entry.fitted(method), entry.task
     assert (fit.model.name, fit.method) == (entry.name, method)
@@ -170,7 +187,7 @@ def test_a_fit_predicts_and_so_does_its_saved_copy(entry, tmp_path):
         assert loaded.diagnose().ok
 
 
-@every_entry_with("case", lambda entry: entry.task.tiny)
+@every_entry_with("case", lambda entry: entry.task.tiny, is_typical)
 def test_tiny_and_degenerate_data(entry, case):
     tables, first_label = entry.task.tiny[case]
     data = entry.task.read(**tables)
@@ -189,7 +206,9 @@ def test_tiny_and_degenerate_data(entry, case):
         assert_probabilities(fit.predict([[0, 3], [1e4, -1e4]]), data)
 
 
-@every_entry(lambda entry: CATALOGUE[entry.name].is_generative and entry is ENTRIES[entry.name])
+@every_entry(
+    lambda entry: CATALOGUE[entry.name].is_generative and entry is ENTRIES[entry.name], is_typical
+)
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_a_generative_model_simulates_and_is_checked(entry):
     fit = entry.fitted()

@@ -146,6 +146,7 @@ def hard_items():
     return easy.where(easy["item"] < "i0667", hard), truth
 
 
+@pytest.mark.slow
 def test_the_fast_engine_and_the_program_give_the_same_posterior(hard_items):
     fit = cp.fit(hard_items[0])
     assert "clear or contested" in str(fit.diagnose())
@@ -168,6 +169,7 @@ def test_fair_gold_recalibrates_and_easy_gold_does_not():
     assert "did not recalibrate" in str(cp.fit(cp.read(frame, gold=unanimous)).diagnose())
 
 
+@pytest.mark.slow
 def test_named_groups_recover_loyalty_and_win_the_comparison():
     model = cp.models.CorrelatedWorkers(groups=[[0, 1, 2], [3, 4]])
     loyalty, rows = np.array([0.9, 0.7, 0.5, 0.8, 0.8, 0, 0]), [[0.8, 0.2], [0.2, 0.8]]
@@ -181,6 +183,7 @@ def test_named_groups_recover_loyalty_and_win_the_comparison():
     assert cp.compare({"grouped": fit, "plain": cp.fit(data, "dawid-skene")}).index[0] == "grouped"
 
 
+@pytest.mark.slow
 def test_the_grouped_likelihood_is_a_distribution_with_the_right_conditionals():
     patterns = np.indices((2, 2, 2)).reshape(3, -1).T
     data = cp.read(table([(i, w, y) for i, row in enumerate(patterns) for w, y in enumerate(row)]))

@@ -27,7 +27,12 @@ def blocks(page, language):
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 @pytest.mark.parametrize(
-    "page", [x for x in PAGES if blocks(x, "python") and x != ADDING_A_MODEL], ids=lambda x: x.name
+    "page",
+    [
+        pytest.param(x, id=x.name, marks=() if x.parent == ROOT else pytest.mark.slow)
+        for x in PAGES
+        if blocks(x, "python") and x != ADDING_A_MODEL
+    ],
 )
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)

@@ -120,6 +120,7 @@ def test_ems_objective_is_the_programs_log_density(name, abstain):
     assert fit.objective[-1] == pytest.approx(float(density), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_elbo_is_the_programs_expected_log_joint_plus_entropy():
     data = cp.read(TINY)
     fit = cp.fit(data, "dawid-skene", tol=1e-6)

@@ -126,7 +126,9 @@ def large():
     return cp.read(frame, gold=truth[:20])
 
 
-@pytest.mark.parametrize(("guide", "slack"), [(None, 1), (AutoNormal, 2)])
+@pytest.mark.parametrize(
+    ("guide", "slack"), [(None, 1), pytest.param(AutoNormal, 2, marks=pytest.mark.slow)]
+)
 def test_an_unchanged_program_reaches_the_full_gradients_posterior(large, guide, slack):
     whole = cp.fit(large, cp.models.OneCoin(ability=dist.Beta(4, 1)), method="svi")
     fit = cp.fit(large, one_coin, method="svi", batch_size=100, guide=guide)
@@ -137,6 +139,7 @@ def test_an_unchanged_program_reaches_the_full_gradients_posterior(large, guide,
     np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.2 * slack)
 
 
+@pytest.mark.slow
 def test_each_items_own_site_reaches_it_too(large):
     fit, whole = (cp.fit(large, "glad", method="svi", batch_size=x) for x in (100, None))
     assert fit.converged

@@ -31,6 +31,7 @@ def test_samplers_agree_with_enumeration(method):
     np.testing.assert_allclose(fit.probabilities, exact, atol=0.015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_samplers_agree_with_enumeration_under_a_discrete_prior(method):
     fit = sampled("spammer-hammer", method)
@@ -40,6 +41,7 @@ def test_samplers_agree_with_enumeration_under_a_discrete_prior(method):
     np.testing.assert_allclose(fit.probabilities, exact, atol=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_gibbs_nuts_and_svi_agree(data, gibbs_fit):
     nuts, svi = (cp.fit(data, "dawid-skene", method=method) for method in ("nuts", "svi"))
@@ -61,6 +63,7 @@ def test_gibbs_records_the_programs_log_density(data, gibbs_fit):
     assert gibbs_fit.posterior.sample_stats["lp"][2, 17] == pytest.approx(float(density), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_simulation_based_calibration(method):
     assert uniformity_of_ranks(method, runs=60).min() > 0.002
@@ -194,6 +197,7 @@ class TestObserve:
             cp.fit(TINY, lambda data: None)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_model_runs_under_plain_numpyro():
     model, key = cp.models.DawidSkene(prevalence=[0.5, 0.5]), jax.random.key(0)

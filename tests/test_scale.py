@@ -78,7 +78,12 @@ def test_sums_stay_right_for_a_worker_with_a_million_answers():
 
 
 @pytest.mark.parametrize(
-    ("name", "method"), [("dawid-skene", "gibbs"), ("calibrated", None), ("bwa", None)]
+    ("name", "method"),
+    [
+        pytest.param("dawid-skene", "gibbs", marks=pytest.mark.slow),
+        ("calibrated", None),
+        ("bwa", None),
+    ],
 )
 def test_shards_change_no_result(name, method, request):
     data = cp.read(simulated([0.9, 0.8, 0.7, 0.6, 0.5], 600, "abc", per_item=3)[0])
@@ -165,6 +170,7 @@ def two_hosts(tmp_path_factory):
     return cp.read(frame, gold=gold), results, (processes[0].returncode, messages[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", host.OPTIONS)
 def test_two_hosts_of_two_devices_give_the_result_of_one_process(method, two_hosts):
     data, results, _ = two_hosts
@@ -177,6 +183,7 @@ def test_two_hosts_of_two_devices_give_the_result_of_one_process(method, two_hos
     np.testing.assert_allclose(confusions[0], alone.parameters["confusion"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_hosts_refuse_together_and_fail_when_one_is_lost(two_hosts):
     _, results, (status, message) = two_hosts
     engine, others_label, refit = results[0]["refusals"]

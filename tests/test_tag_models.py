@@ -179,7 +179,14 @@ def sparse():
     return cp.read_tags(frame), truth
 
 
-@pytest.mark.parametrize("name", ["tag-mixture", "tag-factor", "calibrated-tags"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("tag-mixture", marks=pytest.mark.slow),
+        pytest.param("tag-factor", marks=pytest.mark.slow),
+        "calibrated-tags",
+    ],
+)
 def test_correlation_is_learned_and_beats_independent_tags(sparse, name):
     data, truth = sparse
     fit, independent = cp.fit(data, name), cp.fit(data, cp.models.TagMixture(clusters=1))
@@ -189,6 +196,7 @@ def test_correlation_is_learned_and_beats_independent_tags(sparse, name):
     assert table.loc["independent", "elpd_diff"] < -4 * table.loc["independent", "diff_se"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_compare_and_arviz_take_every_generative_model():
     fits = {
