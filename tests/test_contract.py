@@ -24,9 +24,10 @@ SHORT = {
 }
 # One of each sort that the wrapper treats in its own way.
 ONCE_A_TAG = ["majority-vote", "dawid-skene", "calibrated", "glad"]
+DEFAULTS = {"calibrated", "calibrated-tags", "calibrated-features", "pl-stack", "ldl-stack"}
 # In the quick run, these stand for the zoo wherever a test would compile anew for every model.
-TYPICAL = {"majority-vote", "dawid-skene", "glad", "calibrated", "calibrated-tags"}
-TYPICAL |= {"calibrated-features", "pl-stack", "latent-truth", "ldl-stack", "dirichlet-regression"}
+TYPICAL = DEFAULTS | {"dawid-skene", "glad", "latent-truth", "dirichlet-regression"}
+WITHOUT_CROWD = {"partial-label", "distribution"}
 REFUSALS = {
     ("fa-method", "unanimous"): "needs gold",
     ("fa-method", "one-label"): "needs gold",
@@ -151,11 +152,14 @@ def test_a_seed_repeats_and_another_gives_much_the_same(entry):
         assert not other.probabilities.equals(first.probabilities)
 
 
-@every_entry()
+@every_entry(
+    lambda entry: entry.name in DEFAULTS or CATALOGUE[entry.name].task in WITHOUT_CROWD,
+    lambda entry: entry.name in DEFAULTS,
+)
 def test_the_order_of_the_rows_changes_nothing(entry):
+    """A crowd's answers are sorted on reading, so one model tests that for its container."""
     fit, shuffled = entry.fitted(entry.cheapest), entry.fit(entry.task.shuffled(), entry.cheapest)
-    # A crowd's answers are sorted on reading. Other items keep their order, and so sums differ.
-    bound = 0 if fit.data.n_workers else ROUNDING
+    bound = 0 if fit.data.n_workers else ROUNDING  # other items keep their order, so sums differ
     assert gaps(shuffled.probabilities, fit.probabilities).max() <= bound
 
 
