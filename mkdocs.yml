@@ -51,6 +51,7 @@ plugins:
 nav:
   - Home: README.md
   - Start:
+      - docs/install.md
       - docs/choosing.md
       - docs/crowd-kit.md
       - Notebooks: notebooks/README.md
