@@ -78,6 +78,7 @@ def test_folds_of_single_items_agree_with_enumeration():
     assert elpd == pytest.approx(8 * evidence[0] - sum(evidence[1:]), abs=0.3)
 
 
+@pytest.mark.slow
 def test_compare_uses_answers_once_a_model_has_item_effects(data):
     fits = {"dawid-skene": cp.fit(data, "dawid-skene")}
     with optimising(False):
@@ -87,6 +88,7 @@ def test_compare_uses_answers_once_a_model_has_item_effects(data):
         cp.compare(fits, unit="item")
 
 
+@pytest.mark.slow
 def test_compare_falls_back_to_folds_when_psis_fails():
     frame, _ = simulated([0.7] * 40, items=30, classes="abc", per_item=3)
     vague = cp.models.DawidSkene(dist.Dirichlet(0.1 + 0.3 * np.eye(3)))
