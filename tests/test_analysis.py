@@ -22,7 +22,12 @@ def lopsided():
 
 
 @pytest.mark.parametrize(
-    ("method", "estimator"), [("gibbs", "psis-loo"), ("mean-field", "5-fold"), ("em", "5-fold")]
+    ("method", "estimator"),
+    [
+        pytest.param("gibbs", "psis-loo", marks=pytest.mark.slow),
+        ("mean-field", "5-fold"),
+        ("em", "5-fold"),
+    ],
 )
 def test_compare_picks_the_generating_model(data, lopsided, method, estimator):
     for source, winner in ((data, "one-coin"), (lopsided, "dawid-skene")):
@@ -57,6 +62,7 @@ def test_psis_agrees_with_exact_refits(unit):
     assert cp.compare({"fit": fit}, unit=unit).loc["fit", "elpd"] == pytest.approx(exact, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [None, "item"])
 def test_an_approximation_is_not_ranked_above_its_exact_posterior(unit):
     data = cp.read(simulated(np.linspace(0.55, 0.9, 100), items=300, per_item=3)[0])

@@ -132,6 +132,7 @@ assert settings() == before
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+@pytest.mark.slow
 def test_gradients_work_when_arviz_was_imported_first():
     script = "import arviz, numpyro.distributions, crowdppl as cp, sys; cp.fit(sys.argv[1], 'glad')"
     assert (

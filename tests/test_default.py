@@ -105,7 +105,9 @@ def test_independent_samples_count_and_identical_repeats_do_not():
     np.testing.assert_allclose(thrice, once, atol=1e-3)
 
 
-@pytest.mark.parametrize("model", [None, "dawid-skene", "correlated-workers"])
+@pytest.mark.parametrize(
+    "model", [None, "dawid-skene", pytest.param("correlated-workers", marks=pytest.mark.slow)]
+)
 def test_the_silence_of_one_sided_functions_is_evidence(model):
     rng = np.random.default_rng(0)
     truth = pd.Series(rng.integers(2, size=2000))
@@ -201,6 +203,7 @@ def test_the_grouped_likelihood_is_a_distribution_with_the_right_conditionals():
     np.testing.assert_allclose(conditional, exact.ravel(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_ordinal_recovers_bias_and_spread():
     bias, spread = np.linspace(-0.6, 0.6, 8), np.tile([0.2, 0.45], 4)
     sites = {"bias": bias, "spread": spread, "lapse": 0.03, "cut_shift": 0.0, "prevalence": 0.2}

@@ -235,6 +235,7 @@ def test_a_classifier_of_counts_works_and_is_needed_again_after_saving(tmp_path)
         cp.load(tmp_path / "fit.nc", "avnc")
 
 
+@pytest.mark.slow
 def test_decisions_follow_a_fit_with_features(default, tmp_path):
     item = default.changes().index[0]
     weights, odds = cp.explain(default, [item]), np.log(default.probabilities.loc[item]).diff()

@@ -110,7 +110,7 @@ def test_objectives_never_fall(name, method):
 
 
 @pytest.mark.parametrize("name", ["one-coin", "spammer-hammer", "two-coin", "dawid-skene"])
-@pytest.mark.parametrize("abstain", [None, "?"])
+@pytest.mark.parametrize("abstain", [None, pytest.param("?", marks=pytest.mark.slow)])
 def test_ems_objective_is_the_programs_log_density(name, abstain):
     frame, truth = simulated(np.linspace(0.55, 0.9, 8), per_item=4)
     frame.loc[::3, "label"] = abstain or "no"

@@ -74,9 +74,9 @@ def degrees():
     ("build", "model"),
     [
         (uneven, Custom(everything)),
-        (tags, cp.models.TagFactor(traits=1)),
+        pytest.param(tags, cp.models.TagFactor(traits=1), marks=pytest.mark.slow),
         (candidates, cp.models.LatentTruth()),
-        (degrees, cp.models.DirichletRegression()),
+        pytest.param(degrees, cp.models.DirichletRegression(), marks=pytest.mark.slow),
     ],
 )
 def test_the_mean_over_batches_is_the_full_density_and_gradient(build, model):

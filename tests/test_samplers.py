@@ -111,6 +111,7 @@ def test_svi_takes_a_guide_an_optimiser_and_starting_values():
     assert fit.parameters["ability"] == pytest.approx(start["ability"], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_svi_takes_a_guide_of_ones_own():
     def model(data):
@@ -124,6 +125,7 @@ def test_svi_takes_a_guide_of_ones_own():
     assert fit.parameters["prevalence"] == pytest.approx([0.3, 0.7], abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_prior_that_is_not_conjugate_goes_to_nuts():
     model = cp.models.OneCoin(ability=dist.Uniform(0.6, 0.9))

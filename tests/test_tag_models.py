@@ -93,8 +93,8 @@ def tree_terms(sites, truth, worker, said):
     ("model", "terms"),
     [
         (cp.models.TagMixture(2), mixture_terms),
-        (cp.models.DDS(), whole_set_terms),
-        (cp.models.PDS([[0, 2]]), pair_terms),
+        pytest.param(cp.models.DDS(), whole_set_terms, marks=pytest.mark.slow),
+        pytest.param(cp.models.PDS([[0, 2]]), pair_terms, marks=pytest.mark.slow),
         (cp.models.NDDS([2, 0, -1]), tree_terms),
     ],
 )
@@ -239,6 +239,7 @@ def test_a_users_program_of_tags():
     assert cp.check(fit, draws=50)["outside"].mean() < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["d-ds", "p-ds", "nd-ds"])
 @pytest.mark.usefixtures("unoptimised")
 def test_replicates_resemble_the_data(name):
