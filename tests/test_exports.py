@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -173,3 +174,154 @@ def test_label_studio_projects_that_reuse_an_id_are_not_merged():
             cp.read(exports({"text": "a"}, other))
     assert cp.read(exports({"text": "a"}, {"text": "b"}), item="data.text").n_items == 2
     assert cp.read(exports({"text": "a"}, {"text": "b"}), item="id").n_items == 1
+
+
+ANSWERS = [("0", "ann", "cat"), ("0", "bob", "dog"), ("1", "ann", "dog"), ("1", "bob", "dog")]
+
+
+def by_item():
+    return {item: [row[1:] for row in ANSWERS if row[0] == item] for item in "01"}
+
+
+def argilla(shape, item, own):
+    people, said = zip(*own, strict=True)
+    if shape == "nested":
+        responses = {"pet": [{"value": x, "user_id": who} for who, x in own]}
+        responses["where"] = [{"value": [{"start": 0, "end": 2, "label": "x"}], "user_id": "ann"}]
+        return {"id": item, "fields": {"text": "t"}, "responses": responses, "_server_id": "s"}
+    statuses = ["submitted", "submitted", "draft"]
+    if shape == "flat":
+        lists = {"": [*said, "cat"], ".users": [*people, "cy"], ".status": statuses}
+        columns = {f"pet.responses{end}": cells for end, cells in lists.items()}
+        return {"id": item, "status": "pending", "pet.suggestion": "fox"} | columns
+    pet = [{"user_id": who, "value": x, "status": "submitted"} for who, x in own]
+    pet += [{"user_id": "cy", "value": "cat", "status": "discarded"}]
+    return {"text": "t", "pet": pet, "pet-suggestion": "fox", "external_id": item}
+
+
+@pytest.mark.parametrize("suffix", ["json", "parquet"])
+@pytest.mark.parametrize("shape", ["nested", "flat", "first version"])
+def test_argilla(tmp_path, shape, suffix):
+    records = pd.DataFrame([argilla(shape, *entry) for entry in by_item().items()])
+    found = cp.read_questions(saved(records, tmp_path / f"records.{suffix}"))
+    assert list(found) == ["pet"]
+    assert rows_of(found["pet"]) == ANSWERS
+
+
+def test_sagemaker(tmp_path):
+    def content(label):
+        return {"crowd-classifier": {"label": label}}
+
+    request = []
+    for item, own in by_item().items():
+        (folder := tmp_path / "worker-response" / "iteration-1" / item).mkdir(parents=True)
+        answers = [{"workerId": who, "answerContent": content(x)} for who, x in own]
+        (folder / "2025-01-01_10-00-00.json").write_text(json.dumps({"answers": answers}))
+        work = [
+            {"workerId": who, "annotationData": {"content": json.dumps(content(x))}}
+            for who, x in own
+        ]
+        request.append(
+            {"datasetObjectId": item, "dataObject": {"content": "t"}, "annotations": work}
+        )
+    archive = shutil.make_archive(tmp_path / "job", "zip", tmp_path / "worker-response")
+    for source in (tmp_path / "worker-response", archive, io.StringIO(json.dumps(request))):
+        assert rows_of(read_any(source)) == ANSWERS
+    manifest = {"source": "t", "pet": 0, "pet-metadata": {"class-name": "cat", "job-name": "j"}}
+    with pytest.raises(cp.InputError, match="worker-response"):
+        read_any(lines([manifest] * 2))
+
+
+def test_potatos_folder_for_each_worker(tmp_path):
+    for worker in ("ann", "bob"):
+        records = [
+            {"id": item, "displayed_text": "t", "label_annotations": {"pet": {label: "0"}}}
+            for item, who, label in ANSWERS
+            if who == worker
+        ]
+        (tmp_path / worker).mkdir()
+        (tmp_path / worker / "annotated_instances.jsonl").write_text(lines(records).read())
+        (tmp_path / worker / "annotation_order.txt").write_text("0\n1\n")
+    assert rows_of(read_any(tmp_path)) == ANSWERS
+
+
+def test_prodigy_without_sessions(tmp_path):
+    def records(rows):
+        more = [{"_input_hash": item, "_session_id": None} for item, _, _ in rows]
+        return lines(choice(["cat", "dog"], [x[2]], **y) for x, y in zip(rows, more, strict=True))
+
+    data = read_any(records(ANSWERS))
+    assert (data.n_workers, data.vote_counts().tolist()) == (1, [[1, 1], [0, 2]])
+    files = [
+        typed(tmp_path, records([x for x in ANSWERS if x[1] == who]).read(), f"{who}.jsonl")
+        for who in ("ann", "bob")
+    ]
+    assert rows_of(read_any(files)) == ANSWERS
+
+
+def test_appens_ticks_and_questions():
+    text = (
+        "_unit_id,_id,_worker_id,_ip,pets,size,pets_gold,size_gold,text\n"
+        '1,7,a,x,"cat\ndog",big,"cat\nfox","big\nsmall",t\n1,8,b,y,cat,big,"cat\nfox","big\nsmall",t\n'
+    )
+    pets, size = cp.read_questions(io.StringIO(text)).values()
+    assert (pets.tags.tolist(), pets.label.tolist()) == (
+        ["cat", "dog", "fox"],
+        [[1, 1, 0], [1, 0, 0]],
+    )
+    assert pets.gold.tolist() == [[1, 0, 1]]
+    assert (size.classes.tolist(), size.has_gold.any()) == (["big"], False)
+
+
+def test_zooniverse_keeps_workflows_apart_and_reads_surveys():
+    def row(workflow, who, value, gold=""):
+        work = json.dumps([{"task": "T0", "value": value}])
+        return {"classification_id": 1, "user_name": who, "workflow_id": workflow} | {
+            "gold_standard": gold,
+            "annotations": work,
+            "subject_ids": "9",
+        }
+
+    deer = [{"choice": "DEER", "answers": {"HOWMANY": "1"}}]
+    rows = [
+        row(1, "a", "yes"),
+        row(1, "x", "no", "true"),
+        row(2, "a", deer),
+        row(3, "a", [{"x": 1, "y": 2}]),
+    ]
+    with pytest.warns(cp.DataWarning, match="'3:T0'.*regions"):
+        found = cp.read_questions(pd.DataFrame(rows))
+    assert {name: rows_of(x) for name, x in found.items()} == {
+        "1:T0": [("9", "a", "yes")],
+        "2:T0": [("9", "a", "DEER")],
+    }
+    assert found["1:T0"].classes[found["1:T0"].gold].tolist() == ["no"]
+
+
+def test_label_studios_flat_exports_of_ratings_and_regions():
+    def export(*cells):
+        keys = {"id": 1, "annotation_id": 1, "lead_time": 1.0, "text": "t"}
+        return pd.DataFrame(
+            [keys | {"annotator": at, "q": json.dumps(x)} for at, x in enumerate(cells)]
+        )
+
+    assert read_any(export([{"rating": 4}], [{"rating": 5}])).classes.tolist() == ["4", "5"]
+    with pytest.raises(cp.InputError, match="regions"):
+        read_any(export(["red", "blue"], ["red", "red"]))
+
+
+def test_a_comma_in_one_of_tolokas_classes_makes_no_tags():
+    text = "INPUT:a\tOUTPUT:b\tASSIGNMENT:worker_id\n1\tyes, sure\tv\n1\tyes\tw\n2\t1,5\tw\n"
+    assert read_any(io.StringIO(text)).classes.tolist() == ["1,5", "yes", "yes, sure"]
+
+
+def test_one_of_mturks_buttons_or_slots_can_still_be_read():
+    files = EXPORTS.with_name("files")
+    assert cp.read(files / "mturk_radio.csv", question="shape.oval").classes.tolist() == [
+        "false",
+        "true",
+    ]
+    assert cp.read(files / "mturk_two_items_a_hit.csv", question="colour_2").items.tolist() == [
+        "H1",
+        "H2",
+    ]

@@ -75,7 +75,7 @@ def test_a_long_table_with_odd_headings_is_never_wide(sizes, as_words, order):
     ],
 )
 def test_other_tables_are_not_wide_either(text):
-    with pytest.raises(cp.InputError, match=r"No column 'worker'.*--wide"):
+    with pytest.raises(cp.InputError, match=r"No column 'worker'(?!.*--wide)"):
         read(text)
 
 

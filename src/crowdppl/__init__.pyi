@@ -16,6 +16,7 @@ from .fitting import fit as fit
 from .io import datasets as datasets
 from .io.readers.examples import read_distributions as read_distributions
 from .io.readers.examples import read_partial as read_partial
+from .io.readers.questions import read_questions as read_questions
 from .io.readers.single_labels import read as read
 from .io.readers.tags import read_tags as read_tags
 from .io.writing import write as write

@@ -1,6 +1,9 @@
 """What crowdppl raises and warns of."""
 
+import csv
 import difflib
+import io
+import shlex
 from collections.abc import Iterable
 from itertools import islice
 from numbers import Real
@@ -35,6 +38,21 @@ def examples(values: Iterable[object], most: int = 5) -> str:
     """List the first few values for a message."""
     shown = [repr(str(value)[:40]) for value in islice(values, most + 1)]
     return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def advice(**options: object) -> str:
+    """Options for a message, as Python and then as the command takes them."""
+
+    def flag(name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return f"--{name}" if value else f"--no-{name}"
+        names = io.StringIO()
+        csv.writer(names, lineterminator="").writerow(value if isinstance(value, list) else [])
+        text = names.getvalue() or str(value)
+        return f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+
+    arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    return f"{arguments} ({' '.join(flag(*option) for option in options.items())})"
 
 
 def counted(number: SupportsInt, noun: str) -> str:

@@ -1,5 +1,7 @@
 """The commands, each a few calls of the public names."""
 
+import sys
+import warnings
 from argparse import Namespace
 from contextlib import ExitStack
 from itertools import chain
@@ -10,12 +12,13 @@ import pandas as pd
 
 import crowdppl as cp
 from crowdppl.cli.cache import keep_compiled_code
-from crowdppl.cli.inputs import given, read_data
+from crowdppl.cli.inputs import given, read_by_question, read_data
 from crowdppl.cli.output import check_outputs, emit
 from crowdppl.cli.parser import data_arguments
-from crowdppl.cli.running import say
-from crowdppl.errors import InputError, counted
+from crowdppl.cli.running import printing, say
+from crowdppl.errors import InputError, counted, examples
 from crowdppl.files import STANDARD_STREAM, replacing
+from crowdppl.io.account import account
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
 RIVALS = {
@@ -31,6 +34,7 @@ def fit(options: Namespace) -> None:
     outputs = options.out, options.workers, options.save, options.correlation, options.changes
     check_outputs(options, *outputs)
     data = read_data(options)
+    keep_compiled_code()
     earlier = cp.load(options.init) if options.init else None
     result = cp.fit(
         data,
@@ -80,6 +84,7 @@ def compare(options: Namespace) -> None:
 
     check_outputs(options, options.out)
     data = read_data(options)
+    keep_compiled_code()
     fits = {}
     rivals = [name for name in RIVALS[data.task] if not as_model(name, data).objection(data)]
     for entry in chain(*options.models) if options.models else (*rivals, ""):
@@ -94,6 +99,19 @@ def compare(options: Namespace) -> None:
         f"Scored by {table['estimator'].iloc[0]} on {table['unit'].iloc[0]}s. elpd ranks how well "
         "models predict answers, which is not how well they find the truth."
     )
+
+
+def inspect(options: Namespace) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        by_question = read_by_question(options)
+    lines = []
+    for question, data in by_question.items():
+        lines += [] if question is None else [f"question {examples([question])}"]
+        lines += [("" if question is None else "  ") + line for line in account(data)]
+    noted = tuple(note for data in by_question.values() for note in data.notes)
+    lines += [text for x in caught if not (text := str(x.message)).endswith(noted)]
+    with printing():
+        sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
 
 
 def models(options: Namespace) -> None:
@@ -140,7 +158,9 @@ def _fitted(options: Namespace) -> "cp.Fit":
     """The fit that a decision starts from: a new one, or with --load a saved one."""
     check_outputs(options, options.out)
     if not options.load:
-        return cp.fit(read_data(options), options.model, method=options.method, seed=options.seed)
+        data = read_data(options)
+        keep_compiled_code()
+        return cp.fit(data, options.model, method=options.method, seed=options.seed)
     unset = vars(data_arguments().parse_args(["FILE"])) | {"model": None, "method": None}
     for name in sorted(unset.keys() - {"file", "out"}):
         if getattr(options, name) != unset[name]:

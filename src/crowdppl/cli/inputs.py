@@ -4,18 +4,30 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from crowdppl.cli.cache import keep_compiled_code
 from crowdppl.errors import InputError
 from crowdppl.io.readers.any_kind import READERS, loaded, task_of
+from crowdppl.io.readers.questions import read_questions
+
+ALL_QUESTIONS = "all"
 
 # By task: the options that show it, and the others that its reader takes.
 TELLING = {
-    "single-label": ("label", "abstain", "count", "probabilities", "ordered"),
+    "single-label": ("label", "abstain", "count", "probabilities", "ordered", "time"),
     "multi-label": ("tags", "tag", "value", "seen"),
     "partial-label": ("candidates",),
     "distribution": ("distribution",),
 }
-OF_CROWDS = ("item", "worker", "gold", "repeats", "wide", "question", "map", "unknown")
+OF_CROWDS: tuple[str, ...] = (
+    "item",
+    "worker",
+    "gold",
+    "repeats",
+    "wide",
+    "question",
+    "map",
+    "unknown",
+)
+OF_CROWDS += ("header", "encoding", "keep")
 TAKEN = {
     "single-label": (*OF_CROWDS, "classes", "features"),
     "multi-label": (*OF_CROWDS, "separator"),
@@ -32,27 +44,45 @@ def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def read_data(options: Namespace) -> Any:
     """The data that the options of `data_arguments` describe."""
-    source = loaded(options.file)
-    told = [task for task, names in TELLING.items() if given(options, names)]
+    source, arguments = loaded(options.file, options.encoding), _arguments(options)
+    told = [task for task, names in TELLING.items() if arguments.keys() & names]
     task = (
         told[0]
         if told
         else "single-label"
         if options.wide
-        else task_of(source, options.question, options.worker)
+        else task_of(source, **_for_reader(arguments))
     )
-    arguments = given(options, {x for names in (*TELLING.values(), *TAKEN.values()) for x in names})
     for name in sorted(arguments.keys() - {*TELLING[task], *TAKEN[task]}):
-        reason = f"--{min(given(options, TELLING[task]))}" if told else "the file"
+        reason = f"--{min(arguments.keys() & TELLING[task])}" if told else "the file"
         raise InputError(f"--{name} is not for {task} data, which {reason} points to.")
+    return READERS[task](source, **_for_reader(arguments))
+
+
+def read_by_question(options: Namespace) -> dict[Any, Any]:
+    """With `--question all`, each question's data. Otherwise the only data, under None."""
+    if options.question != ALL_QUESTIONS:
+        return {None: read_data(options)}
+    arguments = _arguments(options)
+    for name in sorted(arguments.keys() & {"candidates", "distribution", "label", "tag"}):
+        raise InputError(f"--{name} cannot go with --question all.")
+    del arguments["question"]
+    return read_questions(options.file, **_for_reader(arguments))
+
+
+def _arguments(options: Namespace) -> dict[str, Any]:
+    arguments = given(options, {x for names in (*TELLING.values(), *TAKEN.values()) for x in names})
     if {"label", "probabilities"} <= arguments.keys():
         raise InputError("Give either --label or --probabilities.")
+    if "label" in arguments and arguments.keys() & {"tags", "tag"}:
+        arguments.setdefault("tag", arguments.pop("label"))
     if "map" in arguments:
         arguments["map"] = dict(arguments["map"])
-    if len(arguments.get("candidates", ())) == 1:
-        arguments["candidates"] = arguments["candidates"][0]
-    data = READERS[task](
-        source, **{READER_NAMES.get(name, name): x for name, x in arguments.items() if x != []}
-    )
-    keep_compiled_code()
-    return data
+    for name in ("item", "candidates"):
+        if len(arguments.get(name, ())) == 1:
+            arguments[name] = arguments[name][0]
+    return arguments
+
+
+def _for_reader(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {READER_NAMES.get(name, name): x for name, x in arguments.items() if x != []}

@@ -27,6 +27,7 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
+    commands.add_parser("inspect", parents=[reading_arguments()], help="show how a file is read")
     fit = commands.add_parser("fit", parents=[data_arguments()], help="infer each item's label")
     fit.add_argument("--model", metavar="NAME", help="a name from 'crowdppl models'")
     fit.add_argument("--method", metavar="NAME", help="one of that model's methods")
@@ -138,7 +139,7 @@ def mapped(text: str) -> tuple[str, str | None]:
     return old.strip(), new.strip() or None
 
 
-def data_arguments() -> Parser:
+def reading_arguments() -> Parser:
     parser = Parser(add_help=False)
     parser.add_argument(
         "file",
@@ -148,8 +149,40 @@ def data_arguments() -> Parser:
         "- is standard input; several are read as one",
     )
     reading = parser.add_argument_group("reading")
-    for role in ("item", "worker", "label"):
-        reading.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column")
+    reading.add_argument(
+        "--item",
+        type=listed,
+        action="extend",
+        metavar="COLUMN",
+        help="the item's column, or several",
+    )
+    reading.add_argument(
+        "--worker",
+        metavar="COLUMN",
+        help="the worker's column, or 'file', 'folder' or 'sheet' for its name",
+    )
+    reading.add_argument(
+        "--no-worker",
+        dest="worker",
+        action="store_const",
+        const=False,
+        help="the workers are unnamed",
+    )
+    reading.add_argument(
+        "--label", metavar="COLUMN", help="the column of answers, or of lists or maps of them"
+    )
+    reading.add_argument(
+        "--header",
+        action=BooleanOptionalAction,
+        help="without one, the columns are named 1, 2, ...",
+    )
+    reading.add_argument(
+        "--encoding", metavar="NAME", help="of files that are not UTF-8, such as cp1251"
+    )
+    reading.add_argument(
+        "--keep", type=listed, action="extend", metavar="A,B", help="columns to copy to the output"
+    )
+    reading.add_argument("--time", metavar="COLUMN", help="when each answer was given")
     reading.add_argument("--gold", metavar="FILE", help="known labels, with columns item and label")
     reading.add_argument("--features", metavar="FILE", help="items' features, with a column item")
     reading.add_argument("--classes", type=listed, metavar="A,B,C", help="the classes, in order")
@@ -166,14 +199,14 @@ def data_arguments() -> Parser:
         choices=["share", "keep", "last"],
         help="a worker's repeats on an item share a vote (default), each count, or the last does",
     )
-    reading.add_argument("--question", metavar="NAME", help="which question, of several")
+    reading.add_argument("--question", metavar="NAME", help="which question, of several; or 'all'")
     reading.add_argument(
         "--wide",
         type=listed,
         nargs="?",
         const=True,
         metavar="A,B,C",
-        help="the table has a column a worker; these, if listed",
+        help="the table has a column a worker, or with --worker an item; these, if listed",
     )
     reading.add_argument("--count", metavar="COLUMN", help="how many rows each row stands for")
     reading.add_argument(
@@ -224,6 +257,11 @@ def data_arguments() -> Parser:
         metavar="A,B,C",
         help="the table holds label distributions or vote counts, in these columns",
     )
+    return parser
+
+
+def data_arguments() -> Parser:
+    parser = Parser(add_help=False, parents=[reading_arguments()])
     parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
     parser.add_argument(
         "--out",

@@ -101,6 +101,8 @@ def as_numbers(names: pd.Index) -> np.ndarray | None:
 
 def spelling(name: object) -> str:
     """The text of a name. 1.0 is how a table with gaps writes 1."""
+    if isinstance(name, tuple):  # of an item that several columns name
+        return " | ".join(map(spelling, name))
     text = unicodedata.normalize("NFC", str(name).strip()).replace("\xa0", " ")
     return WHOLE_NUMBER.sub(r"\1", text) if "." in text else text
 

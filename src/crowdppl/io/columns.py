@@ -38,6 +38,11 @@ VAGUE = {
     "worker": _equals("model llm user user_id"),
     "label": _equals("annotation class category grade score decision prediction output"),
 }
+# The headings of a column whose cells list all the workers of an item, or all its answers.
+PLURAL = {
+    "worker": _equals(f"worker {PEOPLE}", ["s", "_ids"]),
+    "label": _equals("annotations annotator_labels answers responses ratings votes judgments"),
+}
 TRUTH_HEADINGS = (
     "gold",
     "gold_label",
@@ -47,10 +52,7 @@ TRUTH_HEADINGS = (
     "correct_label",
     "correct_answer",
 )
-HINTS = {
-    "worker": " For a table with a column a worker, pass wide=True or those columns (--wide).",
-    "label": " For tags, use cp.read_tags (--tags).",
-}
+HEAD_ROWS = 500
 FILLERS = str.maketrans("", "", " \t\n\r\xa0_-.")
 UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for an empty heading
 
@@ -80,6 +82,17 @@ def _key(heading: object) -> str:
     return spelling(heading).translate(FILLERS).casefold()
 
 
+def numbered(n_columns: int) -> list[str]:
+    """The headings of a table without a header."""
+    return [str(number) for number in range(1, n_columns + 1)]
+
+
+def has_word(heading: object, words: str) -> bool:
+    """Whether a heading such as `subject_ids` or `runNo2` holds one of the words."""
+    own = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(heading))
+    return not _equals(words, ["", "s"]).isdisjoint(map(str.lower, own))
+
+
 def is_named(heading: object) -> bool:
     return not UNNAMED.fullmatch(str(heading))
 
@@ -93,6 +106,11 @@ def is_filled(cells: Any) -> Any:
     if is_mixed(cells):  # which may hold arrays
         return cells.notna() & cells.map(lambda x: not isinstance(x, str) or x != "").astype(bool)
     return cells.notna() if cells.dtype.kind in "fiub" else cells.notna() & (cells != "")
+
+
+def comparable(column: pd.Series) -> pd.Series:
+    """A column whose cells can be counted, even if they are lists."""
+    return column.map(spelling, na_action="ignore") if is_mixed(column) else column
 
 
 def cell_text(cell: Any) -> Any:
@@ -120,9 +138,18 @@ class Table(ABC):
         Text in the columns of `names` may come `CODED`, which takes far less memory.
         """
 
-    def opened(self, wanted: Wanted) -> "Table":
+    def opened(self, wanted: Wanted, header: bool = True) -> "Table":
         """A table is its own document."""
         return self
+
+    def head(self, positions: Sequence[int]) -> pd.DataFrame:
+        """The first rows of those columns, for a quick look."""
+        return self.cells(positions).iloc[:HEAD_ROWS]
+
+    def whole(self) -> pd.DataFrame:
+        """The named columns, under their headings."""
+        positions = self.named_columns()
+        return self.cells(positions).set_axis([self.headings[at] for at in positions], axis=1)
 
     def column(self, position: int) -> pd.Series:
         return self.cells([position]).iloc[:, 0].rename(self.headings[position])
@@ -146,7 +173,7 @@ class Table(ABC):
             if not found:
                 raise InputError(
                     f"No column {wanted[role][0]!r} in {self.name}, which has "
-                    f"{examples(self.headings, 40)}.{remedy}{HINTS.get(role, '')}"
+                    f"{examples(self.headings, 40)}.{remedy}"
                 )
             if len(set(names)) < len(names):
                 raise InputError(
@@ -183,6 +210,11 @@ class Frame(Table):
     def __post_init__(self) -> None:
         self.headings = list(self._flat.columns)
 
+    def opened(self, wanted: Wanted, header: bool = True) -> Table:
+        if header:
+            return self
+        return Frame(self.frame.set_axis(numbered(self.frame.shape[1]), axis=1), self.name)
+
     @cached_property
     def _flat(self) -> pd.DataFrame:
         levels = [x for x in self.frame.index.names if x not in (None, *self.frame.columns)]
@@ -202,6 +234,10 @@ class Rows(Table):
     headings: list[Any]
     columns: Sequence[Sequence[Any]]
     first_row: int = 1
+
+    def head(self, positions: Sequence[int]) -> pd.DataFrame:
+        start = [column[:HEAD_ROWS] for column in self.columns]
+        return Rows(self.name, self.headings, start).cells(positions)
 
     def cells(
         self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()

@@ -1,5 +1,6 @@
 """From what workers said to classes: the mapping, other spellings, and unknown labels."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import pandas as pd
 from crowdppl.data.codes import first_of_pair, recode, sort_together, totals
 from crowdppl.data.names import (
     MISSING,
+    as_numbers,
     encode,
     lookup,
     merge_spellings,
@@ -22,7 +24,13 @@ from crowdppl.io.strays import doubts, find_strays
 
 MAX_CLASSES = 2_000
 UNKNOWN = ("error", "drop", "keep")
+QUOTED_LIST = re.compile(r"""(\{.*)?\[["'].*["'],? ?["']""")  # of several texts
+MOST_GRADES = 21  # as from 0 to 10 in halves
 FEWEST_TO_TELL_FREE_TEXT = 50  # answers
+
+
+class NotLabels(InputError):
+    """Answers that are no classes or tags, such as spans or free text."""
 
 
 @dataclass(frozen=True)
@@ -83,15 +91,22 @@ def encode_labels(
     notes: list[str],
     rules: Rules | None = None,
     voters: tuple[np.ndarray, np.ndarray] | None = None,
+    controls: pd.Series | None = None,
 ) -> Labelled:
-    """Encode a column of labels or tags. `voters` are each row's item and worker, as codes."""
+    """Encode a column of labels or tags. `voters` are each row's item and worker, as codes.
+
+    The labels of a platform's `controls` are classes, even if no worker gave them.
+    """
     rules, noun = rules or Rules(), str(column.name)
     option = "tags" if noun == "tag" else "classes"
     codes, said = rules.mapped(*encode(column), notes)
     if classes is None and isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         classes = None if rules.mapping else column.cat.categories
+    is_wary = classes is None and rules.unknown != "keep"
+    if is_wary and noun != "tag":
+        _refuse_measures(codes, said, voters)
     if classes is None or rules.unknown != "drop":
-        _refuse_free_text(codes, said, noun, is_wary=classes is None and rules.unknown != "keep")
+        _refuse_free_text(codes, said, noun, is_wary)
     declared = pd.Index(listed(abstain)).unique()
     if classes is None:
         codes, said, merges = merge_spellings(codes, said)
@@ -110,7 +125,13 @@ def encode_labels(
             strays = {named[at]: resemblance for at, resemblance in found.items()}
             named = np.setdiff1d(named, list(strays))
             notes += doubts(said[named], uses[named], confirmed[named], noun == "tag")
+            if noun != "tag":
+                _refuse_lists(said[named])
         known = said[named].infer_objects()
+        if controls is not None and len(known):
+            more = rules.mapped(*encode(controls), [])[1]
+            if len(more := more[lookup(said, more, any_case=True) == MISSING]):
+                known = encode(of_one_kind(known.append(more).to_series()))[1]
     if len(said) and not (len(known) or strays):
         raise InputError("Every answer is an abstention, so there is no class to choose.")
 
@@ -136,11 +157,43 @@ def _refuse_free_text(codes: np.ndarray, said: pd.Index, noun: str, is_wary: boo
     if len(said) > MAX_CLASSES or never_repeat:
         limit = f", past the limit of {MAX_CLASSES:,} classes" * (len(said) > MAX_CLASSES)
         role = "tag" if noun == "tag" else "label"
-        raise InputError(
+        raise NotLabels(
             f"The {noun}s take {len(said):,} values in {counted(n_answers, 'answer')} "
             f"({examples(said, 3)}){limit}. If that column is free text, pick another with "
             f"{role}= (--{role}), or list the real ones and pass unknown='drop' (--unknown drop)."
         )
+
+
+def _refuse_measures(
+    codes: np.ndarray, said: pd.Index, voters: tuple[np.ndarray, np.ndarray] | None
+) -> None:
+    """Many numbers on which workers seldom agree exactly."""
+    numbers, n_answers = as_numbers(said), np.count_nonzero(codes != MISSING)
+    if numbers is None or len(said) <= MOST_GRADES or voters is None:
+        return
+    if (numbers % 1).any() or len(said) > 0.6 * n_answers:
+        answers = pd.DataFrame({"item": voters[0], "code": codes})[codes != MISSING]
+        n_agreeing, n_later = answers.duplicated().sum(), answers["item"].duplicated().sum()
+        if 4 * n_agreeing <= n_later:
+            raise NotLabels(
+                f"The labels are {len(said):,} different numbers in {counted(n_answers, 'answer')} "
+                f"({examples(said, 3)}), on which workers seldom agree. They look like "
+                "measurements, not classes. Round them to a few grades, or if they are classes, "
+                "list them with classes=."
+            )
+
+
+def _refuse_lists(classes: pd.Index) -> None:
+    """Combinations of ticks, each of which would become a class."""
+    names = {name for name in classes if isinstance(name, str)}
+    for name in sorted(names):
+        parts = list(map(str.strip, re.split(r"[|;,\n]", name.strip("[]"))))
+        if (len(parts) > 1 and names.issuperset(parts)) or QUOTED_LIST.match(name):
+            raise InputError(
+                f"The label {examples([name])} holds several choices. Read such answers with "
+                "cp.read_tags, naming their column with tag=. If it is one class, list the "
+                "classes with classes=."
+            )
 
 
 def _given(classes: Iterable[Any], abstentions: pd.Index, option: str) -> pd.Index:

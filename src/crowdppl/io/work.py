@@ -1,14 +1,17 @@
 """The answers in a table, on their way to a container."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import json
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.names import MISSING, encode, lookup, of_one_kind
-from crowdppl.errors import InputError, counted, examples
-from crowdppl.io.columns import Names, Table, matches
+from crowdppl.data.codes import recode
+from crowdppl.data.names import MISSING, encode, is_mixed, lookup, of_one_kind, spelling
+from crowdppl.errors import InputError, advice, counted, examples
+from crowdppl.io.arrow import as_text
+from crowdppl.io.columns import Names, Table, is_filled, matches
 
 QUESTION_HEADINGS = ("question", "criterion", "dimension", "aspect", "question_id")
 
@@ -20,14 +23,65 @@ class Work(NamedTuple):
     headings: Mapping[str, Names] = {}  # of each role, which gold and features may share
     reader: Mapping[str, Any] = {}  # what a reader of new answers needs to know
     subjects: pd.DataFrame | None = None  # by item, where each project numbers its own from 1
+    kept: pd.DataFrame | None = None  # the columns to keep, by item
+    roles: Mapping[str, list[Any]] = {}  # the headings that were read, for the user to check
+    layout: str = "columns"  # in words
+    is_guess: bool = False  # whether nobody said that it has that layout
+    question: tuple[str, Any] | None = None  # a platform, and the question of its form
+    repeat_checks: Sequence[Callable[[], None]] = ()  # which refuse items that pass for repeats
+
+    def summary(self) -> dict[str, Any]:
+        """Which columns had which role, as a saved fit can hold it."""
+        roles = {role: list(map(str, headings)) for role, headings in self.roles.items()}
+        return {"layout": self.layout, **roles}
 
 
-def encode_items(column: pd.Series, further: pd.Series | None) -> tuple[np.ndarray, pd.Index]:
+def as_tuples(levels: pd.DataFrame) -> pd.Series:
+    """Items that several columns name. One that lacks a part has no name."""
+    names = pd.Series(list(levels.itertuples(index=False, name=None)), levels.index, object)
+    return names.where(is_filled(levels).all(axis=1).to_numpy(), None)
+
+
+def by_item(cells: pd.DataFrame, items: pd.Series) -> pd.DataFrame:
+    return cells.set_axis(pd.Index(as_text(items), tupleize_cols=False))
+
+
+def encode_items(
+    column: pd.Series, further: pd.Series | None, levels: Sequence[Hashable] = ()
+) -> tuple[np.ndarray, pd.Index]:
     """The codes of a column of items, among names that include the `further` ones."""
-    if further is None:
-        return encode(column)
-    codes, items = encode(of_one_kind(pd.concat([column, further])).rename("item"))
+    whole = column if further is None else of_one_kind(pd.concat([column, further]))
+    codes, items = encode(whole.rename("item"))
+    if len(levels) > 1 and len(items):
+        parts = [encode(of_one_kind(pd.Series(x, dtype=object))) for x in zip(*items, strict=True)]
+        rows, order = np.unique([x for x, _ in parts], axis=1, return_inverse=True)
+        items = pd.MultiIndex([names for _, names in parts], rows, names=levels).to_flat_index()
+        codes = recode(codes, order.ravel())
     return codes[: len(column)], items
+
+
+def kept_columns(kept: pd.DataFrame, items: pd.Index, notes: list[str]) -> dict[str, np.ndarray]:
+    """A cell for each of the items. Where an item's rows differ, it lists them all."""
+    codes, names = encode(kept.index.to_series())
+    item, columns = recode(codes, lookup(items, names)), {}
+    for name, cells in kept.items():
+        cells = cells.map(_as_scalar) if is_mixed(cells) else as_text(cells)
+        pairs = pd.DataFrame({"item": item, "cell": cells.array})
+        pairs = pairs[is_filled(pairs["cell"]) & (item != MISSING)].drop_duplicates()
+        own = pairs.set_index("item")["cell"]
+        if own.index.has_duplicates:
+            notes.append(f"Column {name!r} varies within an item, so its values are joined by |.")
+            own = own.map(spelling).sort_values().groupby("item").agg(" | ".join)
+        columns[str(name)] = (
+            own.astype(object).reindex(range(len(items))).infer_objects().to_numpy()
+        )
+    return columns
+
+
+def _as_scalar(cell: Any) -> Any:
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    is_nested = isinstance(cell, list | dict)
+    return json.dumps(cell, ensure_ascii=False, default=str) if is_nested else cell
 
 
 def row_at(index: pd.Index, rows: np.ndarray) -> str:
@@ -61,11 +115,16 @@ def check_answered(
         notes.append(f"Dropped {counted(n_blank, 'row')} with a missing label.")
 
 
+def question_columns(table: Table, used: Sequence[int]) -> list[int]:
+    """The columns in which each row may name its question."""
+    return [at for at in matches(table.headings, QUESTION_HEADINGS) if at not in used]
+
+
 def rows_of_question(
     table: Table, items: pd.Series, chosen: Hashable | None, used: Sequence[int]
 ) -> np.ndarray:
     """Mark the rows of the chosen question. Without a choice, no item may have several."""
-    found = [at for at in matches(table.headings, QUESTION_HEADINGS) if at not in used]
+    found = question_columns(table, used)
     if not found:
         if chosen is not None:
             raise InputError(
@@ -84,9 +143,12 @@ def rows_of_question(
     return np.ones(len(items), bool)
 
 
-def pick_one(where: str, questions: list[Any], chosen: Hashable | None) -> InputError:
+def pick_one(where: str, questions: list[Any], chosen: object) -> InputError:
     lack = "" if chosen is None else f", but not {chosen!r}"
+    if not questions:
+        return InputError(f"{where} holds no answer to any question.")
     return InputError(
-        f"{where} holds the questions {examples(questions, 20)}{lack}. Pick one with question= "
-        "(--question)."
+        f"{where} holds the questions {examples(questions, 20)}{lack}. Pick one with "
+        f"{advice(question=questions[0])}, or read them all with cp.read_questions "
+        "(--question all)."
     )

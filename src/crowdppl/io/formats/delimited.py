@@ -18,8 +18,8 @@ from pyarrow import csv as arrow_csv
 
 from crowdppl.errors import InputError, counted
 from crowdppl.io.arrow import TEXT, gathered, is_text
-from crowdppl.io.columns import HEADINGS, Rows, Table, Wanted, matches
-from crowdppl.io.formats.header_rows import SEARCHED_ROWS, header_row, row_naming_all
+from crowdppl.io.columns import HEAD_ROWS, HEADINGS, Rows, Table, Wanted, matches
+from crowdppl.io.formats.header_rows import SEARCHED_ROWS, header_of, row_naming_all
 from crowdppl.io.reals import DECIMAL_COMMA
 
 SEPARATORS = ",;\t|"
@@ -63,12 +63,12 @@ class Text:
                     start.ends.append(ends[reader.line_num - 1])
         return sorted((x for x in starts if x.rows), key=lambda x: x.regularity, reverse=True)
 
-    def opened(self, wanted: Wanted) -> Table:
+    def opened(self, wanted: Wanted, header: bool = True) -> Table:
         if not (self._starts and any(map(any, self._starts[0].rows))):
             raise InputError(f"{self.name} has no header in its first {SEARCHED_ROWS} rows.")
-        telling = (x for x in self._starts if row_naming_all(x.rows, wanted) is not None)
+        telling = (x for x in self._starts if header and row_naming_all(x.rows, wanted) is not None)
         start = next(telling, self._starts[0])
-        return Delimited(self.name, self.content, start, header_row(start.rows, wanted))
+        return Delimited(self.name, self.content, start, *header_of(start.rows, wanted, header))
 
 
 @dataclass
@@ -76,10 +76,20 @@ class Delimited(Table):
     name: str
     content: bytes
     start: Start
-    header: int  # position among the rows
+    headings: list[str]
+    first: int  # the position of the first row of data
 
-    def __post_init__(self) -> None:
-        self.headings = self.start.rows[self.header]
+    def head(self, positions: Sequence[int]) -> pd.DataFrame:
+        start = [0, *self.start.ends][self.first]
+        text = self.content[start : start + SEARCHED_BYTES].decode(errors="ignore")
+        rows, lines = [self.headings], io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=self.start.separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            rows += islice(reader, HEAD_ROWS)
+        if len(rows) == 1:  # the first row has a huge cell
+            return super().head(positions)
+        columns = [column[1:] for column in zip_longest(*rows)]
+        return Rows(self.name, self.headings, columns).cells(positions)
 
     def cells(
         self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()
@@ -94,7 +104,7 @@ class Delimited(Table):
 
     def _plain_numbers(self, positions: Collection[int]) -> set[int]:
         """The columns that start with numbers. Beside decimal commas, "1.234" is ambiguous."""
-        rows, plain = self.start.rows[self.header + 1 :], set()
+        rows, plain = self.start.rows[self.first :], set()
         for at in positions:
             cells = [row[at] for row in rows if row[at:] and row[at] not in {"", "NA"}]
             if any(re.fullmatch(DECIMAL_COMMA, cell) for cell in cells):
@@ -106,7 +116,7 @@ class Delimited(Table):
     @cached_property
     def _body(self) -> memoryview:
         """What follows the header, without the copies of it that joining files leaves."""
-        start, end = [0, *self.start.ends][self.header : self.header + 2]
+        start, end = [0, 0, *self.start.ends][self.first : self.first + 2]
         line, content = self.content[start:end], self.content
         # Under the workers "1,2,3", a row that says the same is an answer.
         is_telling = matches(self.headings, (*HEADINGS["item"], *HEADINGS["worker"]))
@@ -151,7 +161,7 @@ class Delimited(Table):
             if any(x.iloc[-1] != (END if is_text(x) else 0) for _, x in cells.items()):
                 raise self._unclosed(len(cells))
             cells = cells.iloc[:-1]
-        return cells.set_axis(cells.index + self.header + 2)
+        return cells.set_axis(cells.index + self.first + 1)
 
     @cached_property
     def _irregular(self) -> Rows:
@@ -173,13 +183,13 @@ class Delimited(Table):
         if faulty := long + short:
             at, row = min(faulty)
             raise InputError(
-                f"Row {self.header + 2 + at} of {self.name} has {counted(len(row), 'cell')} where "
+                f"Row {self.first + 1 + at} of {self.name} has {counted(len(row), 'cell')} where "
                 f"the header has {width}: {separator.join(row)[:80]!r}. Mend or remove it; a cell "
                 f"that holds {separator!r} needs quotation marks."
             )
         columns = [column[1:] for column in zip_longest(self.headings, *rows)]
-        return Rows(self.name, self.headings, columns, self.header + 2)
+        return Rows(self.name, self.headings, columns, self.first + 1)
 
     def _unclosed(self, n_rows: int) -> InputError:
-        row = self.header + 1 + n_rows
+        row = self.first + n_rows
         return InputError(f"Row {row} of {self.name} opens a quotation mark that is never closed.")

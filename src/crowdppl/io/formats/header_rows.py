@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crowdppl.io.columns import Wanted, matches
+from crowdppl.io.columns import Wanted, matches, numbered
 
 SEARCHED_ROWS = 50
 
@@ -22,7 +22,15 @@ def row_naming_all(rows: Grid, wanted: Wanted) -> int | None:
     return None
 
 
-def header_row(rows: Grid, wanted: Wanted) -> int:
+def header_of(rows: Grid, wanted: Wanted, header: bool) -> tuple[list[str], int]:
+    """The headings, and the position of the first row below them."""
+    if header:
+        return list(rows[at := _header_row(rows, wanted)]), at + 1
+    first = next((at for at, row in enumerate(rows) if any(row)), 0)
+    return numbered(max(map(len, rows))), first
+
+
+def _header_row(rows: Grid, wanted: Wanted) -> int:
     """The row that names every wanted column, or else the first that spans the table."""
     if (complete := row_naming_all(rows, wanted)) is not None:
         return complete

@@ -1,8 +1,8 @@
-"""JSON and JSON Lines as tables. Label Studio's and Prodigy's records are flattened here."""
+"""JSON and JSON Lines as tables: a record a row, and a column for each key."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from crowdppl.data.names import bare, spelling
 from crowdppl.errors import InputError
 from crowdppl.io.arrow import TEXT
-from crowdppl.io.columns import HEADINGS, Rows, Table, cell_text, matches
+from crowdppl.io.columns import HEADINGS, PLURAL, Rows, Table, cell_text, matches
 
 MAX_DEPTH = 100
 # An object, or a list of them. A title such as "[draft]" above a CSV header is neither.
 JSON_START = re.compile(rb"\s*(\{\s*[\"}]|\[\s*(\{|\]\s*$))")
 GAP = re.compile(r"\s*")
 NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
-# Label Studio's controls that give a class, by the key of their value.
-CHOICE_KEYS = ("choices", "taxonomy", "rating", "number", "selected")
+MOST_INNER_KEYS = 100  # that become columns; an object with more is a map, as of workers
+# By these keys, the objects under each item's name are records, not maps from workers to labels.
+RECORD_KEYS = (*HEADINGS["label"], PLURAL["worker"], PLURAL["label"], "text", "data")
 
 type Record = dict[str, Any]
 
@@ -30,7 +30,7 @@ def json_table(name: str, content: bytes) -> Table:
     with suppress(ValueError, TypeError, pa.ArrowException):
         if len(lines := _uniform_lines(name, content)) > 1:
             return Rows(name, list(map(cell_text, lines.column_names)), lines.columns)
-    _check_depth(name, content)
+    check_depth(name, content)
     values = _values(name, content.decode())
     records = _records(values[0]) if len(values) == 1 else values
     if not records:
@@ -38,26 +38,16 @@ def json_table(name: str, content: bytes) -> Table:
     for number, record in enumerate(records, start=1):
         if not isinstance(record, dict):
             raise InputError(f"Record {number} of {name} is not an object: {str(record)[:60]}")
-    try:
-        if any("annotations" in record and "data" in record for record in records[:50]):
-            records = [row for task in records for row in _label_studio_rows(task)]
-        elif any("_input_hash" in record for record in records[:50]):
-            records = list(map(_prodigy_row, records))
-    except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{name} resembles an export of Label Studio or Prodigy, but has a record of another "
-            f"shape ({type(error).__name__}: {error}). Export it again."
-        ) from error
-    columns = dict(_columns(records))
+    columns = dict(flattened(records))
     return Rows(name, list(map(cell_text, columns)), list(columns.values()))
 
 
 def _uniform_lines(name: str, content: bytes) -> pa.Table:
     """JSON Lines by Arrow's faster parser. It raises unless all are shaped like the first."""
     line = content[: content.index(b"\n")]
-    _check_depth(name, line)
+    check_depth(name, line)
     first = json.loads(line)
-    if not isinstance(first, dict) or {"annotations", "_input_hash"}.intersection(first):
+    if not isinstance(first, dict):
         raise TypeError("These are not plain records.")
     if b"\nnull" in content:
         raise TypeError("PyArrow 19 takes this for a record without values.")
@@ -74,14 +64,14 @@ def _uniform_lines(name: str, content: bytes) -> pa.Table:
 
 
 def _arrow_type(value: Any) -> pa.DataType:
-    if isinstance(value, list):
-        raise TypeError("Lists stay Python's.")
+    if isinstance(value, list) or (isinstance(value, dict) and len(value) > MOST_INNER_KEYS):
+        raise TypeError("Lists and maps stay Python's.")
     if isinstance(value, dict):
         return pa.struct({key: _arrow_type(member) for key, member in value.items()})
     return {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}.get(type(value), TEXT)
 
 
-def _check_depth(name: str, content: bytes) -> None:
+def check_depth(name: str, content: bytes) -> None:
     unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, NOT_MARKS), np.uint8)
     is_quote = marks == ord('"')
@@ -119,6 +109,9 @@ def _records(value: Any) -> list[Any]:
             return [dict(zip(keys, row, strict=True)) for row in zip(*members, strict=True)]
         if not (len(keys) == 1 and isinstance(members[0], list)):
             return [value]
+    inner = [key for member in members[:50] for key in member] if are_objects else []
+    if matches(inner, RECORD_KEYS):
+        return [{"item": item, **record} for item, record in value.items()]
     if are_objects:  # peerannot's answers by item and worker
         return [
             {"item": item, "worker": worker, "label": label}
@@ -131,59 +124,12 @@ def _records(value: Any) -> list[Any]:
     return [{"item": x, "labels" if are_lists else "label": y} for x, y in value.items()]
 
 
-def _columns(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+def flattened(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     """A column for each key, with the keys of inner objects as `outer.inner`."""
     for key in dict.fromkeys(key for record in records for key in record):
         cells = [record.get(key) for record in records]
-        if set(map(type, cells)) - {type(None)} == {dict}:
-            yield from _columns([cell or {} for cell in cells], f"{prefix}{key}.")
+        are_objects = set(map(type, cells)) - {type(None)} == {dict}
+        if are_objects and 0 < len(set().union(*filter(None, cells))) <= MOST_INNER_KEYS:
+            yield from flattened([cell or {} for cell in cells], f"{prefix}{key}.")
         else:
-            yield prefix + key, cells
-
-
-def _label_studio_rows(task: Record) -> Iterator[Record]:
-    shared = {"id": task.get("id"), "data": task.get("data")}
-    if not task.get("annotations"):
-        yield shared | {"completed_by": None, "status": None}
-    for work in task.get("annotations") or ():
-        results: dict[str, list[str]] = {}
-        for result in work.get("result") or ():
-            for key in CHOICE_KEYS:
-                if key in (value := result.get("value") or {}):
-                    results.setdefault(spelling(result["from_name"]), []).extend(
-                        _choices(value[key])
-                    )
-        skipped, is_gold = (bare(work.get(x)) == "true" for x in ("was_cancelled", "ground_truth"))
-        worker = work.get("completed_by")
-        yield shared | {
-            "completed_by": worker["id"] if isinstance(worker, dict) else worker,
-            "status": "skipped" if skipped else "gold" if is_gold else "submitted",
-            "lead_time": work.get("lead_time"),
-            "result": results,
-        }
-
-
-def _choices(value: Any) -> Iterable[str]:
-    """The texts that were chosen. A taxonomy's choice is a path."""
-    chosen = value if isinstance(value, list) else [value]
-    return ["/".join(x) if isinstance(x, list) else cell_text(x) for x in chosen]
-
-
-def _prodigy_row(record: Record) -> Record:
-    row: Record = {
-        "_input_hash": record.get("_input_hash"),
-        "_annotator_id": record.get("_annotator_id") or record.get("_session_id"),
-        **{key: record[key] for key in ("id", "text", "meta", "_timestamp") if key in record},
-    }
-    button, asked = bare(record["answer"]), record.get("label") or record.get("question")
-    if "options" in record or "accept" in record:
-        offered = sorted(str(option["id"]) for option in record.get("options") or ())
-        chosen = _choices(record.get("accept") or [])
-        return row | {"question": asked or "|".join(offered), "status": button, "accept": chosen}
-    if "manual" in str(record.get("_view_id")):
-        raise InputError(f"Prodigy's {record['_view_id']!r} marks spans, which are no labels.")
-    if "spans" in record:  # each span of a text is a question of its own
-        row["_input_hash"] = record["_task_hash"]
-    # In a binary interface, the button is the answer.
-    status = "accept" if button == "reject" else button
-    return row | {"question": asked, "status": status, "accept": [button]}
+            yield f"{prefix}{key}", cells

@@ -11,7 +11,7 @@ from pyarrow import fs
 
 from crowdppl.errors import InputError, examples
 from crowdppl.io.arrow import TEXT, arrow_frame, gathered
-from crowdppl.io.columns import Frame
+from crowdppl.io.columns import HEAD_ROWS, Frame
 from crowdppl.io.formats.streams import check_size, reading
 
 MAX_CELLS = 10**9  # runs of equal values take no space, so a limit on bytes is not enough
@@ -62,6 +62,15 @@ class Parquet(Frame):
         with reading(self.name):
             self._check_size(self.dataset.schema.names)
             return arrow_frame(self.dataset.to_table())
+
+    def head(self, positions: Sequence[int]) -> pd.DataFrame:
+        headings = [self.headings[at] for at in positions]
+        if not all(self.dataset.schema.names.count(heading) == 1 for heading in headings):
+            return super().head(positions)
+        with reading(self.name):
+            self._check_size(headings)
+            start = self.dataset.head(HEAD_ROWS, headings, **ONE_BATCH_AT_A_TIME)
+        return arrow_frame(start.replace_schema_metadata())
 
     def cells(
         self, positions: Sequence[int], numbers: Collection[int] = (), names: Collection[int] = ()

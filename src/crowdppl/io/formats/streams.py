@@ -10,14 +10,17 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import IO, Any
 
 import pyarrow as pa
 
-from crowdppl.errors import DataWarning, InputError, examples
+from crowdppl.errors import DataWarning, InputError
 
 ENCODINGS = ["utf_16", "cp1252", "gb18030"]  # beside UTF-8
 MAX_BYTES = 2**33  # of a file after decompression, or of the columns read from Parquet
+# Real tables pack to a fiftieth at best. Past a size that is cheap to hold, more is refused.
+CHEAP_BYTES, MAX_RATIO = 2**28, 200
 COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
@@ -34,6 +37,8 @@ def reading(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(f"Cannot read {name}: it does not fit in memory.") from error
     except (
         *(OSError, EOFError, ValueError, NotImplementedError),
         *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException),
@@ -42,10 +47,16 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: {cause}.") from error
 
 
-def check_size(n_bytes: int, name: str) -> None:
+def check_size(n_bytes: int, name: str, packed: int | None = None) -> None:
+    """`n_bytes` may have been unpacked from a smaller number."""
     if n_bytes > MAX_BYTES:
         raise InputError(
             f"{name} holds over {MAX_BYTES / 2**30:g} GB, the limit. Pass it as a DataFrame."
+        )
+    if packed is not None and n_bytes > max(CHEAP_BYTES, MAX_RATIO * packed):
+        raise InputError(
+            f"{name} unpacks to over {MAX_RATIO} times its size, the limit. If it is sound, "
+            "unpack it first."
         )
 
 
@@ -57,41 +68,60 @@ def content_of(stream: IO[Any], name: str) -> bytes:
     return content.getvalue()
 
 
-def unpacked(content: bytes, name: str) -> bytes:
-    """What a compressed file, or an archive of one file, holds. A workbook stays as it is."""
-    for start, decompressed in COMPRESSIONS.items():
+def decompressed(content: bytes, name: str) -> bytes:
+    """What a compressed file holds. A large one is measured before any more of it is kept."""
+    for start, opened in COMPRESSIONS.items():
         if content.startswith(start):
-            content = content_of(decompressed(io.BytesIO(content)), name)
-    if not content.startswith(ZIP):
-        return content
-    with _archive(content, name) as archive:
-        if WORKBOOK_PARTS.intersection(archive.namelist()):
-            return content
-        files = [x for x in archive.namelist() if not (x[-1] == "/" or x.startswith("__MACOSX"))]
-        if len(files) != 1 or archive.getinfo(files[0]).flag_bits & 1:
-            raise InputError(f"{name} holds {examples(files) or 'nothing'}. Unpack it first.")
-        content = archive.read(files[0])
-    if content.startswith(ZIP):
-        _archive(content, name).close()
+            stream = opened(packed := io.BytesIO(content))
+            whole = io.BytesIO()
+            while piece := stream.read(2**20):
+                check_size(stream.tell(), name, packed.tell())
+                if whole.tell() < CHEAP_BYTES:
+                    whole.write(piece)
+            if whole.tell() < stream.tell():
+                return content_of(opened(io.BytesIO(content)), name)
+            return whole.getvalue()
     return content
 
 
-def _archive(content: bytes, name: str) -> zipfile.ZipFile:
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    check_size(sum(member.file_size for member in archive.infolist()), name)
-    return archive
+def files_in(content: bytes, name: str) -> dict[str, bytes] | None:
+    """The files of a zip archive by their paths, unless it is a workbook or no archive."""
+    if not content.startswith(ZIP):
+        return None
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_size(sum(x.file_size for x in archive.infolist()), name, len(content))
+        if WORKBOOK_PARTS.intersection(archive.namelist()):
+            return None
+        members = [x for x in archive.infolist() if not (x.is_dir() or is_hidden(x.filename))]
+        if not members or any(member.flag_bits & 1 for member in members):
+            raise InputError(f"{name} is empty, or needs a password. Unpack it first.")
+        return {member.filename: archive.read(member) for member in members}
 
 
-def in_utf8(content: bytes, name: str) -> bytes:
+def is_hidden(path: str) -> bool:
+    """What a system or a spreadsheet leaves among the user's files."""
+    return any(part.startswith((".", "__MACOSX", "~$")) for part in PurePath(path).parts)
+
+
+def in_utf8(content: bytes, name: str, encoding: str | None = None) -> bytes:
+    """Text that is not UTF-8 already has the given encoding, or else a usual one."""
     is_text = _is_utf8(content)
-    if not is_text:
+    if encoding is not None and (not is_text or b"\0" in content):
+        try:
+            content, is_text = content.decode(encoding).encode(), True
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"Cannot read {name} as {encoding!r}: {error}.") from error
+    elif not is_text:
         from charset_normalizer import from_bytes
 
         match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
         if match is not None:
             content, is_text = str(match).encode(), True
             if not match.bom:
-                note = f"Read {name} as {match.encoding}. If names look wrong, save it as UTF-8."
+                note = (
+                    f"Read {name} as {match.encoding}. If names look wrong, name its encoding "
+                    "with encoding= (--encoding), such as cp1251 or shift-jis."
+                )
                 warnings.warn(note, DataWarning, stacklevel=2)
     if not is_text or b"\0" in content:
         raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crowdppl.errors import InputError, choices, examples
 from crowdppl.io.columns import Rows, Table, Wanted, cell_text
-from crowdppl.io.formats.header_rows import SEARCHED_ROWS, header_row, roles_named
+from crowdppl.io.formats.header_rows import SEARCHED_ROWS, header_of, roles_named
 
 
 @dataclass
@@ -13,9 +13,9 @@ class Workbook:
     name: str
     sheets: dict[str, list]  # the rows of each
 
-    def opened(self, wanted: Wanted) -> Table:
+    def opened(self, wanted: Wanted, header: bool = True) -> Table:
         """The one sheet that has most of the wanted columns."""
-        tables = {title: self._table(title, wanted) for title in self.sheets}
+        tables = {title: self._table(title, wanted, header) for title in self.sheets}
         named = {title: roles_named(table.headings, wanted) for title, table in tables.items()}
         best = [title for title in named if named[title] == max(named.values())]
         # A sheet of the same width that lacks one heading may be more of the same.
@@ -32,13 +32,16 @@ class Workbook:
             )
         return tables[best[0]]
 
-    def _table(self, title: str, wanted: Wanted) -> Table:
+    def by_sheet(self) -> list["Workbook"]:
+        return [Workbook(f"{self.name}#{x}", {x: rows}) for x, rows in self.sheets.items()]
+
+    def _table(self, title: str, wanted: Wanted, header: bool) -> Table:
         rows = self.sheets[title]
         start = [list(map(cell_text, row)) for row in rows[:SEARCHED_ROWS]]
-        header = header_row(start, wanted)
-        columns = [column[1:] for column in zip(*rows[header:], strict=True)]
+        headings, first = header_of(start, wanted, header)
+        columns = [column[1:] for column in zip(headings, *rows[first:], strict=True)]
         name = self.name if len(self.sheets) == 1 else f"{self.name}#{title}"
-        return Rows(name, start[header], columns, header + 2)
+        return Rows(name, headings, columns, first + 1)
 
 
 def read_workbook(name: str, content: bytes, sheet: str | None) -> Workbook:

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy
 
 from crowdppl.data.features import as_table
-from crowdppl.data.names import spelling
+from crowdppl.data.names import as_numbers, spelling
 from crowdppl.errors import InputError
 from crowdppl.io.columns import Frame, Table
 from crowdppl.io.formats.tables import is_table
@@ -64,3 +64,19 @@ def snorkel_abstention(
         "saw, pass mapping={-1: None}."
     )
     return -1
+
+
+def refuse_minus_one(classes: pd.Index) -> None:
+    """In a wide table of classes such as -1, 1, 2 and 3, the first is a code for something else."""
+    numbers = as_numbers(classes)
+    if (
+        numbers is not None
+        and numbers.min() == -1
+        and numbers.max() >= 2
+        and not (numbers % 1).any()
+    ):
+        raise InputError(
+            "The table has -1 among classes that are numbered upwards. If it marks no answer, pass "
+            "mapping={-1: None} (--map=-1=). If it is an abstention or a class, list it in "
+            "abstain= or classes=."
+        )

@@ -11,16 +11,13 @@ from crowdppl.data.names import is_mixed
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.columns import Table, Wanted, is_filled
 from crowdppl.io.labels import listed
-from crowdppl.io.reals import MOST_ROUNDING, as_reals
+from crowdppl.io.layouts.choices import is_choice, is_list
+from crowdppl.io.reals import MOST_ROUNDING, NUMBER, as_reals
 from crowdppl.io.work import row_at
 
 PROBABILITY_PREFIX = re.compile(
     r"(?i)(p|prob|probs|probability|probabilities)[_ :.](?=.)|(label|answer|response|verdict)\."
 )
-
-
-def is_list(cell: Any) -> bool:
-    return isinstance(cell, list | set | np.ndarray)  # a tuple may be a class's name
 
 
 def probability_columns(table: Table, label: Any, keys: Wanted) -> pd.DataFrame:
@@ -58,7 +55,8 @@ def probability_cells(cells: pd.Series, classes: Sequence[Any] | None) -> pd.Dat
                     f"A label lists {len(cell)} probabilities. Name as many classes= (--classes)."
                 )
             return dict(zip(listed(classes), cell, strict=True))
-        return cell if isinstance(cell, Mapping) else None
+        is_map = isinstance(cell, Mapping) and all(map(_is_share, cell.values()))
+        return cell if is_map and not is_choice(cell) else None
 
     if not is_mixed(cells):
         return None
@@ -73,6 +71,10 @@ def probability_cells(cells: pd.Series, classes: Sequence[Any] | None) -> pd.Dat
     return shares.apply(pd.to_numeric, errors="coerce").mask(
         lambda x: x.isna() & shares.notna(), -1
     )
+
+
+def _is_share(value: Any) -> bool:
+    return value is None or re.fullmatch(NUMBER, str(value).lower()) is not None
 
 
 def spread(rows: pd.DataFrame, shares: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from crowdppl.data.codes import recode
 from crowdppl.data.names import MISSING, encode, folded, lookup, of_one_kind
-from crowdppl.errors import InputError, examples
+from crowdppl.errors import InputError, advice, examples
 from crowdppl.io.columns import find_heading, is_filled
 from crowdppl.io.labels import Rules, encode_labels, listed
 from crowdppl.io.work import row_at
@@ -22,7 +22,7 @@ TAG_SEPARATORS = "|;,"
 LIST_STARTS = {"[]", "['", '["', "{'", '{"'}
 QUOTED = re.compile(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, re.VERBOSE)
 WORDS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("1", "true", "yes", "y", "x", "on"), 1),
     **dict.fromkeys(("0", "-1", "false", "no", "n"), 0),
 }
 
@@ -43,9 +43,7 @@ class Cells(NamedTuple):
         return self.layout in {"lists", "ticks"}
 
 
-def tag_columns(
-    headings: list[Any], tag: Hashable | None, value: Hashable | None
-) -> tuple[Any, Any]:
+def tag_columns(headings: list[Any], tag: object, value: object) -> tuple[Any, Any]:
     """The headings of the tags and of their values. A layout may lack either."""
     tag_column = find_heading(headings, TAG_HEADINGS if tag is None else (tag,))
     others = [name for name in headings if name != tag_column]
@@ -83,12 +81,7 @@ def parse_cells(
             raise InputError(f"{row_at(table.index, untagged)} has a tick but no tag. Fill it in.")
         row = np.flatnonzero((code != MISSING) & (values != MISSING))
         return Cells(row, code[row], values[row], names, "values")
-    for name in others:
-        if {0, 1} == tick_values(table[name]):
-            raise InputError(
-                f"Column {name!r} may say whether each tag applies. Pass value={name!r} (--value) "
-                "if so, and remove the column if not."
-            )
+    refuse_possible_values(table[name] for name in others)
     lists, is_listing, separator = _split(table[tag_column], tags, separator)
     ticks = of_one_kind(lists.reset_index(drop=True).explode().rename("tag"))
     row = ticks.index.to_numpy()
@@ -103,6 +96,16 @@ def parse_cells(
         "lists" if is_listing else "ticks",
     )
     return Cells(row, code, np.ones(len(row), np.int8), names, layout, void, separator)
+
+
+def refuse_possible_values(columns: Iterable[pd.Series]) -> None:
+    """Columns of ticks beside a column of tags."""
+    for column in columns:
+        if {0, 1} == tick_values(column):
+            raise InputError(
+                f"Column {column.name!r} may say whether each tag applies. If so, pass "
+                f"{advice(value=column.name)}. If not, remove the column."
+            )
 
 
 def _parse_columns(table: pd.DataFrame, tags: Iterable[Any] | None, notes: list[str]) -> Cells:

@@ -5,13 +5,17 @@ from typing import Any
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
 from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.names import is_mixed
 from crowdppl.data.partial import PartialLabels
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.errors import InputError
-from crowdppl.io.columns import find_heading, matches, roles
+from crowdppl.errors import InputError, advice
+from crowdppl.io.columns import Table, find_heading, matches, roles
 from crowdppl.io.formats import array_files
-from crowdppl.io.formats.tables import is_table, load, open_table, several
-from crowdppl.io.layouts.exports import export_in
+from crowdppl.io.formats.tables import is_table, load, several
+from crowdppl.io.layouts.batches import tables_in
+from crowdppl.io.layouts.choosing import arranged
+from crowdppl.io.layouts.forms import Form
+from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.tags import TAG_HEADINGS
 from crowdppl.io.readers.examples import (
     CANDIDATE_HEADINGS,
@@ -32,9 +36,9 @@ READERS: dict[str, Any] = {
 }
 
 
-def loaded(source: Any) -> Any:
+def loaded(source: Any, encoding: str | None = None) -> Any:
     """The source in memory, for `task_of` and then a reader: a pipe can be read only once."""
-    parts = [load(x) if has_headings(x) else x for x in several(source)]
+    parts = [load(x, encoding) if has_headings(x) else x for x in several(source)]
     return parts if len(parts) > 1 else parts[0]
 
 
@@ -48,22 +52,35 @@ def has_headings(source: Any) -> bool:
     return is_table(source) and not array_files.is_array_file(source)
 
 
-def task_of(source: Any, question: Any = None, worker: Any = None) -> str:
-    """The kind of data that a table's headings, or an array file's names, point to."""
-    tasks = [_task_of_one(part, question, worker) for part in several(source)]
+def task_of(source: Any, **options: Any) -> str:
+    """The kind of data that a table's headings, or an array file's names, point to.
+
+    `options` are a reader's.
+    """
+    if not all(map(has_headings, parts := several(source))):
+        is_array = array_files.is_array_file(parts[0])
+        return array_files.task_of(parts[0]) if is_array else "single-label"
+    layout = Layout.of({**options, "header": options.get("header") is not False})
+    tasks = [_task_of_one(*part) for part in tables_in(source, layout)]
     # In one batch of a tagging job, nobody may have ticked more than one.
     return "multi-label" if "multi-label" in tasks else tasks[0]
 
 
-def _task_of_one(source: Any, question: Any, worker: Any) -> str:
-    if not has_headings(source):
-        return array_files.task_of(source) if array_files.is_array_file(source) else "single-label"
-    keys = roles(item=None, worker=worker)
-    table = open_table(source, keys)
-    if export := export_in(table):
-        return "multi-label" if export.has_several_choices(question) else "single-label"
+def _task_of_one(table: Table, layout: Layout) -> str:
+    has_workers = bool(matches(table.headings, roles(worker=layout.worker)["worker"]))
+    is_sets = matches(table.headings, CANDIDATE_HEADINGS) or holds_candidates(table)
+    if isinstance(found := (table, layout) if is_sets else arranged(table, layout, []), Form):
+        cells = found.work([]).rows.iloc[:, -1]
+        is_several = is_mixed(cells) and any(isinstance(x, list) and len(x) > 1 for x in cells)
+        return "multi-label" if is_several else "single-label"
+    if found[0] is not table:
+        if found[1].worker is False and (layout.worker, layout.label) == (None, None):
+            raise InputError(
+                f"{table.name} names no workers, and {found[1].label!r} holds lists. If those are "
+                f"several workers' answers, pass {advice(label=found[1].label)}."
+            )
+        return "single-label"
     label, tag = (find_heading(table.headings, names) for names in (["label"], TAG_HEADINGS))
-    has_workers = bool(matches(table.headings, keys["worker"]))
     if matches(table.headings, CANDIDATE_HEADINGS) and not (has_workers and label is not None):
         return "partial-label"
     if not has_workers and (holds_candidates(table) or holds_degrees(table)):

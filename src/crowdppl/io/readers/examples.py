@@ -19,7 +19,7 @@ from crowdppl.io.formats import array_files
 from crowdppl.io.formats.array_files import features_and, is_array_file
 from crowdppl.io.formats.tables import Sources, load, several
 from crowdppl.io.labels import listed
-from crowdppl.io.layouts.exports import export_in
+from crowdppl.io.layouts.platforms import platform_of
 from crowdppl.io.layouts.tags import parse_cells
 from crowdppl.io.readers.single_labels import Labels, read_labels, reported
 from crowdppl.io.readers.tags import read_tags
@@ -90,7 +90,7 @@ def read_partial(
     notes: list[str] = []
     by_class = pd.api.types.is_list_like(candidates)
     column = None if by_class else find_heading(first.headings, names)
-    if worker is not None or matches(first.headings, HEADINGS["worker"]) or export_in(first):
+    if worker is not None or matches(first.headings, HEADINGS["worker"]) or platform_of(first):
         tags = names if by_class else classes
         crowd = read_tags(
             documents,

@@ -1,8 +1,10 @@
 """Reading new answers, or new items' features, in the way that the fitted ones were read."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
@@ -11,12 +13,17 @@ from crowdppl.data.features import Features, encode_features, indexed_by_item, r
 from crowdppl.data.names import MISSING, bare, lookup
 from crowdppl.errors import InputError
 from crowdppl.io.columns import HEADINGS, Table, find_heading, matches, roles
-from crowdppl.io.formats.tables import open_table, several
+from crowdppl.io.formats.tables import documents, several
+from crowdppl.io.formats.workbooks import Workbook
 from crowdppl.io.layouts.batches import unusable
-from crowdppl.io.layouts.exports import export_in
+from crowdppl.io.layouts.layout import Layout
+from crowdppl.io.layouts.platforms import SHEET, platform_of
 from crowdppl.io.readers.any_kind import as_task, has_headings, loaded
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
+
+# What a reader found in the fitted answers, which is no option for new ones.
+FINDINGS = ("numbered", "ordered", "columns", "unnamed")
 
 
 def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
@@ -32,9 +39,15 @@ def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
                 f"This fit is of {fitted.task} data, and cannot read {source.task} data."
             )
         return source
-    options, source = dict(fitted.axes.reader), loaded(source)
-    keys = roles(item=options.get("item"), worker=options.get("worker"))
-    tables = [open_table(part, keys) for part in several(source) if has_headings(part)]
+    options = {name: x for name, x in fitted.axes.reader.items() if name not in FINDINGS}
+    source = loaded(source, options.get("encoding"))
+    keys = Layout.of(options).keys
+    files = [x for part in several(source) if has_headings(part) for x in documents(part)]
+    tables = [
+        x.opened(keys, options.get("header") is not False)
+        for x in files
+        if not isinstance(x, Workbook) or options.get("worker") != SHEET
+    ]
     if fitted.features is not None and not any(_has_workers(x, fitted) for x in tables):
         return fitted.unanswered(_new_features(fitted, source))
     if fitted.features is not None and (beside := _features_beside(tables, fitted)) is not None:
@@ -73,8 +86,16 @@ def _read_answers(fitted: Any, source: Any, tables: list[Table], options: dict[s
     for name in set.intersection(*(unusable(x, options) for x in tables)) if tables else ():
         del options[name]  # the usual heading may stand in
     options["repeats"] = fitted.repeats
+    options["keep"] = [
+        x for x in options.get("keep", ()) if not any(unusable(y, {"item": x}) for y in tables)
+    ]
     if isinstance(fitted, Annotations):
-        return read(source, **_label_options(fitted, tables, options))
+        new = read(source, **_label_options(fitted, tables, options))
+        if "time" in fitted.axes.reader and "time" not in options:  # which predictions do not need
+            new = replace(
+                new, covariates={**new.covariates, "time": np.full(new.n_answers, np.nan)}
+            )
+        return new
     is_listed = options.pop("listed", False) or "unknown" in options
     tags = fitted.axes.classes if is_listed else None
     return as_task(read_tags(source, tags=tags, **{"unknown": "keep", **options}), fitted.task)
@@ -83,8 +104,9 @@ def _read_answers(fitted: Any, source: Any, tables: list[Table], options: dict[s
 def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, Any]) -> dict:
     """A few new answers cannot show what is a class, or a worker's column. The fit knows."""
     beside, is_soft = options.pop("beside_workers", None), options.pop("probabilities", False)
-    options.pop("numbered", None)
-    options.pop("ordered", None)
+    if beside is not None and options.get("worker") and len(tables) == 1:  # a row a worker
+        names = [tables[0].headings[at] for at in tables[0].named_columns()]
+        options["wide"] = [name for name in names if str(name) not in beside]
     if len(tables) == 1 and "worker" not in options and not unusable(tables[0], {"wide": True}):
         names = [tables[0].headings[at] for at in tables[0].named_columns()]
         if (lookup(fitted.workers, names) != MISSING).any():
@@ -94,7 +116,8 @@ def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, 
             ]
     if is_soft or not tables or "unknown" in options or fitted.classes.map(bare).has_duplicates:
         options["classes"] = fitted.classes
-    return {"unknown": "keep", "covariates": list(fitted.covariates), **options}
+    covariates = [x for x in fitted.covariates if x != "time" or "time" not in fitted.axes.reader]
+    return {"unknown": "keep", "covariates": covariates, **options}
 
 
 def _has_workers(table: Table, fitted: Answers) -> bool:
@@ -104,4 +127,4 @@ def _has_workers(table: Table, fitted: Answers) -> bool:
         (lookup(fitted.workers, table.headings) != MISSING).any()
     )
     is_long = find_heading(table.headings, names) is not None
-    return bool(fitted.n_workers) and (is_wide or is_long or export_in(table) is not None)
+    return bool(fitted.n_workers) and (is_wide or is_long or platform_of(table) is not None)

@@ -1,6 +1,7 @@
 """`cp.read_tags`: the four usual layouts of ticked boxes become `TagAnnotations`."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,18 @@ from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.columns import HEADINGS, Table, find_heading, roles
 from crowdppl.io.formats.tables import Source, Sources, open_table, several
 from crowdppl.io.labels import Rules, listed
-from crowdppl.io.layouts.batches import joined, meant_for_others
-from crowdppl.io.layouts.exports import are_boxes, export_in
-from crowdppl.io.layouts.tags import Cells, parse_cells, tag_columns
+from crowdppl.io.layouts.batches import joined, meant_for_others, tables_in
+from crowdppl.io.layouts.choosing import arranged
+from crowdppl.io.layouts.forms import Form
+from crowdppl.io.layouts.layout import Layout
+from crowdppl.io.layouts.long import long_work
+from crowdppl.io.layouts.proposals import located
+from crowdppl.io.layouts.tags import Cells, parse_cells, refuse_possible_values, tag_columns
 from crowdppl.io.layouts.wide import wide_work
+from crowdppl.io.readers.companions import companion
 from crowdppl.io.readers.single_labels import Labels, plain_options, reported
 from crowdppl.io.votes import REPEATS, check_repeats
-from crowdppl.io.work import Work, check_answered, encode_items, rows_of_question
+from crowdppl.io.work import Work, check_answered, encode_items, kept_columns, question_columns
 
 MAX_CELLS = 5 * 10**8  # answers x tags
 
@@ -28,7 +34,7 @@ MAX_CELLS = 5 * 10**8  # answers x tags
 def read_tags(
     source: Sources,
     *,
-    item: Hashable | None = None,
+    item: Hashable | list[Hashable] | None = None,
     worker: Hashable | None = None,
     tag: Hashable | None = None,
     value: Hashable | None = None,
@@ -36,11 +42,14 @@ def read_tags(
     tags: Iterable[Any] | None = None,
     separator: str | None = None,
     seen: Source | None = None,
-    repeats: str = "share",
+    repeats: str | None = None,
     question: Hashable | None = None,
     wide: bool | Sequence[Hashable] = False,
     mapping: Mapping[Any, Any] | None = None,
     unknown: str = "error",
+    header: bool | None = None,
+    encoding: str | None = None,
+    keep: Sequence[Hashable] = (),
 ) -> TagAnnotations:
     """Read who ticked which tags on which item.
 
@@ -62,22 +71,22 @@ def read_tags(
             everyone saw every item, or `"ticked"` if workers saw only the items they ticked.
         repeats: As in `cp.read`, for a tag that a worker judged more than once on an item.
         wide: Whether each column is a worker, whose cells list tags, or the columns that are.
-        question, mapping, unknown: As in `cp.read`. A tag that is dropped leaves its answer.
+        mapping, unknown: As in `cp.read`. A tag that is dropped leaves its answer.
+        question, header, encoding, keep: As in `cp.read`.
     """
-    check_repeats(repeats)
+    check_repeats(rule := repeats or "share")
     rules, notes = Rules(mapping, unknown), list[str]()
-    given: dict[str, Any] = {
-        "item": item,
-        "worker": worker,
-        "tag": tag,
-        "value": value,
-        "question": question,
-    }
-    given["wide"] = wide or None
-    keys = roles(item=item, worker=worker)
-    tables = [open_table(part, keys) for part in several(source)]
-    unset = meant_for_others(tables, given)
-    parts = [_work_in(x, notes, **given | others) for x, others in zip(tables, unset, strict=True)]
+    tags = None if tags is None else listed(tags)
+    given: dict[str, Any] = {"item": item, "worker": worker, "question": question}
+    given |= {"wide": wide or None, "header": header, "encoding": encoding, "keep": listed(keep)}
+    layout = Layout.of(given | {"label": tag, "tags": tags, "mapping": mapping, "has_tags": True})
+    keys = roles(item=None if layout.levels else item, worker=worker)
+    tables, layouts = zip(*tables_in(source, layout), strict=True)
+    unset = meant_for_others(tables, {"value": value})
+    parts = [
+        _work_in(table, own, None if others else value, notes)
+        for table, own, others in zip(tables, layouts, unset, strict=True)
+    ]
     if sum(bool(part.reader.get("numbered")) for part in parts) > 1:
         raise InputError(
             "Several wide tables of tags need a column 'item' to tell their rows apart."
@@ -85,15 +94,21 @@ def read_tags(
     if len(parts) > 1:
         parts = _in_one_layout(parts, tables)
     work = joined(parts, tables)
+    if "unnamed" in work.reader:
+        raise InputError(
+            "Tags need to know who ticked them. Name the workers' column with worker=."
+        )
     table = work.rows
     pairs = _with_seen(table.iloc[:, :2], work.items, seen, keys)
-    item_code, items = encode_items(pairs["item"], work.items)
+    item_code, items = encode_items(pairs["item"], work.items, layout.levels)
     worker_code, workers = encode(pairs["worker"])
     voters = item_code[: len(table)], worker_code[: len(table)]
     tag_column, value_column = work.headings["tag"][0], work.headings["value"][0]
     cells = parse_cells(
         table.iloc[:, 2:], tag_column, value_column, tags, separator, notes, rules, voters
     )
+    if tags is None and work.gold is not None and cells.ticks_only:
+        cells = _with_tags_of(work.gold.iloc[:, 0], cells, rules)
     if separator is None and cells.separator:
         notes.append(f"Read {cells.separator!r} in column {tag_column!r} as separating tags.")
     if wide and seen is None and len(table) < len(items) * len(workers):
@@ -113,10 +128,21 @@ def read_tags(
             "Nobody ticked any tag. Check the tag column, or list the tags with tags=."
         )
     pair = item_code.astype(np.int64) * len(workers) + worker_code
-    answer_pairs, label, asked = _arrange(cells, pair, rows, len(table), repeats, notes)
+    answer_pairs, label, asked = _arrange(cells, pair, rows, len(table), rule, notes)
+    for check in (
+        work.repeat_checks if repeats is None and (np.diff(answer_pairs) == 0).any() else ()
+    ):
+        check()
     keyword = seen if isinstance(seen, str) and seen in {"all", "ticked"} else None
     options = plain_options(
-        **given, **rules.plain(), separator=separator, seen=keyword, listed=cells.ticks_only
+        **given,
+        **rules.plain(),
+        tag=tag,
+        value=value,
+        columns=work.summary(),
+        separator=separator,
+        seen=keyword,
+        listed=cells.ticks_only,
     )
     if len(unasked := cells.tags[~asked.any(axis=0)]):
         notes.append(f"Nobody was asked about the tag {examples(unasked)}.")
@@ -135,8 +161,11 @@ def read_tags(
         weight=np.ones(len(label), np.float32),
         gold=np.full((len(items), len(cells.tags)), MISSING, np.int8),
         asked=asked,
-        repeats=repeats,
+        repeats=rule,
     )
+    if work.kept is not None:
+        data = replace(data, kept=kept_columns(work.kept, items, notes))
+    gold = companion(gold, layout, "tags")
     controls = None if work.gold is None or work.gold.empty else work.gold.rename_axis("item")
     for sets in (controls, gold):  # the user's gold overrules the platform's
         if sets is not None:
@@ -148,44 +177,51 @@ def read_tags(
     return reported(data, notes)
 
 
-def _work_in(
-    table: Table,
-    notes: list[str],
-    item: Any,
-    worker: Any,
-    tag: Any,
-    value: Any,
-    question: Any,
-    wide: Any,
-) -> Work:
+def _work_in(table: Table, layout: Layout, value: Hashable | None, notes: list[str]) -> Work:
     """`item`, `worker` and the other columns of one table."""
-    keys = roles(item=item, worker=worker)
-    if wide and (work := wide_work(table, wide, item, None, {}, 0, notes)):
-        work = work._replace(rows=work.rows.rename(columns={"label": "tags"}))
-        columns: tuple[Any, Any] = "tags", None
-    elif export := export_in(table):
-        said, chosen = export.questions(), tag if question is None else question
-        has_boxes = chosen is None and are_boxes(said)
-        said = said if has_boxes else export.question(chosen)
-        given = {
-            role: keys[role] for role, x in (("item", item), ("worker", worker)) if x is not None
-        }
-        work = export.work(said, question, given, notes)
-        if not has_boxes and work.gold is not None:
-            rows = work.rows.set_axis([*keys, "tags"], axis=1)
-            work = work._replace(rows=rows, gold=work.gold.set_axis(["tags"], axis=1))
-        columns = (None if has_boxes else "tags"), None
+    columns: tuple[Any, Any] = "tags", None
+    if isinstance(found := arranged(table, layout, notes), Form):
+        work = found.work(notes)
+        if work.rows.shape[1] > 3:  # a box a question
+            columns = None, None
+        else:
+            gold = None if work.gold is None else work.gold.set_axis(["tags"], axis=1)
+            work = work._replace(
+                rows=work.rows.set_axis(["item", "worker", "tags"], axis=1), gold=gold
+            )
+    elif found[1].wide and (wide := wide_work(*found, 0, notes)):
+        work = wide._replace(rows=wide.rows.rename(columns={"label": "tags"}))
     else:
-        rows, used = table.select(keys, others=True), table.locate(keys)
-        columns = tag_columns(list(rows.columns[2:]), tag, value)
-        if columns[0] is not None or question is not None:  # or "question" may be a tag
-            used += [table.headings.index(name) for name in columns if name is not None]
-            rows = rows[rows_of_question(table, rows["item"], question, used)]
-        work = Work(rows, headings={"item": (table.headings[used[0]],)})
+        table, layout = found
+        rest = table.named_columns(
+            [*located(table, layout.keys, layout), *table.locate(layout.kept)]
+        )
+        headings = [table.headings[at] for at in rest]
+        columns = tag_columns(headings, layout.label, value)
+        if columns[0] is not None:
+            said = [rest[headings.index(name)] for name in columns if name is not None]
+            others = [at for at in rest if at not in said] if columns[1] is None else []
+            refuse_possible_values(map(table.column, others))
+        else:  # "question" may be a tag
+            said = [
+                at
+                for at in rest
+                if layout.question is None or at not in question_columns(table, [])
+            ]
+        work, _ = long_work(table, layout, notes, said)
+        work = work._replace(roles={**work.roles, "label": [table.headings[at] for at in said]})
     return work._replace(headings={**work.headings, "tag": columns[:1], "value": columns[1:]})
 
 
-def _in_one_layout(parts: list[Work], tables: list[Table]) -> list[Work]:
+def _with_tags_of(controls: pd.Series, cells: Cells, rules: Rules) -> Cells:
+    """A tag that only a platform's control answers have is a tag too."""
+    more = rules.mapped(*encode(controls.explode().infer_objects()), [])[1]
+    more = more[lookup(cells.tags, more, any_case=True) == MISSING]
+    tags = encode(cells.tags.append(more).to_series())[1] if len(more) else cells.tags
+    return cells._replace(tag=lookup(tags, cells.tags)[cells.tag], tags=tags)
+
+
+def _in_one_layout(parts: list[Work], tables: Sequence[Table]) -> list[Work]:
     """The parts under the headings of the first."""
     columns = [[*part.headings["tag"], *part.headings["value"]] for part in parts]
     for table, own in zip(tables, columns, strict=True):

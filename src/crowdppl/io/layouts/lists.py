@@ -1,0 +1,203 @@
+"""A record an item, whose answers are in one cell: a list, a map, joined text or more records."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.errors import InputError, counted
+from crowdppl.io.columns import (
+    HEADINGS,
+    PLURAL,
+    VAGUE,
+    Frame,
+    Table,
+    cell_text,
+    comparable,
+    find_heading,
+    is_filled,
+    matches,
+)
+from crowdppl.io.layouts.layout import Layout
+from crowdppl.io.layouts.steps import column_of, family, members, parsed, unfold, unpack
+from crowdppl.io.work import row_at
+
+
+def dug_out(table: Table, layout: Layout) -> tuple[Table, Layout]:
+    """Unpack the cells that hold a column such as `answers.worker`, named or plainly meant."""
+    if layout.worker is None and layout.label is None and not table.find(layout.keys)["worker"]:
+        layout = layout._replace(**_nested_answers(table))
+    for name in layout.named:
+        while (outer := _holder(table, name)) is not None:
+            whole = table.whole()
+            item = naming_column(table, []) if layout.item is None else None
+            frame = unpack(whole, outer, f"{outer}.")
+            if len(frame) > len(whole) and item is not None:
+                layout = layout._replace(item=item)
+            table = Frame(frame, table.name)
+    return table, layout
+
+
+def _holder(table: Table, name: Any) -> Any:
+    """The column of objects that a dotted name points into, unless a column has that name."""
+    if not isinstance(name, str) or "." not in name or matches(table.headings, [name]):
+        return None
+    for at, heading in enumerate(table.headings):
+        if name.startswith(f"{heading}.") and _first_object(table, at) is not None:
+            return heading
+    return None
+
+
+def _first_object(table: Table, position: int) -> dict[str, Any] | None:
+    inner = (x for cell in sample(table, position) for x in members(cell))
+    return next((x for x in inner if isinstance(x, dict)), None)
+
+
+def _nested_answers(table: Table) -> dict[str, Any]:
+    """The worker and the label, if just one column lists records that name both."""
+    found = []
+    for at in nested_columns(table):
+        keys = list(_first_object(table, at) or ())
+        inner = {x: find_heading(keys, (*HEADINGS[x], VAGUE[x])) for x in ("worker", "label")}
+        if None not in inner.values():
+            found.append({role: f"{table.headings[at]}.{key}" for role, key in inner.items()})
+    return found[0] if len(found) == 1 else {}
+
+
+def sample(table: Table, position: int) -> list[Any]:
+    """A column's first cells that hold anything, parsed."""
+    cells = table.head([position]).iloc[:, 0]
+    return list(map(parsed, cells[is_filled(cells)].iloc[:50]))
+
+
+def nested_columns(table: Table) -> list[int]:
+    positions = table.named_columns()
+    start = table.head(positions).iloc[:20]
+    cells = zip(positions, start.items(), strict=True)
+    return [at for at, (_, x) in cells if any(isinstance(parsed(y), list | dict) for y in x)]
+
+
+def naming_column(table: Table, besides: list[int], within: Any = None) -> Any:
+    """Where each row is an item: its usual heading, or else the first that never repeats."""
+    rest = table.named_columns(besides)
+    names = [table.headings[at] for at in rest]
+    usual = [rest[at] for at in matches(names, HEADINGS["item"])]
+    scope = [] if within is None else [table.headings.index(within)]
+    for at in [*usual, *(rest[at] for at in matches(names, ["id", "uid"])), *rest]:
+        if any(isinstance(cell, list | dict) for cell in sample(table, at)):
+            continue
+        cells = table.cells([*scope, at])
+        cells = cells[is_filled(cells).iloc[:, -1].to_numpy()].apply(comparable)
+        n_rows = len(cells.drop_duplicates())
+        if n_rows > 1 if at in usual and len(cells) > 1 else n_rows == len(cells) > 0:
+            return table.headings[at]
+    return None
+
+
+def _parts(cell: Any) -> list[Any]:
+    """Of a list, or of text joined by commas."""
+    cell = parsed(cell)
+    return [x.strip() for x in cell.split(",")] if isinstance(cell, str) and cell else members(cell)
+
+
+def _answer_cells(table: Table, heading: Any) -> pd.Series:
+    """A column, or the columns `heading.*` into which its maps were spread."""
+    if found := matches(table.headings, [heading]):
+        return table.column(found[0])
+    own = family(table.headings, f"{heading}.")
+    cells = table.cells([table.headings.index(x) for x in own.values()])
+    rows = zip(cells.to_numpy(object), is_filled(cells).to_numpy(), strict=True)
+    maps = ({x: y for x, y, has in zip(own, *row, strict=True) if has} for row in rows)
+    return pd.Series(column_of(maps), cells.index)
+
+
+def lists_in(table: Table, layout: Layout) -> tuple[Any, Any] | None:
+    """The headings of the answers and of their workers, if a cell holds several workers' answers.
+
+    The workers' is None for a map, and False for a list of unnamed workers.
+    """
+    if isinstance(layout.label, list):
+        return None
+    names = (*HEADINGS["worker"], PLURAL["worker"]) if layout.worker is None else (layout.worker,)
+    worker = None if layout.worker is False else find_heading(table.headings, names)
+    if worker is None and (layout.worker or table.find(layout.columns).get("worker")):
+        return None
+    spread_maps = filter(None, dict.fromkeys(str(x).rpartition(".")[0] for x in table.headings))
+    names = (
+        (PLURAL["label"], "labels", *HEADINGS["label"]) if layout.label is None else (layout.label,)
+    )
+    if (label := find_heading([*table.headings, *spread_maps], names)) is None:
+        return None
+    is_column = label in table.headings
+    said = (
+        sample(table, table.headings.index(label))
+        if is_column
+        else [family(table.headings, f"{label}.")]
+    )
+    keys = {key for cell in said if isinstance(cell, dict) for key in cell}
+    if worker is None:
+        if keys and (layout.label is not None or matches([label], [PLURAL["label"]])):
+            return label, None
+        is_joined = layout.label is not None and said and all("," in str(x) for x in said)
+        return (label, False) if is_joined or any(isinstance(x, list) for x in said) else None
+
+    people = sample(table, table.headings.index(worker))
+    are_lists = any(isinstance(cell, list) for cell in people)
+    may_be_joined = layout.worker is not None or matches([worker], [PLURAL["worker"]])
+    sizes = np.array([[len(_parts(x)) for x in pair] for pair in zip(people, said, strict=False)])
+    if not (len(sizes) and (are_lists or may_be_joined)):
+        return None
+    if keys:
+        return (label, None) if keys.intersection(map(cell_text, _parts(people[0]))) else None
+    # "Lee, Ann" is one worker, and gave one answer.
+    several = sizes[sizes[:, 0] > 1]
+    return (
+        (label, worker)
+        if are_lists or 2 * np.sum(several[:, 0] == several[:, 1]) > len(several)
+        else None
+    )
+
+
+def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Table, Layout]:
+    """A row for each answer that `lists_in` found."""
+    cells = _answer_cells(table, label)
+    if worker is None:
+        maps = [x if isinstance(x := parsed(cell), dict) else {} for cell in cells]
+        people, said = [list(x) for x in maps], [list(x.values()) for x in maps]
+        if (
+            odd := is_filled(cells).to_numpy()
+            & ~cells.map(lambda x: isinstance(parsed(x), dict)).to_numpy()
+        ).any():
+            raise InputError(
+                f"{row_at(cells.index, odd)} of {table.name} has no map in {label!r}. Mend it."
+            )
+    else:
+        said = list(map(_parts, cells))
+        people = said if worker is False else list(map(_parts, _answer_cells(table, worker)))
+    if (odd := np.array([len(x) != len(y) for x, y in zip(people, said, strict=True)])).any():
+        at = int(odd.argmax())
+        raise InputError(
+            f"{row_at(cells.index, odd)} of {table.name} has {counted(len(people[at]), 'worker')} "
+            f"and {counted(len(said[at]), 'answer')}. Mend the row."
+        )
+    if not isinstance(table, Frame):  # a file's cells are text
+        people, said = ([list(map(cell_text, x)) for x in lists] for lists in (people, said))
+
+    own = [
+        at
+        for at, x in enumerate(table.headings)
+        if x in {label, worker or None} or str(x).startswith(f"{label}.")
+    ]
+    item = naming_column(table, own) if layout.item is None else layout.item
+    layout = layout._replace(item=item, worker=None, label=None)
+    needed = sorted(
+        {at for x in [*layout.named, "question"] for at in matches(table.headings, [x])} - set(own)
+    )
+    frame = table.cells(needed) if needed else pd.DataFrame(index=cells.index)
+    frame = frame.set_axis([table.headings[at] for at in needed], axis=1)
+    if item is None:
+        has_names = isinstance(table, Frame)
+        frame, item = frame.assign(row=cells.index if has_names else np.arange(len(frame))), "row"
+    who = False if worker is False else worker or f"the keys of {label}"
+    frame = unfold(frame, {label: said} if worker is False else {label: said, who: people})
+    return Frame(frame, table.name), layout._replace(item=item, worker=who, label=label)
