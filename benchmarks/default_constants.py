@@ -11,6 +11,7 @@ from common import public_sets
 
 import crowdppl as cp
 from crowdppl.models.single_label.calibration import Calibration
+from crowdppl.truth.classes import Classes
 
 GRID = Calibration(
     temperature=(1.0, 1.1, 1.25),
@@ -30,7 +31,7 @@ def scores_on_grid(data, truth):
     fit = cp.fit(data)
     evidence = fit.model.evidence(fit.posterior, data)
     return pd.DataFrame(
-        cp.metrics.score(data.name_probabilities(evidence.calibrated(constants)), truth)[MEASURES]
+        cp.metrics.score(Classes(data, evidence.calibrated(constants)).table, truth)[MEASURES]
         for constants in CANDIDATES
     )
 

@@ -15,6 +15,7 @@ from correction import as_data, workers_and_gold
 from sklearn.datasets import load_breast_cancer
 
 import crowdppl as cp
+from crowdppl.truth.tags import TagSets
 
 MODELS = ("calibrated", "calibrated-features", "raykar", "avnc", "fa-method")
 
@@ -43,7 +44,7 @@ def approval(folder):
     for path in sorted(Path(folder).glob("approval_*")):
         tags, table = tag_set(path)
         truth = table[table["value"] == "1"].set_index("item")["tag"]
-        results = {"approvals": tags.name_probabilities(tags.vote_shares())}
+        results = {"approvals": TagSets(tags, tags.vote_shares()).table}
         for rates in ("shared", "class"):
             results[rates] = cp.fit(tags, cp.models.LatentTruth(rates=rates))
         print(

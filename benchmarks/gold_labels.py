@@ -5,6 +5,7 @@ from common import public_sets
 
 import crowdppl as cp
 from crowdppl.models.single_label.calibration import Calibration
+from crowdppl.truth.classes import Classes
 
 if __name__ == "__main__":
     rows, judged = {}, []
@@ -14,11 +15,11 @@ if __name__ == "__main__":
         before = fit.model.evidence(fit.posterior, fit.data).calibrated(Calibration())
         results = {
             "no gold": cp.fit(data),
-            "gold, not recalibrated": data.name_probabilities(before),
+            "gold, not recalibrated": Classes(data, before).table,
             "gold": fit,
         }
         rows |= {(kind, name): cp.metrics.score(result, rest) for kind, result in results.items()}
-        if "power" in fit.posterior.extras:
+        if fit.posterior.learned.power is not None:
             _, low, high = fit.gold_accuracy().iloc[0]
             sets = fit.label_sets(0.9).stack()[list(rest.items())]
             judged.append((low <= rows["gold", name]["accuracy"] <= high, sets.mean()))

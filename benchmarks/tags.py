@@ -13,6 +13,7 @@ from common import crowd_kit, tag_set, timed
 
 import crowdppl as cp
 from crowdppl.models.multi_label.calibrated_tags import Calibration
+from crowdppl.truth.tags import TagSets
 
 SETS = ("sonyc_coarse", "sonyc_fine", "affective", "medical_relex", "screening", "football")
 MODELS = (
@@ -67,7 +68,7 @@ def leaderboard(sets):
 def scores_on_grid(data, truth):
     fit = cp.fit(data)
     results = (fit.model.predict(fit.posterior, data, data, constants) for constants in CANDIDATES)
-    return [cp.metrics.score_tags(data.name_probabilities(x), truth)[MEASURES] for x in results]
+    return [cp.metrics.score_tags(TagSets(data, x).table, truth)[MEASURES] for x in results]
 
 
 if __name__ == "__main__":

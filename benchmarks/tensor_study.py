@@ -20,6 +20,7 @@ from common import tag_crowd, tag_set
 from scipy import stats
 
 import crowdppl as cp
+from crowdppl.truth.tags import TagSets
 
 REPEATS, FRACTIONS = 10, (0.1, 0.2, 0.4, 0.7, 1.0)
 SIMULATED = {"image1": (700, 6, 18, 7, 1.24), "image2": (1695, 16, 15, 4, 1.8)}
@@ -78,7 +79,7 @@ def compare_methods(name, protocol, fraction, repeat):
             results[method] = cp.fit(data, method, progress=False).posterior.probabilities
     where = {"set": name, "protocol": protocol, "fraction": fraction, "repeat": repeat}
     return [
-        {**where, "method": method, **measured(data.name_probabilities(x), truth)}
+        {**where, "method": method, **measured(TagSets(data, x).table, truth)}
         for method, x in results.items()
     ]
 

@@ -26,6 +26,22 @@ def optimising(wanted):
         jax.config.update("jax_disable_most_optimizations", before)
 
 
+@contextmanager
+def compiles():
+    """Collect the functions that JAX lowers. A cache on disk hides none of them."""
+    names = []
+
+    def note(event, seconds, **details):
+        if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+
+
 def table(rows):
     return pd.DataFrame(rows, columns=["item", "worker", "label"])
 

@@ -1,6 +1,7 @@
-"""A fold or a slightly different file does not compile again, and padding changes no result."""
+"""A fold or a similar file does not compile again; padding and earlier fits change no result."""
 
-from contextlib import contextmanager
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import jax
@@ -8,31 +9,12 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from helpers import blobs, simulated
+from helpers import ROOT, blobs, compiles, simulated
 
 import crowdppl as cp
-from crowdppl.inference.conjugate import layout
-from crowdppl.models.single_label import calibrated
-from crowdppl.numerics import padding
 
 ITEMS = 200
 ACCURACIES = np.linspace(0.65, 0.95, 12)
-
-
-@contextmanager
-def compiles():
-    """Collect the functions that JAX lowers. A cache on disk hides none of them."""
-    names = []
-
-    def note(event, seconds, **details):
-        if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
-            names.append(details["fun_name"])
-
-    jax.monitoring.register_event_duration_secs_listener(note)
-    try:
-        yield names
-    finally:
-        jax.monitoring.unregister_event_duration_listener(note)
 
 
 def renamed(frame, items):
@@ -40,7 +22,7 @@ def renamed(frame, items):
 
 
 def workers_for(items):
-    return ACCURACIES[: len(ACCURACIES) * items // (ITEMS + 1)]
+    return ACCURACIES[: len(ACCURACIES) * items // (ITEMS + 2)]
 
 
 def labels(items):
@@ -62,24 +44,6 @@ def candidates(items):
     return cp.PartialLabels(features, (np.eye(4, dtype=bool)[truth] | others).astype(int))
 
 
-def assert_compiles_once(build, model, method, **options):
-    """`build(items)` reads a file of that many items, with names of its own."""
-    data = build(ITEMS)
-    fold = data.hold_out(np.arange(data.n_answers) % 5 == 0)
-    cp.fit(data, model, method=method, **options)
-    with compiles() as names:
-        for other in fold, build(ITEMS * 80 // 100), build(ITEMS * 103 // 100):
-            cp.fit(other, model, method=method, **options)
-    assert names == []
-
-
-@pytest.fixture(autouse=True)
-def no_earlier_sizes():
-    """Sizes that other tests left could be just too small for the longer file."""
-    with padding.afresh():
-        yield
-
-
 def test_compiles_are_counted():
     with compiles() as names:
         jax.jit(lambda x: x + 1)(1.0)
@@ -91,7 +55,6 @@ def test_compiles_are_counted():
     [
         (tags, "calibrated-tags", "mean-field"),
         pytest.param(tags, "tag-mixture", "mean-field", marks=pytest.mark.slow),
-        pytest.param(tags, "d-ds", "mean-field", marks=pytest.mark.slow),
         pytest.param(tags, "p-ds", "mean-field", marks=pytest.mark.slow),
         pytest.param(tags, "nd-ds", "em", marks=pytest.mark.slow),
         (tags, "mlnb", "em"),
@@ -106,57 +69,102 @@ def test_compiles_are_counted():
 )
 def test_a_fold_or_a_similar_file_does_not_compile_again(build, model, method):
     options = {"draws": 4, "warmup": 0} if method == "gibbs" else {"max_iter": 3, "tol": 0}
-    assert_compiles_once(build, model, method, **options)
+    data = build(ITEMS)
+    cp.fit(data, model, method=method, **options)
+    with compiles() as names:
+        for other in data.hold_out(np.arange(data.n_answers) % 5 == 0), build(ITEMS + 1):
+            cp.fit(other, model, method=method, **options)
+    assert names == []
 
 
-def test_many_shards_do_not_compile_again(monkeypatch):
-    monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
-    monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**9)
-    monkeypatch.setattr(layout, "FEW_ITEMS", 16)
-    monkeypatch.setattr(calibrated, "MISFIT", 1)  # or a fold could be the first with two stages
-    assert_compiles_once(labels, "dawid-skene", "em", max_iter=3, tol=0)
-    assert_compiles_once(labels, "calibrated", "mean-field", max_iter=3, tol=0)
+def test_a_subset_takes_the_sizes_of_its_parent():
+    data, options = candidates(ITEMS), {"max_iter": 3, "tol": 0}
+    cp.fit(data, "pl-em", **options)
+    with compiles() as names:
+        for folds in (3, 5, 10):
+            cp.fit(data.subset(np.arange(ITEMS) % folds > 0), "pl-em", **options)
+    assert names == []
 
 
-@pytest.mark.parametrize(("model", "method"), [("glad", "lbfgs"), ("one-coin", "gibbs")])
-def test_an_earlier_fit_changes_no_result(model, method):
-    options = {"draws": 20, "warmup": 0} if method == "gibbs" else {}
-    with padding.afresh():
-        first = cp.fit(labels(140), model, method=method, **options)
-    cp.fit(labels(ITEMS), model, method=method, **options)
-    later = cp.fit(labels(140), model, method=method, **options)
-    np.testing.assert_allclose(later.probabilities, first.probabilities, atol=1e-6)
+def test_a_fold_of_many_shards_does_not_compile_again():
+    data = cp.simulate("one-coin", items=100_000, workers=40, answers_per_item=4).data
+    cp.fit(data, "dawid-skene", max_iter=2, tol=0)
+    with compiles() as names:
+        cp.fit(data.hold_out(np.arange(data.n_answers) % 5 == 0), "dawid-skene", max_iter=2, tol=0)
+    assert names == []
+
+
+ALONE = """
+import sys, numpy as np, crowdppl as cp
+from test_compiling import HISTORY
+fits = [cp.fit(build(140), model, **options) for build, model, options in HISTORY]
+np.savez(sys.argv[1], *(fit.probabilities for fit in fits))
+"""
+HISTORY = [
+    (labels, "raykar", {"method": "em", "max_iter": 5, "tol": 0}),
+    (labels, "one-coin", {"method": "gibbs", "draws": 20, "warmup": 0}),
+    (tags, "tag-mixture", {}),
+]
+
+
+@pytest.mark.slow
+def test_an_earlier_fit_changes_no_bit_of_a_result(tmp_path):
+    path = tmp_path / "alone.npz"
+    subprocess.run([sys.executable, "-c", ALONE, path], cwd=ROOT / "tests", check=True)
+    with np.load(path) as alone:
+        for (build, model, options), expected in zip(HISTORY, alone.values(), strict=True):
+            cp.fit(build(ITEMS), model, **options)
+            later = cp.fit(build(140), model, **options)
+            np.testing.assert_array_equal(later.probabilities, expected)
 
 
 def by_name(data):
     return {data.workers[2]: dist.Dirichlet(1 + 50 * np.eye(2))}
 
 
+def undeclared(model):
+    """The same program from a class that makes no promise about its axes, and so is not padded."""
+
+    @dataclass(frozen=True, eq=False, repr=False)
+    class Unpadded(type(model)):
+        def program(self, data):
+            super().program(data)
+
+    return Unpadded(**model.arguments)
+
+
 @pytest.mark.parametrize(
     ("build", "model", "method"),
     [
-        (tags, "calibrated-tags", "mean-field"),
-        (tags, cp.models.TagMixture(confusion=by_name(tags(ITEMS))), "mean-field"),
-        pytest.param(tags, "d-ds", "mean-field", marks=pytest.mark.slow),
-        (tags, "mlnb", "em"),
-        (labels, "glad", "lbfgs"),
+        (labels, cp.models.GLAD(), "lbfgs"),
         (candidates, cp.models.PLEM(kernel="rbf"), "lbfgs"),
-        pytest.param(candidates, "latent-truth", "svi", marks=pytest.mark.slow),
+        pytest.param(candidates, cp.models.LatentTruth(), "svi", marks=pytest.mark.slow),
     ],
 )
-def test_padding_changes_no_result(build, model, method, monkeypatch):
+def test_padding_changes_no_result(build, model, method):
     # A line search magnifies rounding on its way, so only its end can be compared.
-    options, slack = ({}, 10) if method == "lbfgs" else ({"max_iter": 5, "tol": 0}, 1)
-    data = build(ITEMS)
-    padded = cp.fit(data, model, method=method, **options).posterior
-    monkeypatch.setattr(padding, "reused", lambda kind, serves, fresh: fresh)
-    monkeypatch.setattr(padding, "with_headroom", int)
-    exact = cp.fit(data, model, method=method, **options).posterior
-    np.testing.assert_allclose(padded.probabilities, exact.probabilities, atol=1e-3 * slack)
-    if exact.objective is not None:
-        assert padded.objective[-1] == pytest.approx(exact.objective[-1], rel=1e-5)
-    for name, value in exact.estimates.items():
-        np.testing.assert_allclose(padded.estimates[name], value, atol=1e-3 * slack)
+    options, bound = ({}, 1e-2) if method == "lbfgs" else ({"max_iter": 5, "tol": 0}, 1e-3)
+    padded, exact = (
+        cp.fit(build(ITEMS), x, method=method, **options) for x in (model, undeclared(model))
+    )
+    np.testing.assert_allclose(padded.probabilities, exact.probabilities, atol=bound)
+    assert padded.objective[-1] == pytest.approx(exact.objective[-1], rel=1e-5)
+    for name, value in exact.parameters.items():
+        np.testing.assert_allclose(padded.parameters[name], value, atol=bound)
+
+
+@pytest.mark.parametrize(
+    "model", ["calibrated-tags", cp.models.TagMixture(confusion=by_name(tags(ITEMS)))]
+)
+def test_more_padding_changes_no_result_for_tags(model):
+    """A subset is padded to its parent's sizes; a subset of all of that, to its own."""
+    part = tags(ITEMS).subset(np.arange(140))
+    wide, narrow = (
+        cp.fit(x, model, max_iter=5, tol=0) for x in (part, part.subset(np.arange(140)))
+    )
+    np.testing.assert_allclose(wide.probabilities, narrow.probabilities, atol=1e-3)
+    for name, value in narrow.parameters.items():
+        np.testing.assert_allclose(wide.parameters[name], value, atol=1e-3)
 
 
 def test_a_prior_by_name_stays_with_its_worker():

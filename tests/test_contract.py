@@ -1,15 +1,18 @@
 """What holds for every entry of the zoo. A new model is tested here with no edit."""
 
 import functools
+import re
 from typing import NamedTuple
 
 import arviz as az
 import numpy as np
 import pytest
 from contract_tasks import TASKS, Task
-from helpers import optimising
+from helpers import ROOT, optimising
 
 import crowdppl as cp
+from crowdppl.inference.posterior import Run
+from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.models.catalogue import CATALOGUE
 from crowdppl.models.feature_model import FeatureModel
 
@@ -28,6 +31,14 @@ DEFAULTS = {"calibrated", "calibrated-tags", "calibrated-features", "pl-stack", 
 # In the quick run, these stand for the zoo wherever a test would compile anew for every model.
 TYPICAL = DEFAULTS | {"dawid-skene", "glad", "latent-truth", "dirichlet-regression"}
 WITHOUT_CROWD = {"partial-label", "distribution"}
+# These make random draws class by class, so a new order is like a new seed. The bound is on the
+# mean change of a probability.
+DRAWS_BY_CLASS = {
+    "cpnn": 0.02,
+    "m3pl": 0.003,
+    "hierarchical-dawid-skene": 0.015,
+    "item-difficulty": 0.01,
+}
 REFUSALS = {
     ("fa-method", "unanimous"): "needs gold",
     ("fa-method", "one-label"): "needs gold",
@@ -164,14 +175,14 @@ def test_the_order_of_the_rows_changes_nothing(entry):
 
 
 @every_entry()
-def test_renaming_the_classes_matters_no_more_than_the_seed(entry):
-    """So it changes nothing for a model that makes no random choices."""
+def test_renaming_the_classes_changes_nothing(entry):
     before = entry.fitted(entry.cheapest).probabilities.rename(columns=entry.task.names)
     after = entry.fit(entry.task.renamed(), entry.cheapest).probabilities
     assert after.columns.tolist() == sorted(before) != before.columns.tolist()
-    if not gaps(after, before).max() < ROUNDING:
-        by_seed = [entry.fitted(entry.cheapest, seed).probabilities for seed in range(4)]
-        assert gaps(after, before).mean() < 3 * np.ptp(by_seed, axis=0).mean()
+    if entry.name in DRAWS_BY_CLASS:
+        assert gaps(after, before).mean() < DRAWS_BY_CLASS[entry.name]
+    else:
+        assert gaps(after, before).max() < ROUNDING
 
 
 @every_entry()
@@ -227,8 +238,25 @@ def test_a_generative_model_simulates_and_is_checked(entry):
         assert np.isfinite(az.loo(tree).elpd)
 
 
-def test_the_zoo_lists_the_catalogue():
-    assert ZOO.index.tolist() == list(CATALOGUE)
+def test_every_model_file_is_in_the_zoo_under_a_name_of_its_own():
+    """The names are read from the source, so a model that lacks its line in `__init__` fails."""
+    sources = (ROOT / "src" / "crowdppl" / "models").rglob("*.py")
+    written = [
+        x for path in sources for x in re.findall(r'(?m)^    name = "(.+)"', path.read_text())
+    ]
+    assert sorted(written) == sorted(ZOO.index)
     assert ZOO.loc["one-coin", "methods"][:2] == ("mean-field", "bp")
-    assert all(getattr(cp.models, model.__name__) is model for model in CATALOGUE.values())
-    assert ZOO["citation"].str.len().min() > 0
+
+
+@every_entry(lambda entry: CATALOGUE[entry.name].is_generative and entry is ENTRIES[entry.name])
+def test_a_program_declares_every_axis_of_its_sites(entry):
+    """Each is as long as the names that it is given."""
+    model, data = CATALOGUE[entry.name](), entry.task.data()
+    program = model.as_program().adapted(data := model.prepared(data), Run())
+    assert program.dims is not None
+    names = data.coordinates()
+    for name, site in sites_of(program, data).items():
+        for axis, size in zip(site.axes, site.shape, strict=True):
+            assert axis is not None, name
+            assert (axis == "item") == (size == data.n_items), name
+            assert size == len(names.get(axis, range(size))), name

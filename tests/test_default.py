@@ -7,7 +7,9 @@ import pytest
 from helpers import CASES, accuracy, from_tables, simulated, table
 
 import crowdppl as cp
-from crowdppl.inference.programs.tracing import complete, likelihood_in, trace_at
+from crowdppl.inference.programs.draws import complete
+from crowdppl.inference.programs.tracing import trace_at
+from crowdppl.likelihoods.base import likelihood_in
 
 
 def case(stem, model=None, **options):
@@ -193,7 +195,7 @@ def test_the_grouped_likelihood_is_a_distribution_with_the_right_conditionals():
     @jax.jit
     def log_probabilities(key):
         model = cp.models.CorrelatedWorkers(groups={0: "family", 2: "family"})
-        likelihood, value = likelihood_in(trace_at(model, data, {}, key))
+        likelihood, value = likelihood_in(trace_at(model, data, {}, key), data)
         return likelihood.log_prob(value), likelihood.vote_log_prob(value, *data.votes())
 
     joint, conditional = map(np.exp, log_probabilities(jax.random.key(0)))

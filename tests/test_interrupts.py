@@ -1,4 +1,4 @@
-"""Ctrl-C reaches the caller during a native call, and leaves the process fit for more work."""
+"""Ctrl-C leaves a session fit for more work, and ends the command even in a native call."""
 
 import signal
 import subprocess
@@ -6,37 +6,10 @@ import sys
 import threading
 import time
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 import pytest
 
-from crowdppl.numerics.interrupts import interruptible
-
 PATIENCE = 120  # seconds; only a hang takes so long
-# The hash stands for any long native call: it runs for many minutes.
-SESSION = """
-import hashlib, time, numpyro
-from crowdppl.numerics.interrupts import interruptible
-
-@interruptible
-def traced():
-    with numpyro.handlers.trace(), numpyro.handlers.block():
-        print("started", flush=True)
-        while True:
-            time.sleep(0.01)
-
-@interruptible
-def native():
-    print("started", flush=True)
-    hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
-
-for work in (traced, native):
-    try:
-        work()
-    except KeyboardInterrupt:
-        print("stopped under", len(numpyro.primitives._PYRO_STACK), "handlers", flush=True)
-"""
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot signal a child")
 
 
 def interrupted(*arguments, times=1):
@@ -57,22 +30,6 @@ def interrupted(*arguments, times=1):
             child.kill()
 
 
-def test_a_signal_stops_tracing_and_native_calls():
-    assert interrupted("-c", SESSION, times=2) == (0, ["stopped under 0 handlers"] * 2)
-
-
-def test_the_callers_settings_hold_and_errors_come_back():
-    @interruptible
-    def settings():
-        return jnp.result_type(float), jax.config.jax_disable_jit, np.geterr()["over"]
-
-    with jax.enable_x64(True), jax.disable_jit(), np.errstate(over="raise"):
-        assert settings() == (np.float64, True, "raise")
-    assert settings() == (np.float32, False, "warn")
-    with pytest.raises(ZeroDivisionError):
-        interruptible(interruptible(divmod))(1, 0)
-
-
 NOTEBOOK = """
 import hashlib, numpy as np, pandas as pd, crowdppl as cp
 
@@ -89,6 +46,7 @@ try:
 except KeyboardInterrupt:
     print(*cp.fit(data, "majority-vote").labels)
 """
+# The hash stands for a long compile: it runs for many minutes.
 COMMAND = """
 import hashlib, crowdppl as cp
 from crowdppl.__main__ import run

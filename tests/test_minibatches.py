@@ -13,7 +13,7 @@ from numpyro.infer.util import potential_energy
 from scipy.special import softmax
 
 import crowdppl as cp
-from crowdppl.inference.gradient.minibatches import deal
+from crowdppl.inference.gradient.minibatches import partition
 from crowdppl.inference.programs.density import log_density
 from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.models.custom import Custom
@@ -83,7 +83,7 @@ def test_the_mean_over_batches_is_the_full_density_and_gradient(build, model):
     data, rng = model.prepared(build()), np.random.default_rng(0)
     sites = sites_of(model, data)
     position = {name: rng.normal(0, 0.5, x.free_shape) for name, x in sites.items()}
-    batches = jax.device_put(deal(model, data, 5, seed=0))
+    batches = jax.device_put(partition(model, data, 5, seed=0))
 
     def on_batch(position, index):
         part, rows = batches.take(index)
@@ -107,7 +107,7 @@ def test_a_batch_grows_neither_with_the_data_nor_by_more_than_its_longest_item()
     def shape(items):
         frame = simulated([0.8] * 5, items=items, per_item=3)[0]
         giant = pd.DataFrame({"item": "giant", "worker": np.arange(500).astype(str), "label": "no"})
-        batch = deal(cp.models.OneCoin(), cp.read(pd.concat([frame, giant])), 100, 0).take(0)
+        batch = partition(cp.models.OneCoin(), cp.read(pd.concat([frame, giant])), 100, 0).take(0)
         return batch.part.data.n_items, batch.part.data.n_answers
 
     assert shape(999) == shape(9999) == (100, 99 * 3 + 500)

@@ -23,7 +23,7 @@ from sklearn.svm import SVC, LinearSVC
 import crowdppl as cp
 from crowdppl.data.basis import gram
 from crowdppl.learners import kernel_ridge, neighbours
-from crowdppl.likelihoods.candidates import CandidateSets
+from crowdppl.likelihoods.candidates import CandidateSets, CrowdSets
 from crowdppl.models.partial_label import binary, m3pl, pl_ecoc, pl_leaf
 
 X, TRUTH = blobs(120, gap=1)
@@ -105,7 +105,8 @@ def test_the_chances_of_all_sets_sum_to_one():
     single = cp.PartialLabels(np.eye(7), every[1:])
     crowd = cp.PartialLabels.from_tags(crowd_of(every, 1))
     for data, distractor, hit in ((single, rates, np.ones(3)), (crowd, rates[:1], np.array([0.8]))):
-        chances = np.exp(CandidateSets(data, prevalence, distractor, hit).log_prob(data.label))
+        sets = CrowdSets if data is crowd else CandidateSets
+        chances = np.exp(sets(data, prevalence, distractor, hit).log_prob(data.label))
         assert chances.sum() == pytest.approx(1, abs=1e-5)
     # {0, 1} by hand: the truth is one of the two, the other joins, and class 2 does not.
     by_hand = sum(prevalence[k] * rates[k, 1 - k] * (1 - rates[k, 2]) for k in (0, 1))
@@ -117,9 +118,7 @@ def test_the_chances_of_all_sets_sum_to_one():
 def test_a_crowd_with_known_rates_is_weighted_approval_voting():
     data = cp.PartialLabels.from_tags(crowd_of(np.eye(3, dtype=int)[:1], 2))
     label, hit, false = np.array([[1, 1, 0], [0, 1, 1]]), np.array([0.9, 0.6]), np.array([0.2, 0.4])
-    found = CandidateSets(data, np.ones(3) / 3, false[:, None].repeat(3, 1), hit).probabilities(
-        label
-    )
+    found = CrowdSets(data, np.ones(3) / 3, false[:, None].repeat(3, 1), hit).probabilities(label)
     np.testing.assert_allclose(found[0], softmax((logit(hit) - logit(false)) @ label), atol=1e-5)
 
 

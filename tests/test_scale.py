@@ -12,8 +12,7 @@ import pytest
 from helpers import accuracy, simulated, table
 
 import crowdppl as cp
-from crowdppl.inference.conjugate import layout, shards
-from crowdppl.models import conjugate
+from crowdppl.inference.conjugate import engines, layout, shards
 from crowdppl.models.single_label import calibrated_one_coin, dependence
 from crowdppl.numerics import kernels
 
@@ -97,9 +96,9 @@ def test_coins_equal_whole_tables(monkeypatch):
     frame, truth = simulated([0.9, 0.8, 0.7, 0.4], 300, range(10), per_item=3)
     data, new = cp.read(frame, gold=truth[:9]), table([("a", "w00", 3), ("a", "new", 4)])
     coins = cp.fit(data, "one-coin", method="em")
-    monkeypatch.setattr(conjugate, "FEWEST_CLASSES_FOR_COINS", 11)
+    monkeypatch.setattr(engines, "FEWEST_CLASSES_FOR_COINS", 11)
     whole = cp.fit(data, "one-coin", method="em")
-    assert [kernels.are_coins(x.posterior.extras["log_confusion"]) for x in (coins, whole)] == [
+    assert [kernels.are_coins(x.posterior.tables["log_confusion"]) for x in (coins, whole)] == [
         1,
         0,
     ]

@@ -103,7 +103,7 @@ def test_gold_and_new_answers_follow_the_same_rules():
     options = {"mapping": {"pos": "positive", "n/a": None}, "unknown": "drop"}
     fitted = cp.read(judged("POS"), gold={"i1": "pos"}, **options)
     assert fitted.classes[fitted.gold[1]] == "positive"
-    assert json.loads(fitted.to_record()[1])["facts"]["reader"] == fitted.axes.reader
+    assert json.loads(json.dumps(fitted.axes.to_record()))["facts"]["reader"] == fitted.axes.reader
     new = table([("x", at, label) for at, label in enumerate(["Pos.", "N/A", "nega", "Negative."])])
     assert [row[2] for row in rows_of(read_like(fitted, new))] == ["positive", "negative"]
     strict = cp.read(judged())

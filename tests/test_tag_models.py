@@ -11,16 +11,16 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from helpers import SHARED, TAGS, tag_crowd
+from helpers import SHARED, TAGS, compiles, tag_crowd
 from numpyro.infer.util import log_density
 from sklearn import metrics
 from tag_speed import numpy_silrtc, ticks
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.inference.programs.tracing import kept_values, likelihood_in, trace_at
+from crowdppl.inference.programs.tracing import kept_values, trace_at
+from crowdppl.likelihoods.base import likelihood_in
 from crowdppl.models.multi_label.set_classes import best_matching
-from crowdppl.numerics import loop
 
 FRAME, TRUTH = tag_crowd(200)
 GOLD = pd.concat([~TRUTH[:1], TRUTH[1:4]])
@@ -103,7 +103,7 @@ def test_likelihoods_equal_enumeration(model, terms):
     @jax.jit
     def computed(key):
         trace = trace_at(model, SMALL, {}, key)
-        likelihood, value = likelihood_in(trace)
+        likelihood, value = likelihood_in(trace, SMALL)
         results = (
             likelihood.log_prob(value),
             likelihood.probabilities(value),
@@ -159,10 +159,13 @@ def test_a_tree_without_edges_is_dawid_skene_once_a_tag():
 def test_once_a_tag_equals_separate_fits_and_compiles_once():
     frame = cp.read_tags(FRAME).to_frame().sample(frac=0.8, random_state=0)
     one = frame[frame["tag"] == "dog"].rename(columns={"value": "label"})
-    alone = cp.fit(cp.read(one), "two-coin").probabilities[1]
-    compiled = loop._sweep_block._cache_size()
-    together = cp.fit(cp.read_tags(frame), "two-coin").probabilities["dog"]
-    assert loop._sweep_block._cache_size() == compiled
+    jax.clear_caches()
+    with compiles() as first:
+        alone = cp.fit(cp.read(one), "two-coin").probabilities[1]
+    with compiles() as further:
+        together = cp.fit(cp.read_tags(frame), "two-coin").probabilities["dog"]
+    assert first
+    assert not further
     np.testing.assert_allclose(together[alone.index], alone, atol=2e-3)
 
 

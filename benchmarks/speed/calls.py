@@ -55,10 +55,9 @@ def fit(folder, **arguments):
 
 def compare(folder):
     import crowdppl as cp
-    from crowdppl.cli.commands import RIVALS
 
     default = cp.load(folder / "fit.nc")
-    rivals = {name: cp.fit(default.data, name) for name in RIVALS[default.data.task]}
+    rivals = {name: cp.fit(default.data, name) for name in default.kind.rivals}
     return partial(cp.compare, {"default": default, **rivals})
 
 

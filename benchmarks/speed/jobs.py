@@ -4,7 +4,8 @@ from itertools import product
 from typing import NamedTuple
 
 import crowdppl as cp
-from crowdppl.models.catalogue import CATALOGUE, DEFAULTS
+from crowdppl.kinds import KINDS
+from crowdppl.models.catalogue import CATALOGUE
 from crowdppl.models.feature_model import FeatureModel
 from speed.inputs import SIZES
 
@@ -72,7 +73,7 @@ class Job(NamedTuple):
 
 def fits():
     """Each pair of entry and engine, as its group, name, kind of input, model and method."""
-    defaults = {name for names in DEFAULTS.values() for name in names}
+    defaults = {name for kind in KINDS.values() for name in kind.defaults}
     for model, task, methods in cp.zoo()[["task", "methods"]].itertuples():
         kind = "binary" if model in TWO_CLASSES else KIND_OF_TASK[task]
         if kind == "labels" and issubclass(CATALOGUE[model], FeatureModel):

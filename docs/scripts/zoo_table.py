@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import crowdppl as cp
-from crowdppl.models.catalogue import CATALOGUE, DEFAULTS
+from crowdppl.kinds import KINDS
+from crowdppl.models.catalogue import CATALOGUE
 from crowdppl.models.feature_model import FeatureModel
 
 PAGE = Path(__file__).parents[1] / "zoo.md"
@@ -38,7 +39,7 @@ def section_of(model):
 
 
 def row(entry):
-    is_default = entry.Index in DEFAULTS[entry.task]
+    is_default = entry.Index in KINDS[entry.task].defaults
     cells = [
         f"`{entry.Index}`<br>`{CATALOGUE[entry.Index].__name__}`",
         "**A default.** " * is_default + entry.story.replace("|", r"\|"),

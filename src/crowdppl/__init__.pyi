@@ -2,6 +2,7 @@ from . import models as models
 from .data.annotations import Annotations as Annotations
 from .data.distributions import LabelDistributions as LabelDistributions
 from .data.partial import PartialLabels as PartialLabels
+from .data.ratings import Ratings as Ratings
 from .data.tags import TagAnnotations as TagAnnotations
 from .decisions.allocation import next_labels as next_labels
 from .decisions.audit import audit as audit
@@ -17,6 +18,7 @@ from .io import datasets as datasets
 from .io.readers.examples import read_distributions as read_distributions
 from .io.readers.examples import read_partial as read_partial
 from .io.readers.questions import read_questions as read_questions
+from .io.readers.ratings import read_ratings as read_ratings
 from .io.readers.single_labels import read as read
 from .io.readers.tags import read_tags as read_tags
 from .io.writing import write as write

@@ -3,9 +3,31 @@
 import gc
 import io
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 
 from crowdppl.cli import main
+
+GRACE_SECONDS = 0.5
+
+
+def _exit_soon_after_ctrl_c() -> None:
+    """Python hears Ctrl-C only between native calls, and a compile can take a minute."""
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
+
+    def watch() -> None:
+        while receiver.recv(1)[0] != signal.SIGINT:
+            pass
+        time.sleep(GRACE_SECONDS)  # in which the main thread most often tidies up and exits
+        print("crowdppl: interrupted", file=sys.stderr, flush=True)
+        os._exit(130)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def run() -> int:
@@ -15,8 +37,11 @@ def run() -> int:
     if out := sys.stdout:
         raw = io.FileIO(out.fileno(), "w", closefd=False)
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), out.encoding, out.errors)
+    _exit_soon_after_ctrl_c()
     status = main()
-    if status == 130:  # a stopped fit may still be in native code, which an orderly exit can crash
+    if (
+        status == 130
+    ):  # a sampler's threads may still be in native code, which an orderly exit can crash
         os._exit(status)
     gc.freeze()
     return status

@@ -2,22 +2,23 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import Answers
-from crowdppl.errors import ConvergenceWarning, DataWarning, InputError, require_whole
+from crowdppl.data.base import Data
+from crowdppl.errors import ConvergenceWarning, InputError, require_whole
 from crowdppl.inference.hosts import ALONE
 from crowdppl.inference.posterior import Run
-from crowdppl.io.readers.any_kind import as_task, read_any
-from crowdppl.models import MajorityVote
-from crowdppl.models.catalogue import ModelLike, any_model, as_model
-from crowdppl.results.diagnosis import convergence
+from crowdppl.io.readers.any_kind import read_any
+from crowdppl.kinds import as_task, kind_of, model_for
+from crowdppl.models.base import check_options
+from crowdppl.models.catalogue import ModelLike, any_model
 from crowdppl.results.fit import Fit
 from crowdppl.sharing import Share
+from crowdppl.summaries.diagnosis import convergence
 
 SMALLEST = {"seed": 0, "max_iter": 1, "draws": 1, "warmup": 0, "chains": 1, "thin": 1, "starts": 1}
 
@@ -32,7 +33,7 @@ def fit(
     progress: bool | None = None,
     **options: Any,
 ) -> Fit:
-    """Infer the true labels.
+    """Infer the truth behind the answers.
 
     Args:
         data: From `cp.read` or its siblings; a path or a DataFrame is read with its defaults.
@@ -50,21 +51,21 @@ def fit(
     hosts = ALONE
     if isinstance(data, Share):
         data, hosts, model = data.data, data.hosts, model or "dawid-skene"
-    data = data if isinstance(data, Answers) else read_any(data)
+    data = data if isinstance(data, Data) else read_any(data)
     if model is not None:
         model = any_model(model)
         data = as_task(data, model.task)
     if data.label is None:
         raise InputError("These data have no labels to fit. Use the data that cp.read returned.")
     _check_numbers({"seed": seed, **options})
-    chosen = as_model(model, data)
-    if isinstance(data, Annotations) and data.n_classes == 1:
-        warnings.warn(data.ONE_CLASS, DataWarning, stacklevel=2)
-        chosen.checked_method(method or chosen.methods[0], options)
-        chosen, method, options = MajorityVote(), None, {}
+    chosen = model_for(model, data)
+    if stand_in := kind_of(data).stand_in(data):
+        check_options(chosen, method or chosen.methods[0], options)
+        chosen, method, options = stand_in, None, {}
     run = _starting(Run(seed, progress, hosts=hosts), init, data)
     shared = chosen.shared_methods if hosts != ALONE else ()
-    method = chosen.checked_method(method or (*shared, chosen.best_method(data))[0], options)
+    method = method or (shared[0] if shared else chosen.best_method(data))
+    check_options(chosen, method, options)
     if hosts != ALONE and method not in shared:
         raise InputError(
             f"{chosen.name} by {method} cannot run over several hosts. Models such as dawid-skene "
@@ -86,7 +87,7 @@ def _check_numbers(options: Mapping[str, Any]) -> None:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
 
 
-def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Answers) -> Run:
+def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Any) -> Run:
     if init is None:
         return run
     if isinstance(init, Mapping):
@@ -95,6 +96,8 @@ def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Answers) -> 
         raise InputError(f"init takes an earlier fit or values by site, not {type(init).__name__}.")
     if init.data.task != data.task:
         raise InputError(f"init is a fit of {init.data.task} data, and these are {data.task}.")
+    earlier = init.discrete
     if init.data.same_answers(data):
-        return run._replace(beliefs=init.posterior.probabilities)
-    return run._replace(beliefs=data.beliefs_from(init.predict(data.limited_to(init.data))))
+        return run._replace(beliefs=earlier.beliefs)
+    aligned, beliefs = init.apply_to(data.limited_to(init.data))
+    return run._replace(beliefs=replace(earlier, data=aligned, beliefs=beliefs).as_start(data))

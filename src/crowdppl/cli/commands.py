@@ -19,14 +19,9 @@ from crowdppl.cli.running import printing, say
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.files import STANDARD_STREAM, replacing
 from crowdppl.io.account import account
+from crowdppl.truth.tags import joined
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
-RIVALS = {
-    "single-label": ("one-coin", "dawid-skene"),
-    "multi-label": ("dawid-skene", "tag-mixture"),
-    "partial-label": ("pl-em", "pl-knn"),
-    "distribution": ("sa-bfgs", "aa-knn"),
-}
 SHOWN_ITEMS = 20
 
 
@@ -44,12 +39,13 @@ def fit(options: Namespace) -> None:
         init=earlier,
         **given(options, ENGINE_OPTIONS),
     )
-    labels = result.tuned_labels() if options.tune_threshold else result.labels
+    table = result.to_frame()
+    if options.tune_threshold:
+        table["tags"] = joined(result.tuned_labels())
     wanted = {options.workers: "workers", options.correlation: "tag_correlation"}
     tables = {path: getattr(result, name) for path, name in wanted.items() if path}
     if options.changes:
         tables[options.changes] = result.changes(earlier)
-    table = result.data.result_table(result.posterior.probabilities, labels)
     # No file takes its place until all are written, so a refusal leaves nothing half done.
     with ExitStack() as stack:
 
@@ -61,32 +57,33 @@ def fit(options: Namespace) -> None:
             result.save(staged(options.save))
         for path, further in tables.items():
             emit(further.reset_index(allow_duplicates=True), staged(path))
-        emit(table, staged(options.out), most=SHOWN_ITEMS)
+        emit(table.reset_index(allow_duplicates=True), staged(options.out), most=SHOWN_ITEMS)
     say("; ".join(result.summary()))
     if options.diagnose:
         say(result.diagnose())
     elif options.gold:
-        from crowdppl.results.diagnosis import against_gold
+        from crowdppl.summaries.validation import against_gold
 
-        for finding in against_gold(result):
+        for finding in against_gold(result) if against_gold in result.kind.diagnoses else ():
             say(finding)
 
 
 def predict(options: Namespace) -> None:
     check_outputs(options, options.out)
     keep_compiled_code()
-    new, probabilities = cp.load(options.saved).apply_to(options.file, options.features)
-    emit(new.result_table(probabilities, new.decide(probabilities)), options.out, most=SHOWN_ITEMS)
+    saved = cp.load(options.saved)
+    table = saved.kind.truth(*saved.apply_to(options.file, options.features)).to_frame()
+    emit(table.reset_index(allow_duplicates=True), options.out, most=SHOWN_ITEMS)
 
 
 def compare(options: Namespace) -> None:
-    from crowdppl.models.catalogue import as_model
+    from crowdppl.kinds import kind_of, model_for
 
     check_outputs(options, options.out)
     data = read_data(options)
     keep_compiled_code()
     fits = {}
-    rivals = [name for name in RIVALS[data.task] if not as_model(name, data).objection(data)]
+    rivals = [name for name in kind_of(data).rivals if not model_for(name, data).refusal(data)]
     for entry in chain(*options.models) if options.models else (*rivals, ""):
         name, _, method = entry.partition(":")
         result = cp.fit(data, name or None, method=method or None, seed=options.seed)

@@ -25,7 +25,7 @@ def agreement_by_worker(data: Annotations) -> Spread:
     parts = list(blocks_of_groups(data.item))
     for part in parts:
         weight[part], share[part] = _agreement(
-            *(getattr(data, x)[part] for x in data.ANSWER_ARRAYS)
+            data.item[part], data.worker[part], data.label[part], data.weight[part]
         )
     total = weight.sum(dtype=float) + 1e-12
     mean = sum(weight[part] @ share[part] for part in parts) / total

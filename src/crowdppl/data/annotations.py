@@ -8,8 +8,8 @@ import pandas as pd
 
 from crowdppl.data.codes import cross_totals, first_of_pair, recode, totals
 from crowdppl.data.names import MISSING, as_numbers, lookup
-from crowdppl.data.one_class import OneClass, top_classes
-from crowdppl.errors import InputError, counted, examples
+from crowdppl.data.one_class import OneClass
+from crowdppl.errors import InputError, examples
 
 FEWEST_CHECKED = 20
 
@@ -108,17 +108,6 @@ class Annotations(OneClass):
         counts[counts.sum(axis=1) == 0] = 1
         return self._clamp_in_place(counts)
 
-    def describe(self, probabilities: np.ndarray) -> str:
-        overruled = counted(self.overruled(probabilities).sum(), "label")
-        return f"{super().describe(probabilities)}, {overruled} against the vote"
-
-    def overruled(self, probabilities: np.ndarray) -> np.ndarray:
-        """Mark the items whose likeliest class is no winner of the vote."""
-        return ~(top_classes(probabilities) & top_classes(self.vote_shares())).any(axis=1)
-
-    def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
-        return self.classes.rename("true_class"), self.responses
-
     def single_labels(self) -> Self:
         return self
 
@@ -158,6 +147,7 @@ class Annotations(OneClass):
             covariates=recoded["covariates"],
             worker_covariates=by_worker,
             item_covariates={k: v for k, v in recoded["item_covariates"].items() if v is not None},
+            kept=new.kept,
             notes=new.notes,
             **self._align_features(new),
         )

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -18,7 +18,7 @@ class Axes:
 
     items: pd.Index
     workers: pd.Index
-    classes: pd.Index  # or tags
+    classes: pd.Index = field(default_factory=lambda: pd.Index([]))  # or tags
     abstentions: pd.Index = field(default_factory=lambda: pd.Index([]))
     ordered: bool = False  # whether the order of the classes was given, not merely sorted
     levels: Mapping[str, list[str]] = field(default_factory=dict)  # of covariates that are words
@@ -62,14 +62,17 @@ class Axes:
         return cls(**names, **record["facts"])
 
 
-def _index(values: list[Any], dtype: str) -> pd.Index:
+def _index(values: list[Any], dtype: str, levels: Sequence[str] = ()) -> pd.Index:
+    if levels:
+        return pd.MultiIndex.from_tuples(values, names=levels)
     names = [tuple(name) if isinstance(name, list) else name for name in values]
     return pd.Index(names, dtype=dtype, tupleize_cols=False)
 
 
 def _plain_names(index: pd.Index) -> dict[str, Any]:
     """Names as JSON data, as text if their type would not come back."""
-    plain = {"dtype": str(index.dtype), "values": index.tolist()}
+    plain: dict[str, Any] = {"dtype": str(index.dtype), "values": index.tolist()}
+    plain |= {"levels": list(index.names)} if index.nlevels > 1 else {}
     with suppress(TypeError, ValueError):
         if _index(**json.loads(json.dumps(plain, default=str))).equals(index):
             return plain

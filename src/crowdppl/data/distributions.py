@@ -97,7 +97,7 @@ class LabelDistributions(Examples):
     @property
     def distributions(self) -> pd.DataFrame:
         """Items by labels, with rows that sum to 1."""
-        return self.name_probabilities(self.vote_shares())
+        return pd.DataFrame(self.vote_shares(), self.items, self.classes)
 
     def size(self) -> str:
         votes = f", {self.label.sum() / max(self.n_answers, 1):.1f} votes an item"
@@ -117,10 +117,6 @@ class LabelDistributions(Examples):
 
     def without_labels(self) -> Self:
         return replace(super().without_labels(), covariates={"votes": self.votes_cast})
-
-    def describe(self, probabilities: np.ndarray) -> str:
-        overlap = np.minimum(probabilities, self.vote_shares()).sum(axis=1).mean()
-        return f"fitted and given distributions overlap by {overlap:.1%}"
 
 
 def _numbers(table: pd.DataFrame) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.axes import Axes
+from crowdppl.data.base import array
 from crowdppl.data.features import Features
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.one_class import OneClass
@@ -19,6 +20,12 @@ from crowdppl.io.labels import MAX_CLASSES, listed
 @dataclass(frozen=True, eq=False, repr=False)
 class Examples(OneClass):
     """`label` is (answer, class). Without workers, each item has one answer, in the rows' order."""
+
+    label: np.ndarray = array("answer", "class")
+
+    @property
+    def has_workers(self) -> bool:
+        return False
 
     @staticmethod
     def _fields(features: Features, label: np.ndarray, classes: pd.Index) -> dict[str, Any]:
@@ -61,29 +68,6 @@ class Examples(OneClass):
         """The classes that no model could tell from another."""
         return self.classes[:0]
 
-    def subset(self, rows: Any) -> Self:
-        """The chosen items, such as a training fold: a mask, whole-number positions, or names."""
-        rows = np.asarray(rows)
-        if rows.dtype.kind not in "biu":
-            names, rows = rows, lookup(self.items, rows)
-            if (rows == MISSING).any():
-                raise InputError(f"No item is named {examples(names[rows == MISSING])}.")
-        rows = np.arange(self.n_items)[rows]
-        if len(np.unique(rows)) < len(rows):
-            raise InputError("subset takes each item once. For a bootstrap, build new data.")
-        position = np.full(self.n_items, MISSING, np.int32)
-        position[rows] = np.arange(len(rows))
-        kept = self.take(position[self.item] != MISSING)
-        kept = replace(kept, item=position[kept.item])
-        return replace(
-            kept.take(np.argsort(kept.item, kind="stable")),
-            axes=replace(self.axes, items=self.axes.items[rows], basis=""),
-            gold=self.gold[rows],
-            features=None if self.features is None else self.features[rows],
-            basis=None,
-            design=None,
-        )
-
     def align(self, new: Self) -> Self:
         column = lookup(new.classes, self.classes, any_case=True)
         unknown = ~np.isin(np.arange(new.n_classes), column)
@@ -92,11 +76,11 @@ class Examples(OneClass):
                 f"The fit has not seen the class {examples(new.classes[unknown])}; it knows "
                 f"{examples(self.classes, 10)}. Refit with these items included."
             )
-        if new.n_answers and bool(new.n_workers) != bool(self.n_workers):
+        if new.n_answers and new.has_workers != self.has_workers:
             raise InputError("Either the fitted data and the new data have workers, or neither.")
         worker, axes = (
             self._align_workers(new)
-            if new.n_workers
+            if new.has_workers
             else (new.worker, replace(self.axes, items=new.items))
         )
         gold = lookup(self.classes, new.classes, any_case=True)[new.gold]

@@ -1,12 +1,12 @@
 """Answers about items that may also have features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import FEATURE_FIELDS, Answers
+from crowdppl.data.answers import Answers
 from crowdppl.data.basis import ABSENCE, NUMBER, Basis, Recipe
 from crowdppl.data.features import Features
 from crowdppl.data.names import MISSING, encode, spelling
@@ -16,7 +16,6 @@ from crowdppl.errors import InputError, counted
 STANDARD = Recipe()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Featured(Answers):
     """`features` are as the user gave them. A model reads `design`, which `with_design` makes."""
 
@@ -34,6 +33,7 @@ class Featured(Answers):
     @property
     def design_names(self) -> pd.Index:
         """What each column of `design` holds."""
+        assert self.basis is not None
         if self.basis.projection is not None:
             return pd.RangeIndex(self.design.shape[1], name="feature")
         names = self.axes.features[self.basis.source].rename("feature")
@@ -64,17 +64,14 @@ class Featured(Answers):
             return placed
 
         old = code[: self.n_items]
+        data = self.along("item", lambda values, fill: moved(values, old, fill), items)
         data = replace(
-            self,
-            axes=replace(
-                self.axes, items=items, features=table.names, feature_levels=table.levels, basis=""
-            ),
+            data,
+            axes=replace(data.axes, features=table.names, feature_levels=table.levels, basis=""),
             item=old[self.item],
-            gold=moved(self.gold, old, MISSING),
-            item_covariates={name: moved(x, old, 0) for name, x in self.item_covariates.items()},
             features=moved(table.values, code[row], np.nan),
             basis=None,
-            design=None,
+            design=None,  # type: ignore[arg-type]
         )
         if n_without := np.sum(~data.has_features):
             notes.append(f"Found no features for {counted(n_without, 'item')}.")
@@ -95,7 +92,7 @@ class Featured(Answers):
 
     def unanswered(self, table: Features) -> Self:
         """New items of which only features are known."""
-        table.require_finite(gaps=bool(self.n_workers) or bool(np.isnan(self.features).any()))
+        table.require_finite(gaps=self.has_workers or bool(np.isnan(self.features).any()))
         axes = replace(
             self.axes, items=table.items, features=table.names, feature_levels=table.levels
         )
@@ -104,6 +101,7 @@ class Featured(Answers):
             axes=axes,
             gold=np.full((len(table.items), *self.gold.shape[1:]), MISSING, self.gold.dtype),
             item_covariates={},
+            kept={},
             features=table.values,
             notes=(),
         )
@@ -111,7 +109,7 @@ class Featured(Answers):
     def _align_features(self, new: Self) -> dict[str, Any]:
         """The feature fields of new items, under this basis."""
         if self.features is None:
-            return dict.fromkeys(FEATURE_FIELDS)
+            return dict.fromkeys(("features", "basis", "design"))
         values = np.full((new.n_items, len(self.axes.features)), np.nan)
         if new.features is not None:
             values = new.feature_rows.like(self.feature_rows)

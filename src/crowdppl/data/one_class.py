@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import TIE_TOLERANCE
+from crowdppl.data.answers import TIE_TOLERANCE, Discrete
 from crowdppl.data.featured import Featured
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, counted, examples
@@ -16,7 +16,7 @@ FEW_CLASSES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OneClass(Featured):
+class OneClass(Featured, Discrete):
     """Answers about items that each get one label. `gold` holds positions in `classes`."""
 
     @property
@@ -39,9 +39,9 @@ class OneClass(Featured):
         return ", ".join(counted(size, noun) for noun, size in sizes.items() if size)
 
     def coordinates(self) -> dict[str, pd.Index]:
-        axes = {"item": self.items, "class": self.classes, "true_class": self.classes}
-        if self.n_workers:
-            axes |= {"worker": self.workers, "response": self.classes}
+        axes = super().coordinates() | dict.fromkeys(
+            ("class", "true_class", "response"), self.classes
+        )
         return axes if self.design is None else axes | {"feature": self.design_names}
 
     def clamp(self, probabilities: np.ndarray) -> np.ndarray:
@@ -53,40 +53,6 @@ class OneClass(Featured):
         shares /= shares.sum(axis=1, keepdims=True)  # float32 leaves rows a little off 1
         shares[known] = self.gold[known, None] == np.arange(self.n_classes)
         return shares
-
-    def name_probabilities(self, probabilities: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(probabilities, index=self.items, columns=self.classes)
-
-    def decide(self, probabilities: np.ndarray) -> pd.Series:
-        """Each item's likeliest class; of tied classes, the first."""
-        first = top_classes(probabilities).argmax(axis=1)
-        return pd.Series(self.classes[first], index=self.items, name="label")
-
-    def ties(self, probabilities: np.ndarray) -> pd.Series:
-        """Whether each item's likeliest class has an equal."""
-        return pd.Series(top_classes(probabilities).sum(axis=1) > 1, self.items, name="tie")
-
-    def result_table(self, probabilities: np.ndarray, labels: pd.Series) -> pd.DataFrame:
-        """`item`, `label`, `confidence` and one `p_<class>` column a class."""
-        table = labels.to_frame().assign(confidence=largest(probabilities))
-        shares = pd.DataFrame(probabilities, table.index, self.classes, copy=False)
-        return pd.concat([table, shares.add_prefix("p_")], axis=1).reset_index()
-
-    def describe(self, probabilities: np.ndarray) -> str:
-        ties = counted(self.ties(probabilities).sum(), "tie")
-        return f"mean confidence {largest(probabilities).mean():.1%}, {ties}"
-
-    def single_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities
-
-    def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
-        column = lookup(probabilities.columns, self.classes, any_case=True)
-        shares = self.vote_shares()
-        known_share = shares[:, column != MISSING].sum(axis=1, keepdims=True)
-        beliefs = np.where(
-            column == MISSING, shares, known_share * probabilities.to_numpy()[:, column]
-        )
-        return self.clamp(beliefs + 1e-9)
 
     def with_gold(self, labels: pd.Series, notes: list[str]) -> Self:
         """Add known labels, by item."""

@@ -83,7 +83,7 @@ class PartialLabels(Examples):
         return cls(features, ~sets.to_numpy(), classes=sets.columns)
 
     @classmethod
-    def from_tags(cls, tags: TagAnnotations, features: Any = None) -> Self:
+    def from_tags(cls, tags: TagAnnotations, features: Any = None) -> "CrowdCandidates":
         """The crowd form: each worker ticked every class that an item may be, and may miss it."""
         if tags.axes.partial or (tags.asked % 1).any():
             raise InputError(
@@ -95,7 +95,7 @@ class PartialLabels(Examples):
             raise InputError(f"Gold gives several classes to {examples(tags.items[known > 1])}.")
         fields = {name: x for name, x in vars(tags).items() if name in cls.__dataclass_fields__}
         gold = np.where(known == 1, tags.gold.argmax(axis=1), MISSING).astype(np.int32)
-        data = cls(**fields | {"gold": gold})
+        data = CrowdCandidates(**fields | {"gold": gold})
         notes: list[str] = []
         if features is None:
             return data
@@ -105,8 +105,6 @@ class PartialLabels(Examples):
     @property
     def candidates(self) -> np.ndarray:
         """Mark the classes that each item can be. A crowd's sets rule out none."""
-        if self.n_workers:
-            return np.ones((self.n_items, self.n_classes), bool)
         return self.by_item(1 - self.label) == 0
 
     @property
@@ -121,10 +119,8 @@ class PartialLabels(Examples):
     def to_frame(self) -> pd.DataFrame:
         """One row a set: `item`, `worker` if there are any, and a list of `candidates`."""
         names = self.classes.to_numpy(object)
-        columns = {"item": self.items[self.item]}
-        if self.n_workers:
-            columns["worker"] = self.workers[self.worker]
-        return pd.DataFrame({**columns, "candidates": [[*names[row > 0]] for row in self.label]})
+        sets = [[*names[row > 0]] for row in self.label]
+        return pd.DataFrame({"item": self.items[self.item], "candidates": sets})
 
     def clamp(self, probabilities: np.ndarray) -> np.ndarray:
         """Also keep each item's probability inside its set."""
@@ -143,22 +139,33 @@ class PartialLabels(Examples):
         columns = pd.Index(map(np.ndarray.tobytes, self.known_candidates.T.copy()))
         return self.classes[columns.duplicated(keep=False) & self.label.any(axis=0)]
 
-    def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
-        return self.single_labels().confusion_axes()
+
+class CrowdCandidates(PartialLabels):
+    """Several workers' sets for each item, any of which may miss the truth."""
+
+    @property
+    def has_workers(self) -> bool:
+        return True
+
+    @property
+    def candidates(self) -> np.ndarray:
+        return np.ones((self.n_items, self.n_classes), bool)
+
+    def to_frame(self) -> pd.DataFrame:
+        table = super().to_frame()
+        table.insert(1, "worker", self.workers[self.worker])
+        return table
 
     def single_labels(self) -> Annotations:
         """Each set as one vote, shared among its classes."""
-        if not self.n_workers:
-            return super().single_labels()
         answer, label = np.nonzero(self.label)
-        weight = self.weight[answer] / self.label.sum(axis=1)[answer]
         return Annotations(
             Axes(self.axes.items, self.axes.workers, self.axes.classes),
-            self.item[answer],
-            self.worker[answer],
-            label.astype(np.int32),
-            weight.astype(np.float32),
-            self.gold,
+            item=self.item[answer],
+            worker=self.worker[answer],
+            label=label.astype(np.int32),
+            weight=(self.weight[answer] / self.label.sum(axis=1)[answer]).astype(np.float32),
+            gold=self.gold,
         )
 
 

@@ -4,18 +4,27 @@ As one shared vote, a hedged row would make its worker look like a guesser.
 """
 
 from dataclasses import replace
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
 from crowdppl.data.agreement import counts_by_pair
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.base import Data
 from crowdppl.data.codes import first_of_pair
 
 SHARPNESS = 0.8  # the least mean probability of a worker's top class
 MOST_POWER, MOST_WORTH = 64, 100
 
 
-def as_votes(data: Annotations) -> Annotations:
+@singledispatch
+def as_votes(data: Data) -> Any:
+    return data
+
+
+@as_votes.register
+def _sharpened(data: Annotations) -> Annotations:
     """Sharpen the workers who hedge, and count a row for as many votes as scatter as little."""
     if not data.is_soft or data.axes.powers:
         return data

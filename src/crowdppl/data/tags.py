@@ -1,6 +1,6 @@
 """Tag sets from a crowd."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import TIE_TOLERANCE, Answers
+from crowdppl.data.answers import Discrete
 from crowdppl.data.axes import Axes
+from crowdppl.data.base import array
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, counted, examples
 
@@ -17,7 +18,7 @@ STATES = pd.Index([False, True])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TagAnnotations(Answers):
+class TagAnnotations(Discrete):
     """Who ticked which tags on which item. Build one with `cp.read_tags`.
 
     An answer is all that one worker said of one item. `label` is 1 for a tick, as (answer, tag);
@@ -25,11 +26,10 @@ class TagAnnotations(Answers):
     """
 
     task = "multi-label"
-    decisions = "item-tag pairs"
-    ANSWER_ARRAYS = (*Answers.ANSWER_ARRAYS, "asked")
 
-    # (answer, tag) 1, a share where the question was repeated, or 0 where it was not asked
-    asked: np.ndarray = field(kw_only=True)
+    label: np.ndarray = array("answer", "tag")
+    # 1, a share where the question was repeated, or 0 where it was not asked
+    asked: np.ndarray = array("answer", "tag")
 
     @property
     def tags(self) -> pd.Index:
@@ -68,7 +68,7 @@ class TagAnnotations(Answers):
     def coordinates(self) -> dict[str, pd.Index]:
         states = pd.Index(["absent", "present"])
         binary = dict.fromkeys(("class", "true_class", "response"), states)
-        return {"item": self.items, "worker": self.workers, "tag": self.tags, **binary}
+        return super().coordinates() | {"tag": self.tags, **binary}
 
     def by_item(self, values: np.ndarray) -> np.ndarray:
         """Add up (answer, tag) values within each item, by the weight of each cell."""
@@ -81,54 +81,18 @@ class TagAnnotations(Answers):
     def clamp(self, probabilities: np.ndarray) -> np.ndarray:
         return np.where(self.gold == MISSING, np.clip(probabilities, 0, 1), self.gold).astype(float)
 
-    def name_probabilities(self, probabilities: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(probabilities, index=self.items, columns=self.tags)
-
-    def decide(self, probabilities: np.ndarray) -> pd.DataFrame:
-        """The tags that are more likely present than not."""
-        return self.name_probabilities(probabilities > 0.5 + TIE_TOLERANCE)
-
-    def ties(self, probabilities: np.ndarray) -> pd.DataFrame:
-        return self.name_probabilities(np.abs(probabilities - 0.5) <= TIE_TOLERANCE)
-
-    def describe(self, probabilities: np.ndarray) -> str:
-        chosen, ties = self.decide(probabilities).to_numpy(), self.ties(probabilities).to_numpy()
-        return f"{chosen.sum() / self.n_items:.2f} tags an item, {counted(ties.sum(), 'tie')}"
-
-    def result_table(self, probabilities: np.ndarray, labels: pd.DataFrame) -> pd.DataFrame:
-        """`item`, `tags` joined by "|", and one `p_<tag>` column a tag."""
-        names = self.tags.map(str).to_numpy(object)
-        table = self.name_probabilities(probabilities).add_prefix("p_")
-        table.insert(0, "tags", ["|".join(names[row]) for row in labels.to_numpy()])
-        return table.reset_index()
-
     def confusion_axes(self) -> tuple[pd.Index, pd.Index]:
         return STATES.rename("applies"), STATES.rename("ticked")
-
-    def decisions_in(self, probabilities: np.ndarray) -> pd.DataFrame:
-        cells = pd.MultiIndex.from_product([self.items, self.tags])
-        return pd.DataFrame(self.single_probabilities(probabilities), cells, STATES)
-
-    def without_guesses(self, probabilities: np.ndarray) -> np.ndarray:
-        informed = self.cell_weight.any(axis=0) | (self.gold != MISSING).any(axis=0)
-        return np.where(informed, probabilities, 0.5)
-
-    def worker_columns(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
-        """With rare tags, accuracy mostly counts boxes rightly left empty."""
-        specificity, sensitivity = np.einsum("wzz->zw", outcomes) / (
-            outcomes.sum(axis=2).T + 1e-300
-        )
-        return {"sensitivity": sensitivity, "specificity": specificity}
 
     def one_tag(self, tag: int) -> Annotations:
         """One tag as a choice between two classes. Every tag's data have the same shapes."""
         return Annotations(
             Axes(self.axes.items, self.axes.workers, STATES),
-            self.item,
-            self.worker,
-            self.label[:, tag].astype(np.int32),
-            (self.weight * self.asked[:, tag]).astype(np.float32),
-            self.gold[:, tag].astype(np.int32),
+            item=self.item,
+            worker=self.worker,
+            label=self.label[:, tag].astype(np.int32),
+            weight=(self.weight * self.asked[:, tag]).astype(np.float32),
+            gold=self.gold[:, tag].astype(np.int32),
             repeats=self.repeats,
         )
 
@@ -144,11 +108,11 @@ class TagAnnotations(Answers):
         answer, tag = answer[order], tag[order]
         return Annotations(
             Axes(pd.RangeIndex(self.gold.size), self.workers, STATES),
-            cell[order],
-            self.worker[answer],
-            self.label[answer, tag].astype(np.int32),
-            self.cell_weight[answer, tag].astype(np.float32),
-            self.gold.ravel().astype(np.int32),
+            item=cell[order],
+            worker=self.worker[answer],
+            label=self.label[answer, tag].astype(np.int32),
+            weight=self.cell_weight[answer, tag].astype(np.float32),
+            gold=self.gold.ravel().astype(np.int32),
             repeats=self.repeats,
         )
 
@@ -180,9 +144,3 @@ class TagAnnotations(Answers):
     def limited_to(self, fitted: Self) -> Self:
         known = lookup(fitted.tags, self.tags, any_case=True) != MISSING
         return replace(self, label=self.label * known).hold_out(gold=True)
-
-    def beliefs_from(self, probabilities: pd.DataFrame) -> np.ndarray:
-        column = lookup(probabilities.columns, self.tags, any_case=True)
-        return self.clamp(
-            np.where(column == MISSING, self.vote_shares(), probabilities.to_numpy()[:, column])
-        )

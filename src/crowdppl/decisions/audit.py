@@ -11,8 +11,8 @@ from crowdppl.decisions.census import one_hot
 from crowdppl.decisions.edges import names_or_gaps, require_fit
 from crowdppl.decisions.panel import Judged, Panel, panel_of
 from crowdppl.errors import require_share
-from crowdppl.models.base import accuracy_of
 from crowdppl.models.single_label.pooling import normalise
+from crowdppl.models.workers import accuracy_of
 from crowdppl.results.fit import Fit
 
 CERTAINTY = 0.9

@@ -24,9 +24,10 @@ def positions(axis: pd.Index, given: Any) -> np.ndarray:
     return found
 
 
-def require_fit(fit: Any) -> None:
+def require_fit(fit: object) -> None:
     if not isinstance(fit, Fit):
         raise InputError(f"This takes the result of cp.fit or cp.load, not {type(fit).__name__}.")
+    _ = fit.discrete  # decisions are about classes or tags
 
 
 def names_or_gaps(axis: pd.Index, chosen: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import comb
 
-from crowdppl.data.answers import Answers, first_of_pair
+from crowdppl.data.answers import Answers
+from crowdppl.data.codes import first_of_pair
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import by_decision, names_or_gaps, positions, require_fit
 from crowdppl.decisions.review import leading, standings
@@ -43,9 +44,8 @@ def explain(fit: Fit, items: Any = None) -> pd.DataFrame:
     For tags there are such rows for each tag.
     """
     require_fit(fit)
-    data, fitted = fit.data, by_decision(fit, fit.posterior.probabilities)
-    if not data.n_workers:
-        raise data.lack_of_workers()
+    data, fitted = fit.data, by_decision(fit, fit.truth.beliefs)
+    data.require_workers()
     if items is None:
         chosen = np.argsort(fitted.max(axis=2).min(axis=1), kind="stable")[:DEFAULT_ITEMS]
     else:
@@ -127,15 +127,8 @@ def _predictions(fit: Fit, batch: list[Case]) -> list[np.ndarray]:
     subset, answer = (
         sparse.vstack([case.answers for case in batch], "csr").sorted_indices().nonzero()
     )
-    new = replace(
-        data.take(answer),
-        axes=replace(data.axes, items=pd.RangeIndex(len(original))),
-        item=subset.astype(np.int32),
-        gold=np.full_like(data.gold[original], MISSING),
-        features=None if data.features is None else data.features[original],
-        design=None if data.design is None else data.design[original],
-        item_covariates={name: x[original] for name, x in data.item_covariates.items()},
-    )
+    new = data.take(answer).select("item", original, pd.RangeIndex(len(original)))
+    new = replace(new.hold_out(gold=True), item=subset.astype(np.int32))
     return np.split(by_decision(fit, fit.apply_to(new)[1]), np.cumsum(sizes)[:-1])
 
 
@@ -162,7 +155,7 @@ def _said(fit: Fit, cells: np.ndarray) -> pd.DataFrame:
     """By cell and worker: the answer, and its votes for the label less those for the runner-up."""
     data = fit.data.single_labels()
     data = data.take(np.isin(data.item, cells) & (data.weight > 0))
-    probabilities = fit.data.single_probabilities(fit.posterior.probabilities)
+    probabilities = fit.data.single_probabilities(fit.truth.beliefs)
     label, runner_up = leading(probabilities[data.item])
     opens = first_of_pair(data.item, data.worker)
     vote = np.cumsum(opens) - 1

@@ -92,7 +92,7 @@ class Outlook:
 
 def _beliefs(fit: Fit, ignorance: float) -> np.ndarray:
     data = fit.data
-    fitted, votes = (by_decision(fit, x) for x in (fit.posterior.probabilities, data.vote_shares()))
+    fitted, votes = (by_decision(fit, x) for x in (fit.truth.beliefs, data.vote_shares()))
     answers = data.single_labels().support()["item"].reshape(data.n_items, -1, 1)
     by_vote = (answers * votes + 1 / votes.shape[2]) / (answers + 1)
     is_voted = (answers > 0) & (data.gold == MISSING).reshape(answers.shape)

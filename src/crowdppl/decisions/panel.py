@@ -128,7 +128,7 @@ _PANELS: WeakKeyDictionary[Fit, Panel] = WeakKeyDictionary()
 
 def has_panel(fit: Fit) -> bool:
     """Whether there are workers, and a choice for them to get wrong."""
-    return bool(fit.data.n_workers) and fit.data.single_labels().n_classes > 1
+    return fit.data.has_workers and fit.data.single_labels().n_classes > 1
 
 
 def panel_of(fit: Fit) -> Panel:

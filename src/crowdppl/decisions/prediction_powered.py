@@ -37,12 +37,12 @@ def cross_predictions(fit: Fit) -> np.ndarray:
     data, known = fit.data, np.flatnonzero(fit.data.has_gold)
     fold = np.full(data.n_items, -1)
     fold[known] = np.random.default_rng(fit.seed).permutation(len(known)) % FOLDS
-    predicted = np.zeros(fit.posterior.probabilities.shape)
+    predicted = np.zeros(fit.truth.beliefs.shape)
     try:
         for held in np.unique(fold[known]):
             refit = fit.refit(data.hold_out(gold=fold == held))
             weight = np.where(fold < 0, np.mean(fold[known] == held), fold == held)
-            predicted += weight[:, None] * refit.posterior.probabilities
+            predicted += weight[:, None] * refit.truth.beliefs
     except InputError:
         predicted = data.hold_out(gold=True).vote_shares()
     return by_decision(fit, predicted)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import top_classes
 from crowdppl.decisions.edges import names_or_gaps, require_fit
@@ -36,7 +35,7 @@ def review(fit: Fit, below: float = BELOW) -> pd.DataFrame:
         "no answers": table["answers"] == 0,
         "tie": np.ravel(fit.ties),
         "against the vote": table["overruled"],
-        "few answers": (table["answers"] <= FEW_ANSWERS) & bool(data.n_workers),
+        "few answers": (table["answers"] <= FEW_ANSWERS) & data.has_workers,
         "answers differ": table["vote_share"] < 1,
     }
     table["reason"] = np.select(list(reasons.values()), list(reasons), "weak evidence")
@@ -56,18 +55,18 @@ def leading(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def standings(fit: Fit) -> pd.DataFrame:
     """Each label beside its runner-up and the plain vote, which is empty where it is tied."""
-    if isinstance(fit.data, LabelDistributions):
+    if not fit.kind.sections:
         raise InputError(
             "A distribution's degrees are no confidence in one label, so there is none to review. "
             "See cp.metrics.score_distributions and cp.plots.distributions."
         )
-    data, decisions = fit.data, fit.data.decisions_in(fit.posterior.probabilities)
+    data, decisions = fit.data, fit.discrete.decisions
     probabilities, rows = decisions.to_numpy(), np.arange(len(decisions))
     label, runner_up = leading(probabilities)
     votes = data.single_probabilities(data.hold_out(gold=True).vote_shares())
     winners = top_classes(votes)
     vote = np.where(winners.sum(axis=1) == 1, winners.argmax(axis=1), MISSING)
-    answers = (data.single_labels() if data.n_workers else data).support()["item"]
+    answers = (data.single_labels() if data.has_workers else data).support()["item"]
     answers = (answers / data.axes.worth).round(3)
     columns = {
         "label": decisions.columns[label],

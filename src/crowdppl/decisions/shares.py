@@ -45,7 +45,7 @@ def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = Fal
     """
     require_fit(fit)
     require_share("coverage", coverage)
-    data, fitted = fit.data, by_decision(fit, fit.posterior.probabilities)
+    data, fitted = fit.data, by_decision(fit, fit.truth.beliefs)
     votes = by_decision(fit, data.hold_out(gold=True).vote_shares())
     interval, doubt = _best_interval(fit, fitted, votes, coverage)
     columns = {"share": fitted.mean(axis=0)}

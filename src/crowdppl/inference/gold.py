@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.base import Data
 from crowdppl.errors import counted
 
 FOLDS = 5
@@ -76,7 +77,9 @@ def _objection(data: Annotations, kind: str, lacking: np.ndarray, share: float) 
     return f"they are not a fair sample: almost none is among {where}"
 
 
-def out_of_fold(fit: Callable[[Any], np.ndarray], data: Any, seed: int) -> np.ndarray:
+def out_of_fold[Container: Data](
+    fit: Callable[[Container], Any], data: Container, seed: int
+) -> np.ndarray:
     """Each gold item's probabilities from a fit that did not know its gold label."""
     known = np.flatnonzero(data.has_gold)
     fold = np.random.default_rng(seed).permutation(len(known)) % FOLDS

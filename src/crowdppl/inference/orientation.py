@@ -5,20 +5,34 @@ vote stays wherever the vote points, even where gold labels or most workers poin
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from functools import singledispatch
+from typing import Any, Protocol
 
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Discrete
+from crowdppl.data.base import Data
 from crowdppl.inference.hosts import ALONE, Hosts
 
 DECISIVE = 3.0  # standard errors from chance
 GOLD_MARGIN = 2.5  # gold labels; so one or two wrong ones cannot turn every item
 
 
+@singledispatch
+def starting_beliefs(data: Data) -> np.ndarray | None:
+    """Probabilities under which a discrete truth means what the answers, or gold, say."""
+    return None
+
+
+@starting_beliefs.register
+def _by_vote(data: Discrete) -> np.ndarray:
+    return data.vote_shares()
+
+
 class Fitted(Protocol):
     @property
-    def probabilities(self) -> np.ndarray: ...
+    def probabilities(self) -> Any: ...
 
 
 def best_oriented[Result: Fitted](

@@ -1,17 +1,16 @@
-"""What every engine is given beside the data, and what it returns."""
+"""What every engine is given beside the model and the data, and what it returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from crowdppl.inference.hosts import ALONE, Hosts
 
 type Arrays = Mapping[str, np.ndarray]
-
-# In place of probabilities that are only predictions, and cost more than the fit itself.
-DEFERRED = np.empty((0, 0))
+type Engine = Callable[..., "Posterior"]  # of a model, data and a `Run`, with options by keyword
 
 
 class Run(NamedTuple):
@@ -19,22 +18,99 @@ class Run(NamedTuple):
 
     seed: int = 0
     progress: bool | None = None  # None shows a bar once the work proves long
-    beliefs: np.ndarray | None = None  # starting probabilities, from an earlier fit
-    values: Mapping[str, Any] = {}  # starting values by site
+    beliefs: np.ndarray | None = None  # starting probabilities of a discrete truth
+    values: Mapping[str, ArrayLike] = {}  # starting values by site
     hosts: Hosts = ALONE  # the processes that each hold a share of the items
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
-    """An engine's result, as plain arrays."""
+class Learned:
+    """What one model finds out beside its sites. Its subclass says what, in documented fields.
 
-    probabilities: np.ndarray  # (item, class)
+    A field holds a number, an array, a mapping of arrays or None. Files know the class by name.
+    """
+
+    BY_NAME: ClassVar[dict[str, type["Learned"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Learned.BY_NAME[cls.__name__] = cls
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Values of a model's sites, as plain arrays. `Model.truth` derives the truth from them."""
+
+    # (item, class or tag) of a summed-out truth, where the engine has them as a by-product
+    probabilities: np.ndarray | None = None
     estimates: Arrays = field(default_factory=dict)  # by site: the posterior mean, or the mode
     draws: Arrays = field(default_factory=dict)  # by site: (chain, draw, ...)
     sample_stats: Arrays = field(default_factory=dict)  # of Markov chains: (chain, draw)
     factors: Arrays = field(default_factory=dict)  # by site: parameters of a closed-form posterior
-    extras: Arrays = field(default_factory=dict)  # what the model keeps in order to predict
+    tables: Arrays = field(default_factory=dict)  # the logs behind a conjugate engine's last E-step
     scores: np.ndarray | None = None  # (item, class), where the method yields no probabilities
+    out_of_fold: np.ndarray | None = None  # (gold item, class), if fitting cross-validated on gold
     objective: np.ndarray | None = None  # (iteration,) what the engine climbs
     n_iter: int = 0
     converged: bool = True  # whether an optimiser settled; chains are judged from their draws
+    learned: Learned | None = None
+    children: Mapping[str, "Posterior"] = field(default_factory=dict)  # of a wrapper's parts
+
+    @classmethod
+    def of_parts(cls, children: Mapping[str, "Posterior"], **own: Any) -> Self:
+        """A wrapper's posterior. Its parts' objectives and log densities add up."""
+        parts = list(children.values())
+        n_iter = max(part.n_iter for part in parts)
+        traces = [
+            np.pad(x.objective, (0, n_iter - len(x.objective)), "edge")
+            for x in parts
+            if x.objective is not None
+        ]
+        shared: dict[str, Any] = {
+            "sample_stats": {
+                name: np.sum([part.sample_stats[name] for part in parts], axis=0)
+                for name in parts[0].sample_stats
+                if len(parts) == 1 or name in {"lp", "diverging"}
+            },
+            "objective": np.sum(traces, axis=0) if traces else None,
+            "n_iter": n_iter,
+            "converged": all(part.converged for part in parts),
+        }
+        return cls(children=children, **shared | own)
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether it is more than a point estimate."""
+        return bool(self.draws or self.factors) or any(x.has_draws for x in self.children.values())
+
+    def found[Record: Learned](self, record: type[Record]) -> Record:
+        """`learned`, for the model that knows its class."""
+        assert isinstance(self.learned, record)
+        return self.learned
+
+    def by_site(self, group: str, leave_out: Collection[str] = ()) -> dict[str, np.ndarray]:
+        """Its `"estimates"` or `"draws"`; failing those its parts', named as in "3: confusion"."""
+        own = {name: x for name, x in getattr(self, group).items() if name not in leave_out}
+        return own or {
+            f"{part}: {name}" if len(self.children) > 1 else name: x
+            for part, child in self.children.items()
+            for name, x in child.by_site(group, leave_out).items()
+        }
+
+    def with_draws(self, chains: slice = slice(None), draws: slice = slice(None)) -> Self:
+        """Only these of its draws."""
+        return replace(
+            self,
+            draws={name: x[chains, draws] for name, x in self.draws.items()},
+            sample_stats={name: x[chains, draws] for name, x in self.sample_stats.items()},
+            children={name: x.with_draws(chains, draws) for name, x in self.children.items()},
+        )
+
+    def thinned(self, most: int) -> Self:
+        """About `most` evenly spaced draws at most, over all the chains."""
+        sizes = (x.shape[0] * x.shape[1] for x in self.by_site("draws").values())
+        return self.with_draws(draws=slice(None, None, -(-next(sizes, 1) // most)))
+
+    def without_factors(self) -> Self:
+        """With each closed-form posterior reduced to its mean."""
+        children = {name: x.without_factors() for name, x in self.children.items()}
+        return replace(self, factors={}, children=children)

@@ -9,17 +9,18 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
 
-from crowdppl.data.partial import PartialLabels
+from crowdppl.data.partial import CrowdCandidates, PartialLabels
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.classes import SITE, Responses, checked_prevalence, safe_log
+from crowdppl.likelihoods.base import SITE, traceable
+from crowdppl.likelihoods.classes import Responses, checked_prevalence, safe_log
 from crowdppl.numerics.kernels import rows_of
+
+traceable(PartialLabels)
+traceable(CrowdCandidates)
 
 
 class CandidateSets(Responses):
-    """The truth enters a set at the rate `hit`, and each other class at its own `distractor`.
-
-    `distractor` is (worker, class), or without workers (true class, class).
-    """
+    """A set holds the truth, and each other class at the rate `distractor[true class, class]`."""
 
     support = dist.constraints.independent(dist.constraints.boolean, 2)
 
@@ -32,29 +33,39 @@ class CandidateSets(Responses):
     def _log_rows(self, sets: Array) -> Array:
         """Log probability of each set given each truth, as (answer, class)."""
         inside, outside = safe_log(self.distractor), safe_log(1 - self.distractor)
-        if not self.data.n_workers:
-            others = 1 - self.readout
-            rest = sets @ (inside * others).T + (1 - sets) @ (outside * others).T
-            return rest + safe_log(sets)
+        others = 1 - self.readout
+        return sets @ (inside * others).T + (1 - sets) @ (outside * others).T + safe_log(sets)
+
+    def _rates(self, true: Array) -> Array:
+        """Each class's chance of being in each answer's set, given its true class."""
+        return jnp.where(self.readout[true], 1, self.distractor[true])
+
+    def simulate(self, key: Array) -> tuple[Array, Array]:
+        data, (truth_key, set_key) = self.data, jax.random.split(key)
+        truth = jax.random.categorical(truth_key, self.log_prevalence)
+        truth = jnp.where(data.gold < 0, truth, data.gold)
+        rates = self._rates(truth[data.item])
+        return truth, (jax.random.uniform(set_key, rates.shape) < rates).astype(jnp.int8)
+
+
+class CrowdSets(CandidateSets):
+    """A worker includes the truth at the rate `hit`, and others at `distractor[worker, class]`."""
+
+    def _log_rows(self, sets: Array) -> Array:
+        inside, outside = safe_log(self.distractor), safe_log(1 - self.distractor)
         worker, hit = self.data.worker, rows_of(self.hit, self.data.worker)[:, None]
         false = jnp.where(sets, rows_of(inside, worker), rows_of(outside, worker))
         return false.sum(axis=1, keepdims=True) - false + safe_log(jnp.where(sets, hit, 1 - hit))
+
+    def _rates(self, true: Array) -> Array:
+        worker = self.data.worker
+        return jnp.where(self.readout[true], self.hit[worker, None], self.distractor[worker])
 
     def outcomes(self) -> Array:
         """Each class's share of a worker's ticks, by true class."""
         rates = jnp.where(self.readout, self.hit[:, None, None], self.distractor[:, None, :])
         prevalence = jnp.exp(self.log_prevalence).mean(0)
         return prevalence[:, None] * rates / rates.sum(axis=-1, keepdims=True)
-
-    def simulate(self, key: Array) -> tuple[Array, Array]:
-        data, (truth_key, set_key) = self.data, jax.random.split(key)
-        truth = jax.random.categorical(truth_key, self.log_prevalence)
-        truth = jnp.where(data.gold < 0, truth, data.gold)
-        true = truth[data.item]
-        hit = self.hit[data.worker, None] if data.n_workers else 1
-        false = self.distractor[data.worker if data.n_workers else true]
-        rates = jnp.where(self.readout[true], hit, false)
-        return truth, (jax.random.uniform(set_key, rates.shape) < rates).astype(jnp.int8)
 
 
 def observe_candidates(
@@ -71,7 +82,10 @@ def observe_candidates(
     """
     if not isinstance(data, PartialLabels):
         raise InputError("observe_candidates takes cp.PartialLabels.")
-    shape = data.n_workers or data.n_classes, data.n_classes
+    sets, rows = (
+        (CrowdSets, data.n_workers) if data.has_workers else (CandidateSets, data.n_classes)
+    )
+    shape = rows, data.n_classes
     try:
         distractor, hit = jnp.broadcast_to(distractor, shape), jnp.broadcast_to(hit, shape[:1])
     except ValueError as error:
@@ -80,4 +94,4 @@ def observe_candidates(
             f"shapes {jnp.shape(distractor)} and {jnp.shape(hit)}."
         ) from error
     prevalence = checked_prevalence(data, prevalence, data.n_classes)
-    numpyro.sample(SITE, CandidateSets(data, prevalence, distractor, hit), obs=data.label)
+    numpyro.sample(SITE, sets(data, prevalence, distractor, hit), obs=data.label)

@@ -1,8 +1,5 @@
 """`observe`: the likelihood of a crowd's answers, with each item's truth summed out."""
 
-import importlib
-import math
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -16,24 +13,14 @@ from jax.nn import logsumexp
 from jax.typing import ArrayLike
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import COVARIATE_GROUPS, FEATURE_FIELDS
+from crowdppl.data.one_class import OneClass
 from crowdppl.errors import InputError
-from crowdppl.io.readers.any_kind import CONTAINERS
+from crowdppl.likelihoods.base import SITE, Likelihood, traceable
 from crowdppl.numerics.kernels import rows_of, sum_by
 
-SITE = "responses"
 TINY = 1e-30
 
-# ArviZ loads NumPyro lazily. If `numpyro.distributions` is then imported first, it runs twice and
-# loses this attribute, without which no gradient-based engine of NumPyro works.
-dist.distribution = importlib.import_module("numpyro.distributions.distribution")
-
-for container in CONTAINERS.values():
-    jax.tree_util.register_dataclass(
-        container,
-        data_fields=[*container.ANSWER_ARRAYS, "gold", *COVARIATE_GROUPS, *FEATURE_FIELDS],
-        meta_fields=["axes", "repeats", "notes"],
-    )
+traceable(Annotations)
 
 type LogRows = Callable[[Array], Array]  # responses (answer,) -> log probabilities (answer, state)
 
@@ -47,30 +34,6 @@ def gold_offsets(gold: ArrayLike, readout: ArrayLike) -> Array:
     """Log probability of each item's gold label in each state, and 0 where it has none."""
     readout = jnp.asarray(readout)
     return jnp.concatenate([jnp.log(readout.T), jnp.zeros((1, len(readout)))])[gold]
-
-
-class Likelihood(dist.Distribution):
-    """A distribution over everything observed, whose `log_prob` has one entry an item.
-
-    That bends NumPyro's contract (no batch shape, yet no scalar), so it must stand in no plate.
-    The engines and the analyses see a program only through this interface.
-    """
-
-    @abstractmethod
-    def probabilities(self, value: Array) -> Array:
-        """The posterior of each item's truth."""
-
-    @abstractmethod
-    def anchored_log_prob(self, value: Array, beliefs: Array) -> Array:
-        """Each item's log joint with its truth held to `beliefs`, for a first fit of the sites."""
-
-    @abstractmethod
-    def simulate(self, key: Array) -> tuple[Array, Array]:
-        """Draw a truth for each item, and the observations given it."""
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        keys = jax.random.split(key, math.prod(sample_shape))
-        return jax.vmap(self.simulate)(keys)[1].reshape(self.shape(sample_shape))
 
 
 class Responses(Likelihood):
@@ -89,7 +52,7 @@ class Responses(Likelihood):
         self.data, self.log_rows, self.readout = data, log_rows, readout
         self.log_prevalence = jnp.broadcast_to(log_prevalence, (data.n_items, len(readout)))
         self.worker_tables = worker_tables
-        super().__init__(event_shape=(data.n_answers,), validate_args=False)
+        super().__init__((data.n_answers,))
 
     def evidence(self, value: Array) -> Array:
         """Log probability of each item's answers given each state, as (item, state)."""
@@ -115,11 +78,6 @@ class Responses(Likelihood):
         )
 
     def vote_log_prob(self, value: Array, weight: Array, vote: Array, item: Array) -> Array:
-        """Log probability of each vote, given the other answers of its item.
-
-        `weight` is each answer's full weight, held out or not; `vote` numbers the answers' votes,
-        and `item` gives each vote's item.
-        """
         rows = self.log_rows(value)
         counted = sum_by(vote, self.data.weight[:, None] * rows, len(item))
         others = jax.nn.log_softmax(rows_of(self.log_joint(value), item) - counted)
@@ -200,7 +158,7 @@ def observe(
 
 
 def checked_prevalence(
-    data: Any, prevalence: ArrayLike, n_states: int, name: str = "prevalence"
+    data: OneClass, prevalence: ArrayLike, n_states: int, name: str = "prevalence"
 ) -> Array:
     prevalence = jnp.asarray(prevalence)
     if prevalence.shape not in {(n_states,), (data.n_items, n_states)}:
@@ -241,13 +199,25 @@ def _with_abstentions(
     workers = numpyro.plate("worker/abstention", data.n_workers, dim=-2)
     with workers, numpyro.plate("true_class/abstention", k, dim=-1):
         abstention = numpyro.sample("abstention", dist.Dirichlet(np.ones(data.n_responses - k + 1)))
-    choice = readout @ abstention  # (worker, state, answering and then each abstention)
+    log_abstention = safe_log(abstention)
+    choice = log_choices(log_abstention, readout)
 
     def extended(label: Array) -> Array:
         answered = label < k
-        chosen = safe_log(choice)[data.worker, :, jnp.where(answered, 0, label - k + 1)]
+        chosen = choice[data.worker, :, jnp.where(answered, 0, label - k + 1)]
         return chosen + jnp.where(answered[:, None], log_rows(jnp.where(answered, label, 0)), 0)
 
     if tables is not None:
-        tables = jnp.concatenate([choice[..., :1] * tables, choice[..., 1:]], axis=-1)
+        tables = jnp.exp(with_abstentions(safe_log(tables), log_abstention, readout))
     return tables, extended
+
+
+def log_choices(log_abstention: Array, readout: Array) -> Array:
+    """From (worker, class, choice) to (worker, state, choice). Choice 0 is to answer."""
+    return logsumexp(log_abstention[:, None], axis=2, b=readout[..., None])
+
+
+def with_abstentions(log_tables: Array, log_abstention: Array, readout: Array) -> Array:
+    """Widen (worker, state, class) tables: p(class) = p(answering) p(class | answering)."""
+    choice = log_choices(log_abstention, readout)
+    return jnp.concatenate([choice[..., :1] + log_tables, choice[..., 1:]], axis=-1)

@@ -14,11 +14,14 @@ from jax.typing import ArrayLike
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.classes import SITE, TINY, Likelihood, checked_prevalence
+from crowdppl.likelihoods.base import SITE, Likelihood, divisible, traceable
+from crowdppl.likelihoods.classes import TINY, checked_prevalence
 from crowdppl.numerics.kernels import rows_of, sum_by
 
 MOST_PRECISION = 1e4  # past it, float32 cannot subtract the log gamma functions
 LEAST_CONCENTRATION = 1e-6
+
+traceable(LabelDistributions)
 
 
 class Distributions(Likelihood):
@@ -26,11 +29,11 @@ class Distributions(Likelihood):
 
     support = dist.constraints.independent(dist.constraints.nonnegative, 2)
 
-    def __init__(self, data: Any, mean: Array, precision: Array) -> None:
+    def __init__(self, data: LabelDistributions, mean: Array, precision: Array) -> None:
         self.data, self.expected = data, jnp.broadcast_to(mean, (data.n_items, data.n_classes))
         self.precision = 1 / (1 / precision + 1 / MOST_PRECISION)
         self.concentration = self.precision[:, None] * self.expected + LEAST_CONCENTRATION
-        super().__init__(event_shape=(data.n_answers, data.n_classes), validate_args=False)
+        super().__init__((data.n_answers, data.n_classes))
 
     def _answer_log_prob(self, value: Array) -> Array:
         alpha = rows_of(self.concentration, self.data.item)
@@ -78,7 +81,8 @@ def zero_stand_in(degrees: Array) -> Array:
     )
 
 
-def without_zeros(data: LabelDistributions) -> LabelDistributions:
+@divisible.register
+def _without_zeros(data: LabelDistributions) -> LabelDistributions:
     """Put the stand-in in place, so that a part of the data reads a zero as the whole does."""
     if data.is_counts or not (is_zero := data.label < TINY).any():
         return data

@@ -19,10 +19,13 @@ from jax.typing import ArrayLike
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.classes import SITE, Likelihood, safe_log
+from crowdppl.likelihoods.base import SITE, Likelihood, traceable
+from crowdppl.likelihoods.classes import safe_log
 from crowdppl.numerics.kernels import rows_of, sum_by
 
 RULED_OUT = -1e4  # a log probability; finite, so that gradients are too
+
+traceable(TagAnnotations)
 
 
 class Bias(NamedTuple):
@@ -37,7 +40,7 @@ class TagResponses(Likelihood):
 
     def __init__(self, data: TagAnnotations) -> None:
         self.data = data
-        super().__init__(event_shape=(data.n_answers, data.n_tags), validate_args=False)
+        super().__init__((data.n_answers, data.n_tags))
 
     @abstractmethod
     def evidence(self, value: Array) -> Array:

@@ -13,7 +13,6 @@ from crowdppl.models.base import Model
 from crowdppl.models.custom import Custom
 from crowdppl.models.multi_label.per_tag import PerTag
 from crowdppl.models.priors import from_plain
-from crowdppl.models.program import Program
 
 type ModelLike = str | Model | type[Model] | Callable[[Any], None]
 
@@ -21,19 +20,6 @@ CATALOGUE: dict[str, type[Model]] = {
     model.name: model
     for model in vars(models).values()
     if isinstance(model, type) and issubclass(model, Model) and model.citation
-}
-# The first that suits the data serves them.
-DEFAULTS = {
-    "single-label": ("calibrated-features", "calibrated", "calibrated-one-coin"),
-    "multi-label": ("calibrated-tags",),
-    "partial-label": ("pl-stack", "latent-truth"),
-    "distribution": ("ldl-stack",),
-}
-READ_BY = {
-    "single-label": "cp.read",
-    "multi-label": "cp.read_tags (--tags)",
-    "partial-label": "cp.read_partial (--candidates)",
-    "distribution": "cp.read_distributions (--distribution)",
 }
 
 
@@ -68,29 +54,13 @@ def any_model(model: ModelLike) -> Model:
     return model
 
 
-def as_model(model: ModelLike | None, data: Any) -> Model:
-    """The model in the form that fits these data; without one, their default."""
-    if model is None:
-        *choosy, last = (CATALOGUE[name] for name in DEFAULTS[data.task])
-        return next((default for default in choosy if default().suits(data)), last)()
-    chosen = any_model(model)
-    if chosen.task == data.task or isinstance(chosen, Custom):
-        return chosen
-    if (chosen.task, data.task) == ("single-label", "multi-label"):
-        return PerTag(chosen)
-    raise InputError(
-        f"{chosen.name} is for {chosen.task} data, and these are {data.task}. "
-        f"Read them with {READ_BY[chosen.task]}."
-    )
-
-
 def to_record(model: Model) -> dict[str, Any] | None:
     """A model as JSON data, or None if only code could rebuild it."""
     if isinstance(model, PerTag):
         parts = [to_record(part) for part in (model.model, *model.fitted)]
         return None if None in parts else {"per_tag": parts}
     inner = {name: to_record(x) for name, x in model.arguments.items() if isinstance(x, Model)}
-    settings = replace(model, **dict.fromkeys(inner)).settings if inner else model.settings
+    settings = (replace(model, **dict.fromkeys(inner)) if inner else model)._settings
     if CATALOGUE.get(model.name) is not type(model) or settings is None or None in inner.values():
         return None
     return {"name": model.name, "arguments": json.loads(settings), "models": inner}
@@ -103,11 +73,3 @@ def from_record(record: Mapping[str, Any]) -> Model:
     arguments = {name: from_plain(x) for name, x in record["arguments"].items()}
     arguments |= {name: from_record(x) for name, x in record.get("models", {}).items()}
     return CATALOGUE[record["name"]](**arguments)
-
-
-def generative(model: Model) -> Program:
-    """The model's program, for uses that need one."""
-    program = model.crowd_model
-    if not (isinstance(program, Program) and program.is_generative):
-        raise InputError(model.why_no_program())
-    return program

@@ -9,26 +9,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import belief_propagation, coordinate_ascent, gibbs
 from crowdppl.inference.conjugate import updates as conjugate
-from crowdppl.inference.conjugate.coordinate_ascent import Rule
-from crowdppl.inference.conjugate.factors import Dirichlet, Factor
-from crowdppl.inference.conjugate.updates import Conjugate, Problem, Statistics, Tables
-from crowdppl.inference.hosts import ALONE, Hosts
-from crowdppl.inference.orientation import best_oriented
+from crowdppl.inference.conjugate.engines import ENGINES, as_conjugate
+from crowdppl.inference.conjugate.factors import Dirichlet, Factor, Priors, closed_forms
+from crowdppl.inference.conjugate.updates import Conjugate, Statistics, Tables
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.models.ascent import AscentProgram, read_priors
-from crowdppl.models.base import Accuracy, accuracy_of
-
-FEWEST_CLASSES_FOR_COINS = 9  # with fewer, whole tables are as fast
+from crowdppl.inference.programs.tracing import Values
+from crowdppl.models.conjugacy import (
+    conjugate_or_nuts,
+    mean_field_values,
+    quick_mean_field,
+    read_priors,
+)
+from crowdppl.models.program import Program
+from crowdppl.models.workers import Accuracy, accuracy_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ConjugateProgram(AscentProgram):
+class ConjugateProgram(Program[Annotations]):
     """A program that also gives its log tables, and so gains EM, mean field and Gibbs.
 
     Build default priors from NumPy arrays, and put sites that differ by worker in an outermost
@@ -37,7 +37,8 @@ class ConjugateProgram(AscentProgram):
 
     methods: ClassVar[tuple[str, ...]] = ("mean-field", "em", "gibbs", "nuts", "svi")
     shared_methods: ClassVar[tuple[str, ...]] = ("mean-field", "em", "gibbs")
-    has_coins: ClassVar[bool] = False  # whether `tables` gives coins (see `inference.kernels`)
+    engines = {**Program.engines, **ENGINES}
+    has_coins: ClassVar[bool] = False  # whether `tables` gives coins (see `numerics.kernels`)
 
     @staticmethod
     def tables(statistics: Statistics) -> Tables:
@@ -49,9 +50,9 @@ class ConjugateProgram(AscentProgram):
         """Whether `tables` is linear in the statistics, as it must be to offer Gibbs."""
         return "gibbs" in self.methods
 
-    def constants(self, data: Annotations) -> dict[str, np.ndarray]:
-        """Further arrays for `tables`, which finds them among the statistics."""
-        return {}
+    def priors(self, data: Annotations) -> Priors:
+        """Those of `program`. `tables` finds whatever is `fixed` among its statistics."""
+        return read_priors(self, data)
 
     def readout(self, data: Annotations) -> np.ndarray:
         """Each hidden state's class, one-hot. Every class has as many states."""
@@ -62,129 +63,31 @@ class ConjugateProgram(AscentProgram):
         readout = self.readout(data)
         return conjugate.by_class(beliefs, (readout / readout.sum(axis=0)).T)
 
-    def keeps_coins(self, data: Annotations) -> bool:
-        return self.has_coins and data.n_responses == data.n_classes >= FEWEST_CLASSES_FOR_COINS
+    def best_method(self, data: Annotations) -> str:
+        return conjugate_or_nuts(self, data)
 
-    def conjugate(self, data: Annotations, coins: bool = False) -> Conjugate:
-        """The model as the kernel engines see it: with whole tables, unless `coins`."""
-        readout, tables = self.readout(data), Partial(self.tables)
-        if not coins:
-            conjugate.check_table_size(data, len(readout))
-            tables = Partial(conjugate.written_out, tables)
-        shared, by_worker, fixed, fixed_by_worker = read_priors(self, data)
-        fixed = fixed | self.constants(data)
-        return Conjugate(tables, readout, shared, by_worker, fixed, fixed_by_worker)
+    def start(self, data: Annotations, run: Run) -> Run:
+        """From the vote; but two classes, or gold, may show that it points the wrong way."""
+        if run.beliefs is not None or self.best_method(data) == "nuts":
+            return super().start(data, run)
+        if data.n_classes > 2 and not run.hosts.total(data.has_gold.sum()):
+            return run._replace(beliefs=data.vote_shares())
+        pilot = quick_mean_field(self, data, Run(hosts=run.hosts))
+        return run._replace(beliefs=pilot.probabilities)
 
-    def pose(self, data: Annotations, run: Run, tight: bool = False) -> Problem:
-        coins = self.keeps_coins(data)
-        model = self.conjugate(data, coins)
-        return conjugate.pose(model, data, coins=coins, tight=tight, hosts=run.hosts)
-
-    def ascend(
-        self, rule: Rule, data: Annotations, run: Run, max_iter: int, tol: float
-    ) -> Posterior:
-        model, crowd = problem = self.pose(data, run)
-
-        def from_start(beliefs: np.ndarray) -> Posterior:
-            solution = coordinate_ascent.ascend(
-                problem,
-                rule,
-                self.lift(beliefs, data, run.seed),
-                is_linear=self.is_linear,
-                max_iter=max_iter,
-                tol=tol,
-                progress=run.progress,
-            )
-            sites = solution.state.sites
-            statistics = model.unpad(sites.statistics, data.n_workers)
-            factors = model.unpad(sites.factors, data.n_workers)
-            log_prevalence, log_confusion = jax.device_get(sites.tables)
-            tables = Tables(log_prevalence, log_confusion[: data.n_workers])
-            return Posterior(
-                conjugate.by_class(crowd.join(solution.state.beliefs), self.readout(data)),
-                estimates={name: factors[name].value(x) for name, x in statistics.items()},
-                factors={name: factor.parameter for name, factor in factors.items()},
-                extras=tables._asdict(),
-                objective=solution.objective,
-                n_iter=len(solution.objective),
-                converged=solution.converged,
-            )
-
-        if run.beliefs is not None:
-            return from_start(run.beliefs)
-
-        def ignoring_gold(posterior: Posterior) -> np.ndarray:
-            return np.exp(self.log_predict(posterior, data.hold_out(gold=True)))
-
-        return best_oriented(from_start, ignoring_gold, data, run.hosts)
-
-    def starting_beliefs(self, data: Annotations, hosts: Hosts = ALONE) -> np.ndarray:
-        if self.best_method(data) == "nuts":
-            return super().starting_beliefs(data)
-        if data.n_classes > 2 and not hosts.total(data.has_gold.sum()):
-            return data.vote_shares()
-        run = Run(progress=False, hosts=hosts)
-        return self.fit_mean_field(data, run, max_iter=100).probabilities
-
-    def anchor(self, data: Annotations, run: Run) -> np.ndarray:
-        return self.starting_beliefs(data, run.hosts) if run.beliefs is None else run.beliefs
-
-    def fit_bp(
-        self, data: Annotations, run: Run, *, max_iter: int = 300, tol: float = 1e-4
-    ) -> Posterior:
-        model = self.conjugate(data)
-        if not model.by_worker:  # with nothing to integrate out, the two engines agree
-            return self.fit_mean_field(data, run, max_iter=max_iter, tol=tol)
-        if "abstention" in model.by_worker or any(
-            len(x) > 1 for x in model.fixed_by_worker.values()
-        ):
-            raise InputError(
-                "Belief propagation takes neither abstentions nor values fixed worker by worker "
-                "beside a prior. Use method='mean-field'."
-            )
-        beliefs = self.anchor(data, run)
-        return belief_propagation.propagate(
-            model, data, beliefs, max_iter=max_iter, tol=tol, progress=run.progress
-        )
-
-    def fit_gibbs(
-        self,
-        data: Annotations,
-        run: Run,
-        *,
-        draws: int = 1000,
-        warmup: int = 500,
-        chains: int = 4,
-        thin: int = 1,
-    ) -> Posterior:
-        problem = self.pose(data, run, tight=True)
-        values, stats, beliefs = gibbs.sample(
-            problem,
-            self.lift(self.anchor(data, run), data, run.seed),
-            seed=run.seed,
-            chains=chains,
-            warmup=warmup,
-            draws=draws,
-            thin=thin,
-            progress=run.progress,
-        )
-        values = problem.model.unpad(values, data.n_workers, axis=2)
-        means = {name: x.mean((0, 1), float) for name, x in values.items()}
-        probabilities = conjugate.by_class(beliefs, self.readout(data))
-        return Posterior(probabilities, means, values, stats, n_iter=draws)
+    def starting_values(self, data: Annotations, run: Run) -> Values:
+        return mean_field_values(self, data, run)
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
-        model = self.conjugate(data)
-        if not posterior.factors:
+        conjugate.check_table_size(data, len(self.readout(data)))
+        if not (factors := closed_forms(posterior.factors, posterior.estimates)):
             return super().outcomes(posterior, data)
-        factors = model.with_parameters(posterior.factors)
-        return np.asarray(_mean_outcomes(model, factors, data.n_workers), float)
+        return np.asarray(_mean_outcomes(as_conjugate(self, data), factors, data.n_workers), float)
 
     def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy | None:
-        if not posterior.factors:
+        if not (factors := closed_forms(posterior.factors, posterior.estimates)):
             return None
-        model = self.conjugate(data)
-        factors = model.with_parameters(posterior.factors)
+        model = as_conjugate(self, data)
         if not model.by_worker or not all(isinstance(x, Dirichlet) for x in factors.values()):
             return None
         mean, variance = np.array(_accuracy_moments(model, factors, data.n_workers), float)
@@ -192,13 +95,9 @@ class ConjugateProgram(AscentProgram):
         return Accuracy(mean, np.stack([mean * worth, (1 - mean) * worth], axis=1).clip(1e-3))
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
-        if "log_confusion" not in posterior.extras:
+        if not posterior.tables:
             return super().predict(posterior, data, new)
-        return np.exp(self.log_predict(posterior, new))
-
-    def log_predict(self, posterior: Posterior, new: Annotations) -> np.ndarray:
-        tables = Tables(*(posterior.extras[name] for name in Tables._fields))
-        return conjugate.log_predict(tables, self.readout(new), new)
+        return np.exp(conjugate.log_predict(Tables(**posterior.tables), self.readout(new), new))
 
 
 def _outcomes(model: Conjugate, statistics: Statistics, n_workers: int) -> Array:

@@ -1,12 +1,13 @@
 """A user's NumPyro function as a model, with guards against the usual slips."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
+from crowdppl.data.base import Data
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import holds_own_items, sites_of
@@ -14,14 +15,16 @@ from crowdppl.models.program import Program
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Custom(Program):
+class Custom(Program[Data]):
+    task = None
+
     function: Callable[[Any], None]
 
     @property
     def name(self) -> str:  # type: ignore[override]
         return getattr(self.function, "__name__", "custom")
 
-    def program(self, data: Any) -> None:
+    def program(self, data: Data) -> None:
         try:
             self.function(data)
         except jax.errors.TracerArrayConversionError as error:
@@ -41,29 +44,25 @@ class Custom(Program):
                 f"{self.name} samples a site twice, or calls cp.observe twice."
             ) from error
 
-    def free_axes(self, data: Any) -> set[str]:
-        return set()
-
     def prepared(self, data: Any) -> Any:
         data = super().prepared(data)
         return data if data.features is None or data.basis else data.with_design()
 
-    def best_method(self, data: Any) -> str:
+    def best_method(self, data: Data) -> str:
         return "svi" if self._has_params(self.prepared(data)) else "nuts"
 
-    def _has_params(self, data: Any) -> bool:
+    def _has_params(self, data: Data) -> bool:
         return any(site.kind == "param" for site in sites_of(self, data).values())
 
-    def fit(self, data: Any, method: str, run: Run, **options: Any) -> Posterior:
+    def fit(self, data: Data, method: str, run: Run, **options: Any) -> Posterior:
         if method != "svi" and self._has_params(data):
             raise InputError(
                 "Only method='svi' learns a numpyro.param. Use it, or a prior instead."
             )
         posterior = super().fit(data, method, run, **options)
-        if not data.n_workers:
+        if posterior.probabilities is None or not data.has_workers:
             return posterior
-        one = {name: x[:1, :1] for name, x in posterior.draws.items()}
-        outcomes = self.outcomes(replace(posterior, draws=one), data)
+        outcomes = self.outcomes(posterior.with_draws(slice(1), slice(1)), data)
         if outcomes.min() < -1e-4 or abs(outcomes.sum(axis=(1, 2)) - 1).max() > 1e-2:
             raise InputError(
                 f"The tables that {self.name} gave to cp.observe are not probabilities: entries "
@@ -71,7 +70,7 @@ class Custom(Program):
             )
         return posterior
 
-    def predict(self, posterior: Posterior, data: Any, new: Any) -> np.ndarray:
+    def predict(self, posterior: Posterior, data: Data, new: Data) -> np.ndarray:
         if not new.items.equals(data.items) and holds_own_items(self, data):
             raise InputError(
                 f"{self.name} holds an array with a row for each fitted item or answer, which "

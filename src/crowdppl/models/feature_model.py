@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
 from crowdppl.data.basis import Recipe
+from crowdppl.data.one_class import OneClass
 from crowdppl.errors import InputError, require_whole
 from crowdppl.inference.posterior import Arrays, Posterior
 from crowdppl.learners.linear import linear_scores
@@ -16,7 +17,7 @@ from crowdppl.numerics.loop import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FeatureModel(Model):
+class FeatureModel[Container: OneClass](Model[Container]):
     """A model that reads `data.design`. A subclass's numeric arguments are never negative."""
 
     most_items: ClassVar[int | None] = None  # where the method is quadratic by nature
@@ -39,7 +40,7 @@ class FeatureModel(Model):
     def recipe(self) -> Recipe:
         return Recipe(self.standardise)
 
-    def objection(self, data: Any) -> str | None:
+    def refusal(self, data: Container) -> str | None:
         if data.features is None:
             return f"{self.name} needs features. Pass features= (--features)."
         if self.most_items is not None and data.n_items > self.most_items:
@@ -49,16 +50,16 @@ class FeatureModel(Model):
             )
         return None
 
-    def prepared(self, data: Any) -> Any:
+    def prepared(self, data: Container) -> Container:
         data = super().prepared(data)
         return data if data.features is None else data.with_design(self.recipe)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictor(FeatureModel):
+class Predictor[Container: OneClass](FeatureModel[Container]):
     """A method that learns a function from features to scores, and nothing about workers."""
 
-    def scores(self, fitted: Arrays, data: Any, design: np.ndarray) -> np.ndarray:
+    def scores(self, fitted: Arrays, data: Container, design: np.ndarray) -> np.ndarray:
         """Scores as (item, class), from the arrays that fitting `data` gave; linear by default."""
         return linear_scores(fitted["weights"], design)
 
@@ -67,7 +68,11 @@ class Predictor(FeatureModel):
         return softmax(scores, axis=1)
 
     def result(
-        self, fitted: Arrays, data: Any, solution: Solution | None = None, scores: Any = None
+        self,
+        fitted: Arrays,
+        data: Container,
+        solution: Solution | None = None,
+        scores: np.ndarray | None = None,
     ) -> Posterior:
         """`scores` are those of the fitted items, where they are not the function's."""
         scores = self.scores(fitted, data, data.design) if scores is None else scores
@@ -80,15 +85,15 @@ class Predictor(FeatureModel):
             converged=solution is None or solution.converged,
         )
 
-    def predict(self, posterior: Posterior, data: Any, new: Any) -> np.ndarray:
+    def predict(self, posterior: Posterior, data: Container, new: Container) -> np.ndarray:
         return self.link(self.scores(posterior.estimates, data, new.design))
 
-    def objection(self, data: Any) -> str | None:
-        if data.n_workers:
+    def refusal(self, data: Container) -> str | None:
+        if data.has_workers:
             return f"{self.name} takes one set an item. For a crowd's sets, use latent-truth."
-        return super().objection(data)
+        return super().refusal(data)
 
 
-def zero_weights(data: Any) -> np.ndarray:
+def zero_weights(data: OneClass) -> np.ndarray:
     """For `linear_scores`, as (feature + 1, class)."""
     return np.zeros((data.design.shape[1] + 1, data.n_classes))

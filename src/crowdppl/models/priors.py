@@ -11,10 +11,10 @@ import pandas as pd
 from numpyro.distributions import Distribution
 from numpyro.primitives import Messenger
 
+from crowdppl.data.base import Data
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
 from crowdppl.inference.conjugate.factors import Categorical, Dirichlet, Factor
-from crowdppl.inference.programs.resizing import sizes_of
 from crowdppl.inference.programs.tracing import axis_of
 
 # None keeps the default. A mapping gives named workers their own prior or value.
@@ -24,7 +24,7 @@ type Prior = Distribution | float | list | np.ndarray | Mapping[Any, Any] | None
 class WithPriors(Messenger):
     """Give a program's sites the priors or fixed values in `arguments`."""
 
-    def __init__(self, arguments: Mapping[str, Any], data: Any) -> None:
+    def __init__(self, arguments: Mapping[str, Any], data: Data) -> None:
         self.arguments, self.data = arguments, data
         super().__init__()
 
@@ -44,9 +44,9 @@ class WithPriors(Messenger):
             msg.update(value=jnp.broadcast_to(prior, default.shape()), stop=True)
 
 
-def tied_axes(arguments: Mapping[str, Any], data: Any) -> set[str]:
+def tied_axes(arguments: Mapping[str, Any], data: Data) -> set[str]:
     """The axes of the data that some argument may run along, or give names from."""
-    sizes, tied = sizes_of(data), set()
+    sizes, tied = data.sizes(), set()
     for value in arguments.values():
         if isinstance(value, Mapping | pd.Series | list | tuple):
             shape: tuple[int, ...] = (len(value), data.n_workers)  # it may name workers

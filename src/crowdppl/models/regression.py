@@ -7,9 +7,11 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
+from jax.typing import ArrayLike
 from numpyro import plate, sample
 
 from crowdppl.data.basis import KERNEL_AMPLITUDE, Recipe
+from crowdppl.data.one_class import OneClass
 from crowdppl.inference.gradient import lbfgs
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import Values
@@ -19,11 +21,12 @@ from crowdppl.models.program import Program
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(FeatureModel, Program):
+class Regression[Container: OneClass](FeatureModel[Container], Program[Container]):
     """A program whose class probabilities are a softmax of linear or kernel features."""
 
     POSITIVE = ("width",)
     methods: ClassVar[tuple[str, ...]] = ("svi", "em", "nuts", "lbfgs")
+    engines = {**Program.engines, "em": lbfgs.em}
 
     kernel: str = "linear"  # or "rbf"
     width: float = 1.0  # of that kernel, in typical distances between items
@@ -35,16 +38,12 @@ class Regression(FeatureModel, Program):
     def recipe(self) -> Recipe:
         return Recipe(self.standardise, self.kernel, self.width, self.landmarks)
 
-    def __call__(self, data: Any) -> None:
+    def __call__(self, data: Container) -> None:
         super().__call__(self.prepared(data))
-
-    def fit_em(self, data: Any, run: Run, *, max_iter: int = 300, tol: float = 1e-5) -> Posterior:
-        run = run._replace(beliefs=self.anchor(data, run))
-        return lbfgs.find_mode(self, data, run, max_iter=max_iter, tol=tol, by_em=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShrunkRegression(Regression):
+class ShrunkRegression[Container: OneClass](Regression[Container]):
     """A regression that learns the `scale` of its weights, so that useless features fade.
 
     A mode would inflate the scale and memorise the labels, so `em` and `lbfgs` hold it at its
@@ -55,20 +54,20 @@ class ShrunkRegression(Regression):
 
     scale: Prior = None
 
-    def prior_scale(self, data: Any) -> float:
+    def prior_scale(self, data: Container) -> float:
         is_linear = self.kernel == "linear"
         return self.SPREAD / (data.design.shape[1] ** 0.5 if is_linear else KERNEL_AMPLITUDE)
 
-    def shrunk_probabilities(self, data: Any) -> Array:
+    def shrunk_probabilities(self, data: Container) -> Array:
         return class_probabilities(data, sample("scale", dist.HalfNormal(self.prior_scale(data))))
 
-    def starts(self, data: Any, run: Run, chains: int) -> list[Values]:
+    def starting_values(self, data: Container, run: Run) -> Values:
         if self.scale is not None or "scale" in run.values:
-            return super().starts(data, run, chains)
+            return super().starting_values(data, run)
         held = np.array(self.prior_scale(data) / 2)
-        return [{**x, "scale": held} for x in replace(self, scale=held).starts(data, run, chains)]
+        return {**replace(self, scale=held).starting_values(data, run), "scale": held}
 
-    def fit(self, data: Any, method: str, run: Run, **options: Any) -> Posterior:
+    def fit(self, data: Container, method: str, run: Run, **options: Any) -> Posterior:
         if self.scale is not None or method not in {"em", "lbfgs"}:
             return super().fit(data, method, run, **options)
         held = np.array(self.prior_scale(data))
@@ -76,7 +75,7 @@ class ShrunkRegression(Regression):
         return replace(posterior, estimates={**posterior.estimates, "scale": held})
 
 
-def class_probabilities(data: Any, scale: Any = 1.0) -> Array:
+def class_probabilities(data: OneClass, scale: ArrayLike = 1.0) -> Array:
     """Softmax regression with the sites `weights` and `intercept`, as (item, class)."""
     with plate("class/intercept", data.n_classes):
         intercept = sample("intercept", dist.Normal(0, 2))

@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,11 +19,11 @@ import numpy as np
 from jax import Array
 from tqdm import tqdm
 
-from crowdppl.numerics.interrupts import with_these_settings
-
 BLOCK_STEPS = 50
 BLOCK_SECONDS = 0.3
 QUIET_SECONDS = 2.0
+# What `with jax.enable_x64():` and its like set holds for one thread only.
+_SETTINGS = [x for x in vars(jax).values() if isinstance(x, type(jax.enable_x64))]
 
 
 class Progress(NamedTuple):
@@ -70,8 +71,22 @@ def as_arrays(tree: Any) -> Any:
 def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """Start the jobs at once. JAX runs each thread's compiled calls in turn, beside the others'."""
     with ThreadPoolExecutor(len(jobs)) as pool:  # which starts only the threads that it needs
-        others = [pool.submit(with_these_settings(partial(work, job))) for job in jobs[1:]]
+        others = [pool.submit(_with_these_settings(partial(work, job))) for job in jobs[1:]]
         return [work(jobs[0]), *(other.result() for other in others)]
+
+
+def _with_these_settings[Result](work: Callable[[], Result]) -> Callable[[], Result]:
+    """The work, for another thread to do under this one's JAX settings."""
+    values, is_eager = [x.value for x in _SETTINGS], jax.config.jax_disable_jit
+
+    def configured() -> Result:
+        with jax.disable_jit(is_eager), ExitStack() as stack:
+            for setting, value in zip(_SETTINGS, values, strict=True):
+                if setting.value != value:
+                    stack.enter_context(setting(value))
+            return work()
+
+    return partial(copy_context().run, configured)
 
 
 def repeat[State](

@@ -1,100 +1,130 @@
 """`Fit`: the data, the model and its posterior, in the user's names."""
 
+import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import Answers
+from crowdppl.data.base import Data
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
-from crowdppl.inference.hosts import ALONE
-from crowdppl.inference.posterior import DEFERRED, Posterior, Run
-from crowdppl.io.readers.new_items import read_like
-from crowdppl.models.base import Model
-from crowdppl.models.catalogue import ModelLike, generative
-from crowdppl.models.program import Program
-from crowdppl.numerics.interrupts import interruptible
-from crowdppl.results import validation
-from crowdppl.results.accuracy import accuracy_columns
-from crowdppl.results.changes import changes
-from crowdppl.results.diagnosis import MAX_R_HAT, Diagnosis, diagnose, worst_r_hat
-from crowdppl.results.intervals import intervals
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.programs.draws import Draws
+from crowdppl.inference.programs.tracing import Program
+from crowdppl.kinds import Kind, kind_of
+from crowdppl.kinds.tags import tag_correlation
+from crowdppl.models.base import Model, check_options
+from crowdppl.models.catalogue import ModelLike
+from crowdppl.numerics.forks import guard_forks
+from crowdppl.summaries import validation
+from crowdppl.summaries.changes import changes
+from crowdppl.summaries.diagnosis import MAX_R_HAT, Diagnosis, Finding, convergence, worst_r_hat
+from crowdppl.summaries.intervals import intervals
+from crowdppl.truth.base import Probabilities, Truth
 
 if TYPE_CHECKING:
     import xarray
 
-HOSTS = "hosts"  # among the extras of a fit that several made together
+# All threads share NumPyro's stack of handlers, so fits take turns.
+_TURN = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """What `cp.fit` returns."""
 
-    data: Any  # one of the four containers
+    data: Any  # a container, such as `cp.Annotations`
     model: Model  # with whatever it estimates from the data filled in
     method: str
-    found: Posterior  # as the engine left it
+    posterior: Posterior
     requested: Model  # as the user gave it, so that a refit estimates those parts afresh
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
+    hosts: int = 1  # how many made it together, each with a share of the items
+
+    def __post_init__(self) -> None:
+        guard_forks()
 
     @classmethod
-    @interruptible
-    def of(cls, data: Any, requested: Model, method: str, run: Run, **options: Any) -> Self:
+    def of(cls, data: Data, requested: Model, method: str, run: Run, **options: Any) -> Self:
         """Run an engine and wrap its result."""
-        requested.checked_method(method, options)
-        if objection := requested.objection(data):
-            raise InputError(objection)
-        data = requested.prepared(data)
-        model = requested.adapted(data, run)
-        posterior = model.fit(data, method, run, **options)
-        if not np.isfinite(posterior.probabilities).all():
+        check_options(requested, method, options)
+        if refusal := requested.refusal(data):
+            raise InputError(refusal)
+        with _TURN:
+            data = requested.prepared(data)
+            model = requested.adapted(data, run)
+            posterior = model.fit(data, method, run, **options)
+        found = (
+            posterior.estimates.values()
+            if posterior.probabilities is None
+            else [posterior.probabilities]
+        )
+        if any(np.isnan(x).any() for x in found):
             raise InputError(
-                f"{model.name} by {method} gave probabilities that are not numbers. Check that the "
-                "priors keep every probability between 0 and 1, and that init lies within them."
+                f"{model.name} by {method} gave results that are not numbers. Check that the "
+                "priors keep every parameter within its range, and that init lies within them."
             )
-        if posterior.probabilities is not DEFERRED:
-            clamped = data.clamp(data.without_guesses(posterior.probabilities))
-            posterior = replace(posterior, probabilities=clamped)
-        if run.hosts != ALONE:
-            posterior = replace(
-                posterior, extras={**posterior.extras, HOSTS: np.array(run.hosts.count)}
-            )
-        return cls(data, model, method, posterior, requested, run.seed, options)
+        if posterior.probabilities is not None:
+            truth = kind_of(data).truth(data, posterior.probabilities).constrained(data)
+            posterior = replace(posterior, probabilities=truth.beliefs)
+        return cls(data, model, method, posterior, requested, run.seed, options, run.hosts.count)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.data)
 
     @cached_property
-    def posterior(self) -> Posterior:
-        """The result as plain arrays."""
-        if self.found.probabilities is not DEFERRED:
-            return self.found
-        predicted = self.model.predict(self.found, self.data, self.data)
-        return replace(self.found, probabilities=self.data.clamp(predicted))
+    def truth(self) -> Truth:
+        """What the fit believes of each item."""
+        truth = self.kind.truth(self.data, self.model.truth(self.posterior, self.data))
+        return (
+            truth if truth.beliefs is self.posterior.probabilities else truth.constrained(self.data)
+        )
 
-    def refit(self, data: Any) -> Self:
+    @property
+    def discrete(self) -> Probabilities:
+        """`truth`, for what needs it to be classes or tags."""
+        if not isinstance(self.truth, Probabilities):
+            raise InputError(
+                f"This is for classes or tags, and the truth of {self.data.task} data is neither. "
+                "See fit.labels and fit.to_frame()."
+            )
+        return self.truth
+
+    def _require(self, task: str, instead: str) -> None:
+        if self.data.task != task:
+            raise InputError(f"This is for {task} data, and these are {self.data.task}. {instead}")
+
+    def refit(self, data: Data) -> Self:
         """Fit the same model in the same way to other data, such as a fold."""
-        if HOSTS in self.found.extras:
+        if self.hosts > 1:
             raise InputError("This needs refits, and a fit over several hosts holds only a share.")
         return self.of(data, self.requested, self.method, Run(self.seed), **self.options)
 
     @property
     def probabilities(self) -> pd.DataFrame:
         """Items by classes, or by tags."""
-        return self.data.name_probabilities(self.posterior.probabilities)
+        return self.discrete.table
 
     @property
     def labels(self) -> pd.Series | pd.DataFrame:
-        """Each item's likeliest class; for tags, whether each is more likely present than not."""
-        return self.data.decide(self.posterior.probabilities)
+        """Each item's likeliest class, its tags that are likelier than not, or its mean value."""
+        return self.truth.labels
+
+    def to_frame(self) -> pd.DataFrame:
+        """What the command writes: each item's label or value, and how sure that is."""
+        return self.truth.to_frame()
 
     @property
     def ties(self) -> pd.Series | pd.DataFrame:
         """Whether each item's label won only by being the first of equally likely classes."""
-        return self.data.ties(self.posterior.probabilities)
+        return self.discrete.ties
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -103,12 +133,12 @@ class Fit:
             raise InputError(
                 f"{self.model.name} gives probabilities, not scores; kos, bwa and tenc-val do."
             )
-        return self.data.name_probabilities(self.posterior.scores)
+        return replace(self.discrete, beliefs=self.posterior.scores).table
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
         """Each site's posterior mean, or its mode for a point estimate. Axes follow `data`."""
-        return dict(self.posterior.estimates)
+        return self.posterior.by_site("estimates")
 
     @property
     def objective(self) -> np.ndarray:
@@ -120,43 +150,48 @@ class Fit:
     @property
     def n_iter(self) -> int:
         """Sweeps or steps taken; for a sampler, draws a chain."""
-        return self.found.n_iter
+        return self.posterior.n_iter
 
     @cached_property
     def converged(self) -> bool:
         """Whether an optimiser met its tolerance, or chains agree to an R-hat of 1.01."""
-        if self.found.sample_stats:
+        if self.posterior.sample_stats:
             return bool(worst_r_hat(self)[1] <= MAX_R_HAT)
-        return self.found.converged
+        return self.posterior.converged
 
     @property
     def has_draws(self) -> bool:
-        return bool(self.posterior.draws or self.posterior.factors)
+        return self.posterior.has_draws
 
     @property
     def program(self) -> Program:
         """The model, where it is generative."""
-        return generative(self.model)
+        return self.model.as_program()
+
+    def draws(self, most: int | None = None) -> Draws:
+        """The posterior of a generative model's sites, as about `most` draws at most."""
+        return self.model.draws(self.posterior, self.data, self.seed, most)
 
     @cached_property
     def outcomes(self) -> np.ndarray:
         """Each worker's chance of each true class and response, as (worker, class, response)."""
-        if not self.data.n_workers:
-            raise self.data.lack_of_workers()
-        return self.model.outcomes(self.posterior, self.data)
+        self.data.require_workers()
+        return self.model.outcomes(self.posterior, self.discrete.data)
 
     @property
     def workers(self) -> pd.DataFrame:
-        """By worker: `labels` given, `accuracy`, and a 90% interval where the engine has one."""
+        """By worker: `labels` given, `accuracy`, and a 90% interval where the engine has one.
+
+        For ratings there is no accuracy, but the mean of each site with one number a worker.
+        """
         return self._workers.copy()
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        if not self.data.n_workers:
-            raise self.data.lack_of_workers()
+        self.data.require_workers()
         table = pd.DataFrame({"labels": self.data.answers_by_worker()})
         return table.assign(
-            **accuracy_columns(self), **self.model.worker_columns(self.posterior, self.data)
+            **self.kind.workers(self), **self.model.worker_columns(self.posterior, self.data)
         ).set_axis(self.data.workers)
 
     @property
@@ -170,17 +205,12 @@ class Fit:
     @property
     def tag_correlation(self) -> pd.DataFrame:
         """Tags by tags: how the model takes an item's true tags to go together."""
-        tags = self._axis("tag", "a fit of cp.read_tags")
-        return pd.DataFrame(self.program.tag_correlation(self.posterior, self.data), tags, tags)
-
-    def _axis(self, axis: str, owner: str) -> pd.Index:
-        if axis not in self.data.coordinates():
-            raise InputError(f"These data have no {axis}s; only {owner} has this.")
-        return self.data.coordinates()[axis]
+        self._require("multi-label", "Only a fit of cp.read_tags has tags.")
+        return tag_correlation(self)
 
     def tuned_labels(self) -> pd.DataFrame:
         """Tag sets cut at a threshold learned from the gold items, in place of 1/2."""
-        self._axis("tag", "a fit of cp.read_tags")
+        self._require("multi-label", "Only a fit of cp.read_tags has tags.")
         return validation.tuned_tags(self)
 
     def predict(self, new: Any, features: Any = None) -> pd.DataFrame:
@@ -189,22 +219,25 @@ class Fit:
         `new` is data, a DataFrame, a path or a feature matrix; `features` go with new answers.
         An unseen worker counts as a typical one; an unseen class is an error.
         """
-        aligned, probabilities = self.apply_to(new, features)
-        return aligned.name_probabilities(probabilities)
+        aligned, beliefs = self.apply_to(new, features)
+        return self.kind.truth(aligned, beliefs).table
 
-    def apply_to(self, new: Any, features: Any = None) -> tuple[Answers, np.ndarray]:
+    def apply_to(self, new: Any, features: Any = None) -> tuple[Any, np.ndarray]:
         """The new items in this fit's terms, and their probabilities."""
-        aligned = self.data.align(read_like(self.data, new, features))
-        probabilities = self.model.predict(self.found, self.data, aligned)
-        return aligned, aligned.clamp(self.data.without_guesses(probabilities))
+        aligned = self._aligned(new, features)
+        beliefs = self.model.predict(self.posterior, self.data, aligned)
+        return aligned, self.kind.truth(aligned, beliefs).constrained(self.data).beliefs
+
+    def _aligned(self, new: Any, features: Any = None) -> Any:
+        return self.data.align(self.kind.read_new(self.data, new, features))
 
     def intervals(self, new: Any = None, coverage: float = 0.9) -> pd.DataFrame:
         """Predictive intervals for each degree of the fitted or the `new` items' distributions.
 
         `result["low"]` and `result["high"]` are shaped like `probabilities`.
         """
-        items = self.data if new is None else self.data.align(read_like(self.data, new))
-        return intervals(self, items, coverage)
+        self._require("distribution", "Only label distributions have them; see label_sets.")
+        return intervals(self, self.data if new is None else self._aligned(new), coverage)
 
     def changes(self, since: "Fit | None" = None) -> pd.DataFrame:
         """The labels that changed, `from` what `to` what, the most suspect first.
@@ -227,17 +260,16 @@ class Fit:
     @cached_property
     def out_of_fold(self) -> np.ndarray:
         """The gold items' probabilities from refits that did not know their gold labels."""
-        if "out_of_fold" in self.posterior.extras:
-            return self.posterior.extras["out_of_fold"]
-        return out_of_fold(
-            lambda fold: self.refit(fold).posterior.probabilities, self.data, self.seed
-        )
+        if self.posterior.out_of_fold is not None:
+            return self.posterior.out_of_fold
+        return out_of_fold(lambda fold: self.refit(fold).truth.beliefs, self.data, self.seed)
 
     def gold_accuracy(self) -> pd.DataFrame:
         """Cross-validated accuracy with a 90% interval, beside the vote's.
 
         Gold is weighted to resemble all the items; where it cannot be, the error says why.
         """
+        self._require("single-label", "For other data, see cp.compare.")
         return validation.gold_accuracy(self)
 
     def label_sets(self, coverage: float = 0.9) -> pd.DataFrame:
@@ -245,17 +277,20 @@ class Fit:
 
         They rest on gold as `gold_accuracy` does, and always include the likeliest class.
         """
+        self._require("single-label", "For other data, see cp.compare.")
         return validation.label_sets(self, coverage)
 
     def diagnose(self) -> Diagnosis:
         """Findings in plain words, each problem with its remedy."""
-        return diagnose(self)
+        findings = [x for check in (convergence, *self.kind.diagnoses) for x in check(self)]
+        findings += [Finding("model", x) for x in self.model.findings(self.posterior, self.data)]
+        return Diagnosis((*findings, *(Finding("data", note) for note in self.data.notes)))
 
     def save(self, path: PathLike) -> None:
         """Write one NetCDF file, which `cp.load` reads."""
         from crowdppl.results.storage import write
 
-        write(self, path)
+        write(path, **{x.name: getattr(self, x.name) for x in fields(self)})
 
     def summary(self) -> list[str]:
         """A few phrases on what was fitted and how it went."""
@@ -263,7 +298,7 @@ class Fit:
         if self.n_iter:
             work = counted(self.n_iter, "draw" if self.posterior.sample_stats else "iteration")
             lines.append(f"{'converged' if self.converged else 'NOT converged'} after {work}")
-        lines.append(self.data.describe(self.posterior.probabilities))
+        lines.append(self.truth.describe())
         return [*lines, *self.model.decisions(self.posterior, self.data)]
 
     def __repr__(self) -> str:

@@ -3,26 +3,29 @@
 import io
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import h5netcdf
 import numpy as np
 
+from crowdppl.data.axes import Axes
+from crowdppl.data.base import Data
+from crowdppl.data.basis import Basis
 from crowdppl.errors import InputError
 from crowdppl.files import STANDARD_STREAM, PathLike, replacing
-from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.io.readers.any_kind import CONTAINERS
+from crowdppl.inference.posterior import Learned, Posterior, Run
+from crowdppl.inference.programs.tracing import sites_of
+from crowdppl.kinds import kind_named, kind_of, model_for
 from crowdppl.models.base import Model
-from crowdppl.models.catalogue import ModelLike, as_model, from_record, to_record
+from crowdppl.models.catalogue import ModelLike, from_record, to_record
+from crowdppl.models.multi_label.per_tag import PerTag
 from crowdppl.models.priors import to_plain
 from crowdppl.models.program import Program
+from crowdppl.results.migration import Tree, from_format_1
 
-if TYPE_CHECKING:
-    from crowdppl.results.fit import Fit
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = {"model", "arguments", "requested", "adapted"}
 VERSION_ATTRIBUTE = "crowdppl_format"
 
@@ -39,49 +42,94 @@ class Unavailable(Model):
     def name(self) -> str:  # type: ignore[override]
         return self.record["model"]
 
-    def why_no_program(self) -> str:
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         arguments = sorted({*self.record.get("arguments", ())} - {"function"})
         given = f"the model with its {', '.join(arguments)}" if arguments else self.name
-        return f"A file cannot hold the code of {self.name}. Use cp.load(path, model={given})."
+        raise InputError(
+            f"A file cannot hold the code of {self.name}. Use cp.load(path, model={given})."
+        )
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise InputError(self.why_no_program())
-
-    checked_method = predict = outcomes = _refuse
+    engine = as_program = predict = outcomes = _refuse
+    truth = Program.truth  # it needs only the posterior
 
 
-def write(fit: "Fit", path: PathLike) -> None:
+def write(
+    path: PathLike,
+    *,
+    data: Data,
+    posterior: Posterior,
+    model: Model,
+    requested: Model,
+    options: Mapping[str, object],
+    **facts: object,
+) -> None:
+    """The arguments are the fields of a `Fit`."""
     if str(path) == STANDARD_STREAM:
         raise InputError("A fit is saved to a file, not to standard output.")
-    data_arrays, data_text = fit.data.to_record()
-    posterior = {f.name: getattr(fit.posterior, f.name) for f in fields(Posterior)}
-    scalars = {name: posterior.pop(name) for name in ("n_iter", "converged")}
     record = {
-        **_describe(fit),
-        **_plain_options(scalars),
-        "task": fit.data.task,
-        "method": fit.method,
-        "seed": int(fit.seed),
-        "options": _plain_options(fit.options),
+        **_describe(model, requested),
+        **_plain_options(facts),
+        "kind": kind_of(data).name,
+        "options": _plain_options(options),
     }
-    texts = {"fit": json.dumps(record), "names": data_text}
-    tree = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+    names = data.axes.to_record() | {"repeats": data.repeats, "notes": data.notes}
+    arrays = {name: getattr(data, name) for name in data.arrays() if name != "design"}
+    tree = {
+        "fit": _as_bytes(record),
+        "names": _as_bytes(names),
+        "data": arrays | {"basis": data.basis and data.basis._asdict()},
+        "posterior": _posterior_tree(posterior),
+    }
     content = io.BytesIO()  # HDF5 crashes the process if one of its own writes fails
     with h5netcdf.File(content, "w") as file:
         file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
-        _write_group(file, {**tree, "data": data_arrays, "posterior": posterior})
+        _write_group(file, tree)
     with replacing(path) as scratch:
         scratch.write_bytes(content.getvalue())
 
 
-def _describe(fit: "Fit") -> dict[str, Any]:
-    if isinstance(fit.model, Unavailable):
-        return dict(fit.model.record)
+def _as_bytes(plain: object) -> np.ndarray:
+    return np.frombuffer(json.dumps(plain, default=str).encode(), np.uint8)
+
+
+def _posterior_tree(posterior: Posterior) -> Tree:
+    learned = posterior.learned
+    return vars(posterior) | {
+        "learned": learned and {type(learned).__name__: vars(learned)},
+        "children": {name: _posterior_tree(x) for name, x in posterior.children.items()},
+    }
+
+
+def _posterior_from(tree: Tree) -> Posterior:
+    def with_numbers(fields: Tree) -> Tree:
+        is_number = {name for name, x in fields.items() if getattr(x, "shape", None) == ()}
+        return fields | {name: fields[name].item() for name in is_number}
+
+    learned = [
+        Learned.BY_NAME[name](**with_numbers(x)) for name, x in tree.get("learned", {}).items()
+    ]
+    children = {name: _posterior_from(x) for name, x in tree.get("children", {}).items()}
+    parts: Tree = {"learned": next(iter(learned), None), "children": children}
+    return Posterior(**with_numbers(tree) | parts)
+
+
+def _data_from(kind: str, arrays: Tree, names: Tree) -> Data:
+    arrays = {"features": None, **arrays}
+    if "basis" in arrays:
+        arrays["basis"] = Basis(**arrays["basis"])
+        arrays["design"] = arrays["basis"].apply(arrays["features"])
+    facts = {"repeats": names["repeats"], "notes": tuple(names["notes"])}
+    return kind_named(kind).container(axes=Axes.from_record(names), **arrays, **facts)
+
+
+def _describe(model: Model, requested: Model) -> dict[str, Any]:
+    if isinstance(model, Unavailable):
+        return dict(model.record)
     return {
-        "model": fit.model.name,
-        "arguments": sorted(fit.requested.arguments),
-        "requested": to_record(fit.requested),
-        "adapted": to_record(fit.model),
+        "model": model.name,
+        "arguments": sorted(requested.arguments),
+        "requested": to_record(requested),
+        "adapted": to_record(model),
     }
 
 
@@ -97,7 +145,9 @@ def _write_group(group: h5netcdf.Group, tree: Mapping[str, Any]) -> None:
         if isinstance(value, Mapping):
             _write_group(group.create_group(name), value)
         elif value is not None:
-            array = np.asarray(value)
+            array, dtype = np.asarray(value), np.asarray(value).dtype.name
+            if array.dtype.kind in "OUM":  # text, or values of several types
+                array, dtype = _as_bytes(array.tolist()), "json"
             axes = {f"v{number}_{axis}": size for axis, size in enumerate(array.shape)}
             group.dimensions.update(axes)
             variable = group.create_variable(
@@ -106,14 +156,16 @@ def _write_group(group: h5netcdf.Group, tree: Mapping[str, Any]) -> None:
                 data=array.view(np.uint8) if array.dtype == bool else array,
                 fletcher32=array.ndim > 0,
             )
-            variable.attrs.update(long_name=name, dtype=array.dtype.name)
+            variable.attrs.update(long_name=name, dtype=dtype)
 
 
-def _read_group(group: h5netcdf.Group) -> dict[str, Any]:
-    arrays = {
-        variable.attrs["long_name"]: np.asarray(variable[...], variable.attrs["dtype"])
-        for variable in group.variables.values()
-    }
+def _read_group(group: h5netcdf.Group) -> Tree:
+    def values(variable: h5netcdf.Variable) -> np.ndarray:
+        if variable.attrs["dtype"] == "json":
+            return np.fromiter(json.loads(variable[...].tobytes()), object)
+        return np.asarray(variable[...], variable.attrs["dtype"])
+
+    arrays = {x.attrs["long_name"]: values(x) for x in group.variables.values()}
     return arrays | {name: _read_group(child) for name, child in group.groups.items()}
 
 
@@ -127,13 +179,11 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
             if version > FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}, which needs a newer crowdppl.")
             tree = _read_group(file)
-        record = json.loads(tree["fit"].tobytes())
-        data = CONTAINERS[record["task"]].from_record(
-            tree["data"], tree["names"].tobytes().decode()
-        )
-        posterior = Posterior(
-            **tree["posterior"], n_iter=record["n_iter"], converged=record["converged"]
-        )
+        record, names = (json.loads(tree[x].tobytes()) for x in ("fit", "names"))
+        if version == 1:
+            record, tree["posterior"] = from_format_1(record, tree["data"], tree["posterior"])
+        data = _data_from(record["kind"], tree["data"], names)
+        posterior = _posterior_from(tree["posterior"])
     except InputError:
         raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
@@ -141,31 +191,39 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
             f"{path} is not a fit saved by crowdppl, or it is cut off or damaged."
         ) from error
     requested, adapted = _models(record, model, data)
-    if model is not None and record["adapted"] is None and isinstance(adapted, Program):
-        saved, sites = set(posterior.estimates), set(adapted.axes(data))
-        # The fast engines keep no deterministic sites.
-        if not (saved <= sites if posterior.extras else saved == sites):
-            raise InputError(
-                f"{path} has the sites {sorted(saved)}, and {adapted.name} has "
-                f"{sorted(sites)}. Pass {record['model']}."
-            )
+    if model is not None and record["adapted"] is None:
+        _check_sites(adapted, posterior, data, f"{path}", record["model"])
     return {
         "data": data,
         "model": adapted,
         "requested": requested,
-        "found": posterior,
-        **{name: record[name] for name in ("method", "seed", "options")},
+        "posterior": posterior,
+        **{name: record[name] for name in ("method", "seed", "options", "hosts")},
     }
 
 
-def _models(record: Mapping[str, Any], given: ModelLike | None, data: Any) -> tuple[Model, Model]:
+def _check_sites(model: Model, posterior: Posterior, data: Any, path: str, wanted: str) -> None:
+    """Refuse a program that is not the one that was fitted."""
+    if isinstance(model, PerTag) and posterior.children:
+        model, posterior, data = model.fitted[0], posterior.children["0"], data.one_tag(0)
+    if isinstance(model, Program):
+        saved, sites = set(posterior.estimates), set(sites_of(model, data))
+        # The conjugate engines keep no deterministic sites.
+        if not (saved <= sites if posterior.tables else saved == sites):
+            raise InputError(
+                f"{path} has the sites {sorted(saved)}, and {model.name} has {sorted(sites)}. "
+                f"Pass {wanted}."
+            )
+
+
+def _models(record: Mapping[str, Any], given: ModelLike | None, data: Data) -> tuple[Model, Model]:
     """The model as it was requested, and as it adapted itself to the data."""
     if record["requested"] is not None and record["adapted"] is not None:
         return from_record(record["requested"]), from_record(record["adapted"])
     if given is None:
         absent = Unavailable({name: record[name] for name in record.keys() & DESCRIPTION})
         return absent, absent
-    model = as_model(given, data)
+    model = model_for(given, data)
     if lacking := {*record.get("arguments", ())} - {"function", *model.arguments}:
         raise InputError(
             f"The saved {record['model']} had its own {min(lacking)}. Pass that model."

@@ -1,19 +1,18 @@
 """`cp.compare`: which model predicts held-out answers best."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
-from crowdppl.data.answers import Answers
 from crowdppl.data.basis import blocks, row_groups
 from crowdppl.data.one_class import credit
-from crowdppl.errors import InputError, choices
-from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, UNITS, pointwise
+from crowdppl.errors import InputError
+from crowdppl.results.arviz_form import MAX_LOG_LIKELIHOOD_ENTRIES, pointwise, require_unit
 from crowdppl.results.fit import Fit
+from crowdppl.truth.base import Probabilities
 from crowdppl.workflow.pareto import leave_one_out
 
 HIGH_K = 0.7
@@ -52,22 +51,19 @@ def compare(
     (from the best fit's) and, where there is gold, the out-of-fold `gold_accuracy`.
     """
     data = _common_data(fits)
-    if unit not in (None, *UNITS):
-        raise InputError(f"Unknown unit {unit!r}. {choices(unit, UNITS)}")
+    require_unit(unit, data)
     if folds is not None and (not isinstance(folds, int) or folds < 2):
         raise InputError(f"folds needs a whole number from 2 up, not {folds!r}.")
     generative = {name: fit for name, fit in fits.items() if fit.model.is_generative}
-    if not data.n_workers and len(generative) < len(fits):
+    if not data.has_workers and len(generative) < len(fits):
         unit, folds = "item", folds or FOLDS
         estimator, scores = (
             f"{folds}-fold",
             {name: _new_items(x, folds) for name, x in fits.items()},
         )
-    elif not generative:
-        raise InputError(
-            f"None of these can be ranked. {next(iter(fits.values())).model.why_no_program()}"
-        )
     else:
+        if not generative:
+            _refuse(next(iter(fits.values())))
         unit, estimator, scores = _score_alike(generative, unit, folds)
 
     # An item's answers are not independent, so errors are computed over items.
@@ -89,21 +85,34 @@ def compare(
             "high_k": (pareto_k > HIGH_K).sum(),
         }
     ).reindex(list(fits))
-    labels = {name: fit.labels.to_numpy() for name, fit in fits.items()}
-    table["labels_differ"] = [np.sum(own != labels[best]) for own in labels.values()]
-    if data.has_gold.any():
-        truth = data.gold[data.has_gold].ravel()
-        table["gold_accuracy"] = [
-            credit(data.single_probabilities(fit.out_of_fold), truth)[truth >= 0].mean()
-            for fit in fits.values()
-        ]
+    if isinstance(fits[best].truth, Probabilities):
+        table = table.assign(**_of_labels(fits, fits[best]))
     is_scored = table.index.isin(list(scores))
     table["estimator"] = np.where(is_scored, estimator, "not scored")
     table = table.assign(unit=np.where(is_scored, unit, "none")).rename_axis("name")
     return table.sort_values("elpd", ascending=False, kind="stable")
 
 
-def _common_data(fits: Mapping[str, Fit]) -> Answers:
+def _of_labels(fits: Mapping[str, Fit], best: Fit) -> dict[str, list[float]]:
+    data, labels = best.data, best.labels.to_numpy()
+    columns = {"labels_differ": [np.sum(x.labels.to_numpy() != labels) for x in fits.values()]}
+    if data.has_gold.any():
+        truth = data.gold[data.has_gold].ravel()
+        columns["gold_accuracy"] = [
+            credit(data.single_probabilities(fit.out_of_fold), truth)[truth >= 0].mean()
+            for fit in fits.values()
+        ]
+    return columns
+
+
+def _refuse(fit: Fit) -> None:
+    try:
+        fit.model.as_program()
+    except InputError as reason:
+        raise InputError(f"None of these can be ranked. {reason}") from None
+
+
+def _common_data(fits: Mapping[str, Fit]) -> Any:
     if not (isinstance(fits, Mapping) and fits and all(isinstance(x, Fit) for x in fits.values())):
         raise InputError('compare takes fits by name, as in {"one-coin": fit, "mace": other}.')
     (first_name, first), *others = fits.items()
@@ -120,11 +129,11 @@ def _score_alike(
     fits: Mapping[str, Fit], unit: str | None, folds: int | None
 ) -> tuple[str, str, dict[str, Score]]:
     """The unit, the estimator and each fit's score, by the first way that serves them all."""
-    by_item = all(fit.program.best_unit(fit.data) == "item" for fit in fits.values())
-    if unit == "item" and not by_item:
+    units = min((fit.draws(most=1).units for fit in fits.values()), key=len)
+    if unit not in (None, *units):
         raise InputError("unit='item' cannot score a model with item effects. Leave it out.")
     if folds is None and all(map(_has_exact_draws, fits.values())):
-        for candidate in [unit] if unit else UNITS[not by_item :]:
+        for candidate in [unit] if unit else units:
             scores = {}
             for name, fit in fits.items():
                 scores[name] = _leave_one_out(fit, candidate)
@@ -138,17 +147,16 @@ def _score_alike(
 
 def _has_exact_draws(fit: Fit) -> bool:
     """Only Markov chains have sample statistics."""
-    return bool(fit.posterior.sample_stats) and fit.program.n_draws(fit.posterior) >= FEWEST_DRAWS
+    return np.size(fit.posterior.sample_stats.get("lp", ())) >= FEWEST_DRAWS
 
 
 def _leave_one_out(fit: Fit, unit: str) -> Score:
-    log_likelihood = pointwise(fit, unit)[1]
-    log_likelihood = log_likelihood.reshape(-1, log_likelihood.shape[-1]).T
+    log_likelihood = pointwise(fit, unit)[1].T
     # Smoothing is the costly part, so it is kept for those that could need it.
     spread = log_likelihood.mean(axis=1) - log_likelihood.min(axis=1)
     widest = np.sort(spread)[-ALWAYS_SMOOTHED:][0]
     smoothed = spread >= max(min(NARROW_RATIOS, widest), 1e-3)
-    parts = blocks(*log_likelihood.shape, BLOCK_ENTRIES)
+    parts = blocks(len(log_likelihood), log_likelihood.shape[1], BLOCK_ENTRIES)
     scores = [leave_one_out(log_likelihood[rows], smoothed[rows]) for rows in parts]
     return Score(*map(np.concatenate, zip(*scores, strict=True)))
 
@@ -170,10 +178,8 @@ def _k_fold(fit: Fit, unit: str, folds: int) -> Score:
             refit = fit.refit(data.hold_out(fold[vote] == held))
         most = max(min(FOLD_DRAWS, MAX_LOG_LIKELIHOOD_ENTRIES // len(item)), 1)
         # A vote's chance is linear in its worker's table, so a closed form's mean serves for draws.
-        posterior = replace(refit.posterior, factors={})
-        draws = refit.program.flat_draws(posterior, refit.data, most=most)
-        given = data if unit == "item" else refit.data
-        scored = refit.program.log_likelihood(draws, given, unit, data)[:, fold == held]
+        draws = refit.model.draws(refit.posterior.without_factors(), refit.data, most=most)
+        scored = draws.log_likelihood(unit, data)[:, fold == held]
         elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
     return Score(elpd, np.full(len(item), np.nan))
 

@@ -10,16 +10,18 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from crowdppl.data.distributions import LabelDistributions
-from crowdppl.data.partial import PartialLabels, is_matrix, members_of
+from crowdppl.data.examples import Examples
+from crowdppl.data.partial import is_matrix, members_of
 from crowdppl.errors import InputError, choices
 from crowdppl.fitting import fit
-from crowdppl.models.catalogue import DEFAULTS, ModelLike, any_model
-from crowdppl.models.custom import Custom
+from crowdppl.kinds import KINDS
+from crowdppl.models.catalogue import ModelLike, any_model
 
-CONTAINERS: dict[str, Any] = {
-    container.task: container for container in (PartialLabels, LabelDistributions)
-}
+TASKS = [
+    name
+    for name, x in KINDS.items()
+    if issubclass(x.container, Examples) and name == x.container.task
+]
 NESTED = "model__"
 
 
@@ -62,9 +64,9 @@ class Estimator(BaseEstimator):
         nested = {x.removeprefix(NESTED): params.pop(x) for x in [*params] if x.startswith(NESTED)}
         super().set_params(**params)
         if nested:
-            if self.model is None and self.task not in CONTAINERS:
+            if self.model is None and self.task not in TASKS:
                 raise InputError("Name the model, or the task, to set a model's arguments.")
-            model = any_model(self.model or DEFAULTS[str(self.task)][0])
+            model = any_model(self.model or KINDS[str(self.task)].defaults[0])
             for name in nested.keys() - (known := [x.name for x in fields(model)]):
                 raise InputError(f"{model.name} has no argument {name!r}. {choices(name, known)}")
             self.model = replace(model, **nested)
@@ -72,18 +74,18 @@ class Estimator(BaseEstimator):
 
     def _task(self, y: Any) -> str:
         model = None if self.model is None else any_model(self.model)
-        task = self.task or (None if model is None or isinstance(model, Custom) else model.task)
+        task = self.task or (model.task if model else None)
         if task is None:
             values = (
                 (y.data if sparse.issparse(y) else np.asarray(y).tolist()) if is_matrix(y) else 0
             )
             return "partial-label" if np.isin(values, (-1, 0, 1)).all() else "distribution"
-        if task not in CONTAINERS:
-            raise InputError(f"The estimator has no task {task!r}. {choices(task, CONTAINERS)}")
+        if task not in TASKS:
+            raise InputError(f"The estimator has no task {task!r}. {choices(task, TASKS)}")
         return task
 
     def fit(self, X: Any, y: Any) -> Self:
-        data = CONTAINERS[self._task(y)](_unnamed(X), _unnamed(y), classes=self.classes)
+        data = KINDS[self._task(y)].container(_unnamed(X), _unnamed(y), classes=self.classes)
         self.fit_ = fit(data, self.model, method=self.method, seed=self.seed, **self.options or {})
         self.classes_, self.labels_ = data.classes.to_numpy(), self.fit_.labels.to_numpy()
         self.n_features_in_ = len(data.axes.features)

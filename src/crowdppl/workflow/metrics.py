@@ -6,20 +6,20 @@ import pandas as pd
 from crowdppl.data.agreement import counts_by_pair
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.data.names import MISSING, as_numbers, lookup
-from crowdppl.data.one_class import credit, top_classes
-from crowdppl.data.tags import TagAnnotations
-from crowdppl.errors import InputError, choices, examples
-from crowdppl.io.readers.single_labels import Labels, read_labels
+from crowdppl.data.names import as_numbers
+from crowdppl.errors import InputError, choices
+from crowdppl.io.readers.single_labels import Labels
 from crowdppl.results.fit import Fit
-from crowdppl.workflow.distribution_metrics import (
+from crowdppl.summaries.class_metrics import calibration_error as calibration_error
+from crowdppl.summaries.class_metrics import reliability, score_classes
+from crowdppl.summaries.distribution_metrics import (
     ambiguity,
     entropy,
     kurtosis,
     laloss,
     score_distributions,
 )
-from crowdppl.workflow.tag_metrics import matched_tags, oracle_top_k, score_tags
+from crowdppl.summaries.tag_metrics import oracle_top_k, score_tags
 
 __all__ = [
     "ambiguity",
@@ -34,9 +34,6 @@ __all__ = [
     "score_tags",
 ]
 
-BINS = 10
-SMALLEST_PROBABILITY = 1e-6
-
 
 def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
     """Accuracy, macro F1, Brier score, log loss and expected calibration error.
@@ -44,66 +41,11 @@ def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
     `result` is a fit, whose gold items are left out, or probabilities as items by classes. Tied
     classes share the credit. The calibration error is that of the top label, over ten equal bins.
     A fit of tags goes to `score_tags`, and one of distributions to `score_distributions`.
+    Ratings get their `rmse` and `mae`, and the `coverage` of their intervals.
     """
-    if any(isinstance(x, LabelDistributions) for x in (getattr(result, "data", None), truth)):
+    if isinstance(truth, LabelDistributions):
         return score_distributions(result, truth)
-    if isinstance(result, Fit) and isinstance(result.data, TagAnnotations):
-        return score_tags(result, truth)
-    probabilities, true = _matched(result, truth)
-    is_true = true[:, None] == np.arange(probabilities.shape[1])
-    chosen = top_classes(probabilities)
-    chosen = chosen / chosen.sum(axis=1, keepdims=True)
-    sizes = chosen.sum(axis=0) + is_true.sum(axis=0)
-    return pd.Series(
-        {
-            "accuracy": credit(probabilities, true).mean(),
-            "f1": np.mean(2 * (chosen * is_true).sum(axis=0)[sizes > 0] / sizes[sizes > 0]),
-            "brier": ((probabilities - is_true) ** 2).sum(axis=1).mean(),
-            "log_loss": -np.log(probabilities[is_true].clip(SMALLEST_PROBABILITY)).mean(),
-            "ece": calibration_error(_bins(probabilities, true)),
-        }
-    )
-
-
-def reliability(result: Fit | pd.DataFrame, truth: Labels) -> pd.DataFrame:
-    """For each tenth of confidence that occurs: its `items`, mean `confidence` and `accuracy`."""
-    return _bins(*_matched(result, truth))
-
-
-def calibration_error(bins: pd.DataFrame) -> float:
-    """The mean gap between accuracy and confidence in a `reliability` table."""
-    return float(np.average(abs(bins["accuracy"] - bins["confidence"]), weights=bins["items"]))
-
-
-def _bins(probabilities: np.ndarray, true: np.ndarray) -> pd.DataFrame:
-    confidence = probabilities.max(axis=1)
-    table = pd.DataFrame({"confidence": confidence, "accuracy": credit(probabilities, true)})
-    groups = table.groupby(np.minimum(confidence * BINS + 1e-9, BINS - 1).astype(int) / BINS)
-    return groups.mean().assign(items=groups.size()).rename_axis("from")
-
-
-def _matched(result: Fit | pd.DataFrame, truth: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities and true classes of the scored items. A class the fit lacks gets zeros."""
-    if isinstance(result, Fit) and isinstance(result.data, TagAnnotations):
-        _, scores, known = matched_tags(result, truth)
-        return result.data.single_probabilities(scores[known >= 0]), known[known >= 0].astype(int)
-    table = result.probabilities[result.data.gold == MISSING] if isinstance(result, Fit) else result
-    labels = read_labels(truth)
-    item = lookup(table.index, labels.index)
-    if (item == MISSING).all():
-        raise InputError(
-            f"No item to score: the truth has {examples(labels.index, 3)}, and the result, "
-            f"gold items aside, has {examples(table.index, 3)}."
-        )
-    labels, item = labels[item != MISSING], item[item != MISSING]
-    true = lookup(table.columns, labels, any_case=True)
-    if (unknown := true == MISSING).all():
-        raise InputError(
-            f"No true label ({examples(labels.unique())}) is among {examples(table.columns)}."
-        )
-    codes, extra = pd.factorize(labels[unknown])
-    true[unknown] = table.shape[1] + codes
-    return np.pad(table.to_numpy(float)[item], ((0, 0), (0, len(extra)))), true
+    return (result.kind.score if isinstance(result, Fit) else score_classes)(result, truth)
 
 
 def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float:

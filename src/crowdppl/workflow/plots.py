@@ -13,8 +13,8 @@ from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
 from crowdppl.io.readers.single_labels import Labels
 from crowdppl.results.fit import Fit
+from crowdppl.summaries.distribution_metrics import matched_distributions
 from crowdppl.workflow import metrics
-from crowdppl.workflow.distribution_metrics import matched_distributions
 
 __all__ = [
     "checks",
@@ -102,11 +102,7 @@ def confusion(fit: Fit, workers: Iterable[Any] | None = None) -> np.ndarray:
 
 def uncertainty(fit: Fit) -> np.ndarray:
     """How confidence is spread over the items, and the least certain of them."""
-    probabilities = fit.posterior.probabilities
-    certainty = fit.data.single_probabilities(probabilities).max(axis=1)
-    # An item with tags is as certain as its least certain tag.
-    confidence = pd.Series(certainty.reshape(len(probabilities), -1).min(axis=1), fit.data.items)
-    labels = fit.data.result_table(probabilities, fit.labels).iloc[:, 1].set_axis(fit.data.items)
+    confidence, labels = 1 - fit.discrete.doubt, fit.to_frame().iloc[:, 0]
     spread, doubtful = axes = _panels(1, 2, 4.8, 4)
     _tidy(spread).hist(confidence, bins=25, range=(0, 1), color=INK)
     spread.set(xlabel="confidence in the label", ylabel="items", title="All items")

@@ -1,43 +1,45 @@
 """`cp.simulate`: a crowd drawn from a generative model, with its truth."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from jax import Array
 from numpyro.distributions import constraints
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import Answers, Axes
-from crowdppl.data.distributions import LabelDistributions
-from crowdppl.data.features import read_features
-from crowdppl.data.partial import PartialLabels
-from crowdppl.data.tags import TagAnnotations
+from crowdppl.data.axes import Axes
+from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices, require_whole
 from crowdppl.inference.posterior import Run
+from crowdppl.inference.programs.draws import AtDraw, ProgramDraws
 from crowdppl.inference.programs.tracing import (
+    TRUTH,
     kept_values,
-    likelihood_in,
-    replay,
     shaped_for,
     sites_of,
 )
+from crowdppl.kinds import kind_named, kind_of, model_for
+from crowdppl.likelihoods.base import likelihood_in
 from crowdppl.models.base import Model
-from crowdppl.models.catalogue import ModelLike, any_model, as_model, generative
+from crowdppl.models.catalogue import ModelLike, any_model
 from crowdppl.models.feature_model import FeatureModel
+from crowdppl.models.multi_label.program import ConjugateTagProgram
+from crowdppl.numerics.forks import guard_forks
 
 
 class Simulation(NamedTuple):
-    data: Answers
+    data: Data
     truth: pd.Series | pd.DataFrame
     parameters: dict[str, np.ndarray]  # by site, with axes in the order of `data`
 
 
 def simulate(
     model: ModelLike = "dawid-skene",
-    like: Answers | None = None,
+    like: Data | None = None,
     *,
     items: int = 200,
     workers: int = 10,
@@ -61,62 +63,47 @@ def simulate(
         parameters: Values by site, in place of draws; `fit.parameters` simulates from a fit.
     """
     chosen = any_model(model)
-    design: Any = like
     if like is None:
-        design = _random_design(items, workers, tags or classes, answers_per_item, seed)
-        design = _of_kind(design, chosen, tags is not None, features, votes, seed)
-    program = generative(as_model(chosen, design))
-    design = program.prepared(design.hold_out(gold=True))
-    if design.task == "multi-label":  # how tags go together cannot be worked out under jit
-        program = generative(program.adapted(design, Run(seed)))
-    sites = sites_of(program, design)
+        crowd = _random_design(items, workers, tags or classes, answers_per_item, seed)
+        kind = kind_named("multi-label" if tags is not None else chosen.task or crowd.task)
+        table = None
+        if isinstance(chosen, FeatureModel):
+            require_whole("features", features, 1)
+            table = np.random.default_rng([seed, 1]).normal(size=(items, features))
+        like = kind.blank(crowd, table, votes)
+    chosen = model_for(chosen, like)
+    prior = prior_of(chosen, like.hold_out(gold=True), seed)
+    design, sites = prior.data, sites_of(prior.program, prior.data)
     for name in (parameters or {}).keys() - sites.keys():
-        raise InputError(f"{program.name} has no site {name!r}. {choices(name, sites)}")
+        raise InputError(f"{chosen.name} has no site {name!r}. {choices(name, sites)}")
     values = {
-        name: shaped_for(name, x, sites[name].shape)[None] for name, x in (parameters or {}).items()
+        name: shaped_for(name, x, sites[name].shape)[None, None]
+        for name, x in (parameters or {}).items()
     }
     for name, value in values.items():
-        if (
-            (prior := sites[name].prior) is not None
-            and prior.support is constraints.unit_interval
-            and (abs(value - 0.5) > 0.5).any()
-        ):
+        support = getattr(sites[name].prior, "support", None)
+        if support is constraints.unit_interval and (abs(value - 0.5) > 0.5).any():
             raise InputError(f"{name} must lie between 0 and 1.")
-    drawn, (truth, labels) = next(replay(_draw, program, design, values, seed=seed))
-    data = replace(design, label=labels[0].astype(design.label.dtype), notes=()).in_order()
-    if truth.dtype.kind == "f":  # a distribution
-        truth = data.name_probabilities(truth[0].astype(float))
-    else:
-        truth = data.decide(replace(data, gold=truth[0]).vote_shares())
-    return Simulation(data, truth, {name: x[0] for name, x in drawn.items()})
+    block = next(replace(prior, values=values).blocks(_draw, seed=seed))
+    drawn, (truth, labels) = jax.tree.map(lambda x: x[0], block)
+    data = replace(design, label=labels.astype(design.label.dtype), notes=()).in_order()
+    truth = kind_of(data).truth.named(data, drawn[TRUTH] if truth is None else truth)
+    return Simulation(data, truth, drawn)
 
 
-def _draw(run: Callable, data: Any, key: Array) -> tuple[dict, tuple[Array, Array]]:
-    trace = run(data)
-    return kept_values(trace), likelihood_in(trace)[0].simulate(key)
+def prior_of(model: Model, data: Data, seed: int) -> ProgramDraws:
+    """A generative model's program with no site set, so that each comes from its prior."""
+    guard_forks()
+    program: Any = model.as_program()
+    data = program.prepared(data)
+    # How tags go together cannot be worked out under jit.
+    is_structured = isinstance(program, ConjugateTagProgram)
+    return ProgramDraws(program.adapted(data, Run(seed)) if is_structured else program, data, {})
 
 
-def _of_kind(
-    crowd: Annotations, model: Model, tags: bool, features: int, votes: int | None, seed: int
-) -> Answers:
-    """Blank data of the kind that the model is for, with the crowd's names and sizes."""
-    if tags:
-        shape = crowd.n_answers, crowd.n_classes
-        arrays = crowd.item, crowd.worker, np.zeros(shape, np.int8), crowd.weight
-        gold = np.full((crowd.n_items, shape[1]), -1, np.int8)
-        return TagAnnotations(crowd.axes, *arrays, gold, asked=np.ones(shape, np.float32))
-    if not isinstance(model, FeatureModel):
-        return crowd
-    require_whole("features", features, 1)
-    table = np.random.default_rng([seed, 1]).normal(size=(crowd.n_items, features))
-    blank = pd.DataFrame(1, crowd.items, crowd.classes)
-    if model.task == "partial-label":
-        return PartialLabels(table, blank)
-    if model.task == "distribution":
-        require_whole("votes", 1 if votes is None else votes, 1)
-        blank.iloc[:, 0], blank.iloc[:, 1:] = votes or 1, 0
-        return LabelDistributions(table, blank, counts=votes is not None)
-    return crowd.with_features(read_features(table, []), [])
+def _draw(draw: AtDraw, key: Array) -> tuple[dict, tuple[Array | None, Array]]:
+    trace = draw.trace()
+    return kept_values(trace), likelihood_in(trace, draw.data)[0].simulate(key)
 
 
 def _random_design(

@@ -16,6 +16,7 @@ from crowdppl.decisions.shares import COVERAGE, class_shares
 from crowdppl.errors import InputError
 from crowdppl.models.single_label.pooling import normalise
 from crowdppl.results.fit import Fit
+from crowdppl.truth.tags import TagSets
 
 GAP = "\N{EN DASH}"
 SHOWN_ROWS = 10
@@ -33,7 +34,9 @@ type Section = dict[str, Any]
 def gather(fit: Fit) -> dict[str, Any]:
     """The template's variables. A section that these data cannot have holds only a `refusal`."""
 
-    def attempt(section: Callable[..., Section], *arguments: Any) -> Section:
+    def attempt(name: str, section: Callable[..., Section], *arguments: pd.DataFrame) -> Section:
+        if name not in fit.kind.sections:
+            return {"refusal": f"These {fit.data.task} data have no workers."}
         try:
             return {"refusal": None, **section(fit, *arguments)}
         except InputError as error:
@@ -43,19 +46,19 @@ def gather(fit: Fit) -> dict[str, Any]:
     return {
         "fit": fit,
         "data": fit.data,
-        "shares": attempt(_shares),
-        "doubt": attempt(_doubt, table),
+        "shares": attempt("shares", _shares),
+        "doubt": attempt("doubt", _doubt, table),
         "vote": _against_the_vote(table),
-        "examples": attempt(_examples, table),
-        "workers": attempt(_workers),
-        "confusion": attempt(_confusion),
-        "advice": attempt(_advice),
-        "diagnosis": attempt(_diagnosis),
+        "examples": attempt("examples", _examples, table),
+        "workers": attempt("workers", _workers),
+        "confusion": attempt("confusion", _confusion),
+        "advice": attempt("advice", _advice),
+        "diagnosis": attempt("diagnosis", _diagnosis),
     }
 
 
 def has_tags(fit: Fit) -> bool:
-    return "tag" in fit.data.coordinates()
+    return isinstance(fit.truth, TagSets)
 
 
 def spoken(fit: Fit, label: Any, gap: str = GAP) -> str:

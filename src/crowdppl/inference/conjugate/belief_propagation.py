@@ -105,7 +105,7 @@ def propagate(
 ) -> Posterior:
     """Pass messages from starting beliefs. Workers' posteriors come back as matching factors."""
     k, needs = data.n_classes, (data.n_items, data.n_workers, data.n_answers)
-    n_items, n_workers, n_answers = padded_sizes(("bp", k), needs)
+    n_items, n_workers, n_answers = padded_sizes(*needs)
     busiest = np.bincount(data.worker, data.weight).max()
     nodes, log_weights = _product_grid(model.by_worker, busiest, data.n_answers * (1 + k * k // 16))
     fixed_prevalence = model.fixed.get("prevalence", np.full(k, -np.log(k)))
@@ -144,7 +144,7 @@ def propagate(
         probabilities,
         estimates={name: factor.estimate() for name, factor in factors.items()},
         factors={name: factor.parameter for name, factor in factors.items()},
-        extras={
+        tables={
             "log_prevalence": state.log_prevalence,
             "log_confusion": np.log(np.tensordot(weights, np.asarray(tables), 1) + 1e-30),
         },

@@ -5,19 +5,19 @@ differentiation does the E-step. The rules for the M-step are those of `coordina
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
 
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.conjugate.coordinate_ascent import Rule
-from crowdppl.inference.conjugate.factors import Dirichlet, Factor
-from crowdppl.inference.conjugate.updates import Statistics
+from crowdppl.inference.conjugate.factors import Factor
+from crowdppl.inference.conjugate.updates import Statistics, with_workers
 from crowdppl.inference.posterior import Posterior
 from crowdppl.inference.programs.resizing import padded, shared_sizes
 from crowdppl.likelihoods.tags import Bias, TagResponses, belief_bias
@@ -27,34 +27,8 @@ from crowdppl.numerics.padding import pad
 type Factors = Mapping[str, Factor]
 
 
-NO_CELL = -1e20  # the log probability of padding, far below that of anything ruled out
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class PaddedDirichlet(Dirichlet):
-    """A Dirichlet over those cells whose concentration is not 0."""
-
-    def _on_cells(self, values: Array, otherwise: float) -> Array:
-        return jnp.where(self.parameter > 0, values, otherwise)
-
-    def update(self, counts: Array) -> Self:
-        return replace(self, parameter=self.parameter + (self.parameter > 0) * counts)
-
-    def mean(self) -> Array:
-        return self._on_cells(super().mean(), NO_CELL)
-
-    def expected(self) -> Array:
-        return self._on_cells(super().expected(), NO_CELL)
-
-    def log_density(self, statistic: Array) -> Array:
-        terms = (self.parameter - 1) * statistic - gammaln(self.parameter)
-        total = self.parameter.sum(-1)
-        return self._on_cells(terms, 0).sum(-1) + gammaln(jnp.where(total > 0, total, 1))
-
-
-class Problem(NamedTuple):
-    data: Any
+class Inputs(NamedTuple):
+    data: TagAnnotations
     priors: Factors
     constants: Mapping[str, Array]  # fixed sites, and the model's structure
     statistics: Statistics  # for the first sweep, at every site's full shape
@@ -80,26 +54,26 @@ class State(NamedTuple):
 class Sweep:
     """Update every site from its counts, then count again. The first sweep only counts."""
 
-    likelihood: Callable[[Any, Statistics], TagResponses]
+    likelihood: Callable[[TagAnnotations, Statistics], TagResponses]
     rule: Rule
     pool: Callable[[Factors, Statistics], Factors]  # may re-estimate the priors from the counts
 
-    def __call__(self, state: State, context: tuple[Problem, Masks]) -> tuple[State, Progress]:
-        problem, real = context
-        data, factors, statistics, objective = problem.data, {}, {}, 0.0
-        for name, prior in self.pool(problem.priors, state.counts).items():
+    def __call__(self, state: State, context: tuple[Inputs, Masks]) -> tuple[State, Progress]:
+        inputs, real = context
+        data, factors, statistics, objective = inputs.data, {}, {}, 0.0
+        for name, prior in self.pool(inputs.priors, state.counts).items():
             factors[name] = prior.update(state.counts[name])
             summary, penalty = self.rule(factors[name], prior)
             statistics[name] = jnp.where(state.started, summary, state.statistics[name])
             objective += (penalty.T * real.workers.get(name, 1)).sum()
 
         def log_marginal(statistics: Statistics, anchor: Bias) -> Array:
-            responses = self.likelihood(data, {**problem.constants, **statistics})
+            responses = self.likelihood(data, {**inputs.constants, **statistics})
             bias = jax.tree.map(jnp.add, responses.gold_bias(data.gold), anchor)
             by_item = responses.log_marginal(responses.item_evidence(data.label), bias)
             return (real.items * by_item).sum()
 
-        anchor = jax.tree.map(lambda x: x * ~state.started, belief_bias(problem.anchor))
+        anchor = jax.tree.map(lambda x: x * ~state.started, belief_bias(inputs.anchor))
         likelihood, (counts, marginals) = jax.value_and_grad(log_marginal, (0, 1))(
             statistics, anchor
         )
@@ -110,7 +84,7 @@ class Sweep:
 
 def ascend(
     sweep: Sweep,
-    problem: Problem,
+    inputs: Inputs,
     by_worker: Collection[str],
     *,
     max_iter: int,
@@ -118,55 +92,49 @@ def ascend(
     progress: bool | None,
 ) -> Posterior:
     """Climb from the anchor. The sites `by_worker` have the worker as their first axis."""
-    data = problem.data
-    sizes = shared_sizes(sweep.likelihood, data)
-    lengthened = partial(_with_workers, by_worker=by_worker, count=sizes["worker"])
-    problem = Problem(
+    data = inputs.data
+    sizes = shared_sizes(data)
+    lengthened = partial(with_workers, by_worker=by_worker, count=sizes["worker"])
+    inputs = Inputs(
         padded(data, sizes),
-        lengthened(problem.priors),
-        lengthened(problem.constants),
-        lengthened(problem.statistics),
-        pad(np.asarray(problem.anchor, float), sizes["item"]),
+        lengthened(inputs.priors),
+        lengthened(inputs.constants),
+        lengthened(inputs.statistics),
+        pad(np.asarray(inputs.anchor, float), sizes["item"]),
     )
     is_worker = np.arange(sizes["worker"]) < data.n_workers
     real = Masks(np.arange(sizes["item"]) < data.n_items, dict.fromkeys(by_worker, is_worker))
-    blank = {name: np.zeros(x.shape) for name, x in problem.statistics.items()}
-    factors = {name: prior.update(blank[name]) for name, prior in problem.priors.items()}
-    first = State(np.array(False), blank, problem.statistics, factors, problem.anchor)
+    blank = {name: np.zeros(x.shape) for name, x in inputs.statistics.items()}
+    factors = {name: prior.update(blank[name]) for name, prior in inputs.priors.items()}
+    first = State(np.array(False), blank, inputs.statistics, factors, inputs.anchor)
     solution = iterate(
-        sweep, first, (problem, real), max_iter=max_iter + 1, tol=tol, progress=progress
+        sweep, first, (inputs, real), max_iter=max_iter + 1, tol=tol, progress=progress
     )
     state = jax.device_get(solution.state)
     statistics, factors = (
-        _with_workers(sites, by_worker, data.n_workers)
+        with_workers(sites, by_worker, data.n_workers)
         for sites in (state.statistics, state.factors)
     )
     return Posterior(
         state.beliefs[: data.n_items],
         estimates={name: factors[name].value(x) for name, x in statistics.items()},
         factors={name: factor.parameter for name, factor in factors.items()},
-        extras=statistics,
+        tables=statistics,
         objective=solution.objective[1:],
         n_iter=len(solution.objective) - 1,
         converged=solution.converged,
     )
 
 
-def _with_workers(sites: Mapping[str, Any], by_worker: Collection[str], count: int) -> dict:
-    """Cut the worker axis to `count`, or lengthen it with copies of the last worker."""
-    resized = partial(np.take, indices=np.arange(count), axis=0, mode="clip")
-    return {name: jax.tree.map(resized, x) if name in by_worker else x for name, x in sites.items()}
-
-
 def probabilities(
-    likelihood: Callable, data: Any, logs: Statistics, by_worker: Collection[str]
+    likelihood: Callable, data: TagAnnotations, logs: Statistics, by_worker: Collection[str]
 ) -> np.ndarray:
     """Each tag's posterior under fixed tables."""
-    sizes = shared_sizes(likelihood, data)
-    logs = _with_workers(logs, by_worker, sizes["worker"])
+    sizes = shared_sizes(data)
+    logs = with_workers(logs, by_worker, sizes["worker"])
     return np.asarray(_probabilities(likelihood, padded(data, sizes), logs), float)[: data.n_items]
 
 
 @partial(jax.jit, static_argnums=0)
-def _probabilities(likelihood: Callable, data: Any, logs: Statistics) -> Array:
+def _probabilities(likelihood: Callable, data: TagAnnotations, logs: Statistics) -> Array:
     return likelihood(data, logs).probabilities(data.label)

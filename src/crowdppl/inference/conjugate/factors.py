@@ -11,7 +11,7 @@ draws a fitted factor in NumPy, whose generator is many times faster than JAX's 
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -110,6 +110,31 @@ class Categorical:
 
 
 type Factor = Dirichlet | Categorical
+
+
+class Priors(NamedTuple):
+    """A conjugate program's sites. A worker axis of length 1 stands for every worker."""
+
+    shared: Mapping[str, Factor]  # priors of the sites that all workers share
+    by_worker: Mapping[str, Factor]  # priors of the sites whose first axis is the worker
+    fixed: Mapping[str, Array] = {}  # statistics of the sites that are held at a value
+    fixed_by_worker: Mapping[str, Array] = {}
+
+    @property
+    def random(self) -> dict[str, Factor]:
+        return {**self.shared, **self.by_worker}
+
+
+def closed_forms(
+    parameters: Mapping[str, np.ndarray], estimates: Mapping[str, np.ndarray]
+) -> dict[str, Factor]:
+    """Rebuild fitted factors. A site's estimate shows its family: a code, a scalar or a simplex."""
+    return {
+        name: Categorical(x)
+        if estimates[name].dtype.kind in "iu"
+        else Dirichlet(x, scalar=x.ndim > estimates[name].ndim)
+        for name, x in parameters.items()
+    }
 
 
 def draw_statistics(

@@ -7,7 +7,7 @@ that one with thousands of answers pads no other; and single answers with weight
 
 import os
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,10 +18,11 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.codes import totals
 from crowdppl.data.names import MISSING
 from crowdppl.inference.hosts import ALONE, Hosts
 from crowdppl.numerics.kernels import ROW_SLOTS, Block, Shard
-from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, reused, with_headroom
+from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, with_headroom
 
 SHARD_ENTRIES = 2**18  # beliefs and answers; with them, a shard's work stays in a core's cache
 TABLE_PASSES = 8
@@ -59,13 +60,9 @@ class Crowd:
     bounds: np.ndarray  # (shard + 1,) where each shard's items start
     copied: Array  # cells whose answers are spread over copies, so that no sum grows long
     is_worker: Array  # (worker,) 0 for padding
-    table_shape: tuple[int, int, int] = field(
-        metadata=STATIC
-    )  # (worker, state, response), or that of coins
+    table_shape: tuple[int, int, int] = field(metadata=STATIC)  # (worker, state, response)
     n_states: int = field(metadata=STATIC)
-    lanes: tuple[Any, ...] = field(
-        metadata=STATIC
-    )  # a device each, or None for a thread on the default one
+    lanes: tuple[Any, ...] = field(metadata=STATIC)  # a device each, or None for a thread
     is_whole: bool = field(metadata=STATIC)  # whether data like these are one shard on one host
     hosts: Hosts = field(metadata=STATIC)
 
@@ -98,9 +95,8 @@ def lay_out(
     Work of thousands of sweeps asks for `tight` padding, which then repays a compile.
     """
     columns, n_responses = (2, 1) if coins else (n_states, data.n_responses)
-    # All choices follow from these sizes, which a fold shares with the whole.
-    kind = n_states, n_responses, tight
-    sizes = padded_sizes(kind, (data.n_items, data.n_workers, data.n_answers))
+    # All choices follow from these sizes, which holding answers out does not change.
+    sizes = padded_sizes(data.n_items, data.n_workers, data.n_answers)
     n_items, n_workers, n_answers = sizes
     is_small = n_answers <= SMALL_ANSWERS and n_states <= SMALL_STATES and not tight
     if is_small:
@@ -112,12 +108,14 @@ def lay_out(
     copied = _spread_busy_cells(cell, n_cells)
 
     starts = np.searchsorted(data.item, np.arange(data.n_items + 1, dtype=data.item.dtype))
-    capacity, lanes = (SMALL_SHARD.items, (None,)) if is_small else _deal(sizes, n_states, n_cells)
+    capacity, lanes = (
+        (SMALL_SHARD.items, (None,)) if is_small else _plan_lanes(sizes, n_states, n_cells)
+    )
     usual = n_answers * capacity // n_items
     # A run of crowded items is cut too, so that the lanes stay level.
     bounds = _cut(starts, capacity, SMALL_SHARD.singles if is_small else usual * 3 // 2)
     offset = sum(hosts.gather(data.n_items)[: hosts.rank])
-    shards = []
+    shards, shapes = [], list[Shape]()
     for at, (first, last) in enumerate(pairwise(bounds)):
         own = slice(starts[first], starts[last])
         label = data.label[own] if coins else None
@@ -126,7 +124,8 @@ def lay_out(
             shape = SMALL_SHARD._replace(singles=_power_of_two(len(answers.item), SMALL_SHARD[-1]))
         else:
             is_crowded = len(answers.item) > usual // 2 and last - first <= FEW_ITEMS < capacity
-            shape = _shape(answers, FEW_ITEMS if is_crowded else capacity, usual, (kind, sizes))
+            shape = _shape(answers, FEW_ITEMS if is_crowded else capacity, usual, shapes)
+            shapes += [shape] * (shape not in shapes)
         shard = _shard(answers, data.gold[first:last], shape, n_cells + n_copies, offset + first)
         shards.append(jax.device_put(shard, lanes[at % len(lanes)]))
     return Crowd(
@@ -144,7 +143,7 @@ def lay_out(
 
 def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
     """Move busy cells' answers to copies, numbered from `n_cells`. Return what each copies."""
-    load = np.bincount(cell, minlength=n_cells)
+    load = totals(cell, n_cells)
     copies = np.where(load > LONGEST_SUM, -(-load // LONGEST_SUM), 0).astype(np.int32)
     if copies.any():
         first, is_busy = n_cells + copies.cumsum(dtype=np.int32) - copies, (copies > 0)[cell]
@@ -155,7 +154,7 @@ def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
     return np.repeat(np.arange(n_cells, dtype=np.int32), copies)
 
 
-def _deal(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple[Any, ...]]:
+def _plan_lanes(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int, tuple[Any, ...]]:
     """The items that a shard holds, and the lanes."""
     (n_items, _, n_answers), devices = sizes, tuple(jax.local_devices())
     if jax.config.jax_default_device is not None:  # the user chose one
@@ -198,14 +197,15 @@ class _Answers(NamedTuple):
 
     @property
     def fits_a_slot(self) -> np.ndarray:
-        return (self.weight == 1) & (self.label is None)
+        """A held-out answer keeps its slot, empty, so that a fold has the shapes of the whole."""
+        return ((self.weight == 1) | (self.weight == 0)) & (self.label is None)
 
 
-def _shape(answers: _Answers, n_items: int, usual_answers: int, kind: Hashable) -> Shape:
+def _shape(answers: _Answers, n_items: int, usual_answers: int, earlier: Sequence[Shape]) -> Shape:
     """An earlier shard's shape if these answers fit it well, or else their own, with some room."""
     slotted = answers.fits_a_slot
     lengths = np.bincount(answers.item[slotted], minlength=n_items)
-    singles = int(np.count_nonzero(answers.weight) - lengths.sum())
+    singles = int(len(slotted) - lengths.sum())
 
     def rows_beyond(slots: int) -> int:
         return int(np.sum(-(-(lengths[lengths > slots] - slots) // ROW_SLOTS)))
@@ -215,17 +215,17 @@ def _shape(answers: _Answers, n_items: int, usual_answers: int, kind: Hashable) 
     own = Shape(n_items, slots, rows, with_headroom(singles + n_items // 16))
     affordable = MOST_WASTE * max(own.cost, 2 * n_items + 2 * usual_answers)
 
-    def serves(sizes: Sequence[int]) -> bool:
-        shape = Shape(*sizes)
+    def serves(shape: Shape) -> bool:
         fits = rows_beyond(shape.slots) <= shape.rows and singles <= shape.singles
-        return fits and shape.cost <= affordable
+        return shape.items == n_items and fits and shape.cost <= affordable
 
-    return Shape(*reused((kind, n_items), serves, own))
+    return next(filter(serves, earlier), own)
 
 
 def _shard(answers: _Answers, gold: np.ndarray, shape: Shape, empty: int, first_item: int) -> Shard:
     item, cell, weight, label = answers
     slotted = answers.fits_a_slot & (shape.rows > 0)
+    cell = np.where(weight > 0, cell, empty)
     blocks = _slots(item[slotted], cell[slotted], shape, empty) if shape.rows else []
 
     single = np.flatnonzero(~slotted & (weight > 0))

@@ -1,7 +1,6 @@
 """What EM, mean field and Gibbs share: from counts to factors, and from scores to beliefs."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -16,10 +15,10 @@ from crowdppl.inference.conjugate import shards
 from crowdppl.inference.conjugate.factors import Factor
 from crowdppl.inference.conjugate.layout import Crowd, lay_out
 from crowdppl.inference.conjugate.shards import Totals
-from crowdppl.likelihoods.classes import gold_offsets
+from crowdppl.likelihoods.classes import gold_offsets, with_abstentions
 from crowdppl.numerics.kernels import Shard, across_states, are_coins
 from crowdppl.numerics.loop import as_arrays
-from crowdppl.numerics.padding import pad
+from crowdppl.numerics.padding import pad, resized
 
 MAX_TABLE_ENTRIES = 3 * 10**8  # workers x states x responses
 
@@ -57,8 +56,7 @@ class Conjugate(NamedTuple):
         log_prevalence, log_confusion = self.tables(sites)
         log_confusion = jnp.broadcast_to(log_confusion, (n_workers, *log_confusion.shape[-2:]))
         if "abstention" in sites:
-            choice = logsumexp(sites["abstention"][:, None], axis=2, b=self.readout[..., None])
-            log_confusion = jnp.concatenate([choice[..., :1] + log_confusion, choice[..., 1:]], -1)
+            log_confusion = with_abstentions(log_confusion, sites["abstention"], self.readout)
         return Tables(log_prevalence, log_confusion)
 
     def posteriors(self, totals: Totals, statistics: Statistics) -> dict[str, Factor]:
@@ -79,35 +77,30 @@ class Conjugate(NamedTuple):
         shapes |= {name: (n_workers, *x.parameter.shape[1:]) for name, x in self.by_worker.items()}
         return {name: np.zeros(shape, jnp.result_type(float)) for name, shape in shapes.items()}
 
-    def unpad[Value](
-        self, sites: Mapping[str, Value], n_workers: int, axis: int = 0
-    ) -> dict[str, Value]:
-        """Bring sites to the host, without the padding workers."""
-        real = (slice(None),) * axis + (slice(n_workers),)
-        return {
-            name: jax.tree.map(lambda x: x[real], value) if name in self.by_worker else value
-            for name, value in jax.device_get(dict(sites)).items()
-        }
-
-    def with_parameters(self, parameters: Mapping[str, np.ndarray]) -> dict[str, Factor]:
-        """Rebuild fitted factors from their saved parameters."""
-        return {name: replace(self.priors[name], parameter=x) for name, x in parameters.items()}
-
 
 class Problem(NamedTuple):
     model: Conjugate
     crowd: Crowd
 
 
-def pose(model: Conjugate, data: Annotations, **layout: Any) -> Problem:
+def prepare(model: Conjugate, data: Annotations, **layout: Any) -> Problem:
     """Lay out the answers, and pad the model to the same number of workers."""
     crowd = lay_out(data, len(model.readout), **layout)
-
-    def padded(array: np.ndarray) -> np.ndarray:
-        return array if len(array) == 1 else pad(array, len(crowd.is_worker), fill=1)
-
-    by_worker, fixed = jax.tree.map(padded, (model.by_worker, model.fixed_by_worker))
+    by_worker, fixed = jax.tree.map(
+        lambda x: x if len(x) == 1 else resized(x, len(crowd.is_worker)),
+        (model.by_worker, model.fixed_by_worker),
+    )
     return Problem(as_arrays(model._replace(by_worker=by_worker, fixed_by_worker=fixed)), crowd)
+
+
+def with_workers[Value](
+    sites: Mapping[str, Value], by_worker: Container[str], count: int, axis: int = 0
+) -> dict[str, Value]:
+    """The sites on the host, with those `by_worker` padded or cut to `count` workers."""
+    return {
+        name: jax.tree.map(lambda x: resized(x, count, axis), site) if name in by_worker else site
+        for name, site in jax.device_get(dict(sites)).items()
+    }
 
 
 def coin_table(right: Array, wrong: Array, n_classes: int) -> Array:

@@ -15,7 +15,7 @@ from numpyro.infer import SVI, init_to_value
 from numpyro.primitives import Messenger
 
 from crowdppl.inference.programs.density import Weighted, log_terms, unconstrain
-from crowdppl.inference.programs.tracing import ANY_KEY, Free, Program, Values, trace_at
+from crowdppl.inference.programs.tracing import ANY_KEY, Program, Unconstrained, Values, trace_at
 
 
 class Start(NamedTuple):
@@ -59,12 +59,12 @@ class Normals:
         each = jax.lax.map(partial(jax.value_and_grad(loss), params), signs)
         return jax.tree.map(lambda x: x.mean(axis=0), each)
 
-    def draws(self, params: Values, count: int, seed: int) -> dict[str, Free]:
+    def draws(self, params: Values, count: int, seed: int) -> dict[str, Unconstrained]:
         """The second half mirrors the first, so that even a few draws have the right mean."""
         rng, drawn = np.random.default_rng(seed), {}
         for name, (centre, raw) in sorted(params.items()):
             noise = rng.standard_normal((-(-count // 2), *centre.shape), centre.dtype)
-            drawn[name] = Free(
+            drawn[name] = Unconstrained(
                 centre + np.logaddexp(raw, 0) * np.concatenate([noise, -noise])[:count]
             )
         return drawn

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from threadpoolctl import ThreadpoolController
 
+from crowdppl.data.base import Data
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import (
     Anchor,
@@ -23,15 +24,15 @@ from crowdppl.inference.programs.density import (
     widths,
 )
 from crowdppl.inference.programs.tracing import (
-    Free,
     Program,
+    Unconstrained,
     Values,
     given_values,
     kept_values,
-    likelihood_in,
     require_continuous,
     sites_of,
 )
+from crowdppl.likelihoods.base import marginals_in
 from crowdppl.numerics.loop import Solution, progress_bar
 from crowdppl.numerics.padding import pad
 
@@ -87,7 +88,7 @@ class Point(NamedTuple):
 
     terms: Array  # of the log density, whose sum in float32 is too coarse
     values: Values
-    probabilities: Array
+    probabilities: Array | None  # of a summed-out truth
 
 
 @partial(jax.jit, static_argnums=0)
@@ -97,18 +98,17 @@ def _gradient(
 ) -> tuple[Array, Point]:
     by_site, trace = log_terms(program, position, held, part, anchor)
     terms = jnp.concatenate([jnp.ravel(term) for term in by_site.values()])
-    likelihood, value = likelihood_in(trace)
-    return -terms.sum(), Point(terms, kept_values(trace), likelihood.probabilities(value))
+    return -terms.sum(), Point(terms, kept_values(trace), marginals_in(trace, part.data))
 
 
-class Landscape:
-    """A program's loss over one vector, in which every parameter has about the same width.
+class Potential:
+    """A program's negative log density, over one vector whose entries have about equal widths.
 
     Discrete sites are held where they start, which only suits a search for starting values.
     The vector has no entries for padding.
     """
 
-    def __init__(self, program: Program, data: Any, given: Values) -> None:
+    def __init__(self, program: Program, data: Data, given: Values) -> None:
         self.program, self.padding = program, Padding(program, data, program.free_axes(data))
         self.part = jax.device_put(self.padding.part)
         sites = self.padding.sites
@@ -135,7 +135,7 @@ class Landscape:
         """The position of the continuous sites among `given`, with the others at 0."""
         if not (given := {name: x for name, x in given.items() if name in self.widths}):
             return {}
-        zeros = {name: Free(0 * width) for name, width in self.widths.items()}
+        zeros = {name: Unconstrained(0 * width) for name, width in self.widths.items()}
         given, zeros = map(self.padding.lengthened, (given, zeros))
         position = unconstrain(self.program, given, zeros | self.held, self.part.data)
         return self.padding.trimmed(jax.device_get(position))
@@ -155,33 +155,63 @@ def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.empty(0), *map(np.ravel, arrays)])
 
 
-def find_mode(
-    program: Program, data: Any, run: Run, *, max_iter: int = 0, tol: float = 0, by_em: bool = False
+def fit(
+    program: Program, data: Data, run: Run, *, max_iter: int = 2000, tol: float = 1e-8
+) -> Posterior:
+    return _find_mode(program, data, run, max_iter=max_iter, tol=tol)
+
+
+def em(
+    program: Program, data: Data, run: Run, *, max_iter: int = 300, tol: float = 1e-5
+) -> Posterior:
+    return _find_mode(program, data, run, max_iter=max_iter, tol=tol, by_em=True)
+
+
+def starting_values(program: Program, data: Data, run: Run) -> Values:
+    """A value of every latent site: as given, or else where a search for the mode would start."""
+    sites = sites_of(program, data)
+    values: Values = given_values(sites, run.values)
+    latent = [name for name, site in sites.items() if site.kind == "sample"]
+    if not values.keys() >= {*latent}:
+        values = _find_mode(program, data, run).estimates
+    return {name: values[name] for name in latent}
+
+
+def _find_mode(
+    program: Program,
+    data: Data,
+    run: Run,
+    *,
+    max_iter: int = 0,
+    tol: float = 0,
+    by_em: bool = False,
 ) -> Posterior:
     """Fit the sites to `run.beliefs`, so that classes mean what workers say; then find the mode.
 
     Sites in `run.values` start there. With no `max_iter`, the result is that start.
     """
-    sites = sites_of(program, data)
+    sites, run = sites_of(program, data), program.start(data, run)
     if max_iter:
         require_continuous(sites)
     given = given_values(sites, run.values)
-    landscape = Landscape(program, data, given)
-    beliefs = jax.device_put(pad(np.asarray(run.beliefs, float), landscape.part.data.n_items))
-    first = landscape.unconstrained(given)
-    vector = landscape.flat(dict.fromkeys(landscape.widths, 0.0) | first)
-    if first.keys() != landscape.widths.keys():
-        vector = landscape.descend(vector, (beliefs, 1.0), max_iter=ANCHORED_STEPS, tol=1e-4).state
-        vector = landscape.flat(landscape.position(vector) | first)
+    potential = Potential(program, data, given)
+    beliefs = run.beliefs
+    if beliefs is not None:
+        beliefs = jax.device_put(pad(beliefs.astype(float), potential.part.data.n_items))
+    first = potential.unconstrained(given)
+    vector = potential.flat(dict.fromkeys(potential.widths, 0.0) | first)
+    if first.keys() != potential.widths.keys():
+        vector = potential.descend(vector, (beliefs, 1.0), max_iter=ANCHORED_STEPS, tol=1e-4).state
+        vector = potential.flat(potential.position(vector) | first)
     solution = None
     if max_iter and vector.size:
-        search = partial(_alternate, landscape) if by_em else landscape.descend
+        search = partial(_alternate, potential) if by_em else potential.descend
         solution = search(vector, (beliefs, 0.0), max_iter=max_iter, tol=tol, progress=run.progress)
         vector = solution.state
-    point = jax.device_get(landscape.at(vector, (beliefs, 0.0))[2])
+    point = jax.device_get(potential.at(vector, (beliefs, 0.0))[2])
     return Posterior(
-        point.probabilities[: data.n_items].astype(float),
-        estimates=landscape.padding.trimmed(point.values),
+        None if beliefs is None else point.probabilities[: data.n_items].astype(float),
+        estimates=potential.padding.trimmed(point.values),
         objective=solution and solution.objective,
         n_iter=len(solution.objective) if solution else 0,
         converged=solution is None or solution.converged,
@@ -189,7 +219,7 @@ def find_mode(
 
 
 def _alternate(
-    landscape: Landscape,
+    potential: Potential,
     vector: np.ndarray,
     summed_out: Anchor,
     *,
@@ -198,14 +228,14 @@ def _alternate(
     progress: bool | None,
 ) -> Solution:
     """EM whose M-step is a few steps of L-BFGS. The objective never falls."""
-    before, _, point = landscape.at(vector, summed_out)
+    before, _, point = potential.at(vector, summed_out)
     trace: list[float] = []
     converged = False
     with progress_bar(max_iter, "sweeps", progress) as bar:
         while len(trace) < max_iter and not converged:
             anchor = point.probabilities, 1.0
-            vector = landscape.descend(vector, anchor, max_iter=M_STEPS, tol=1e-7).state
-            loss, _, point = landscape.at(vector, summed_out)
+            vector = potential.descend(vector, anchor, max_iter=M_STEPS, tol=1e-7).state
+            loss, _, point = potential.at(vector, summed_out)
             trace.append(-loss)
             converged, before = bool(tol and before - loss < tol * abs(loss)), loss
             bar.update()

@@ -1,41 +1,42 @@
-"""Items dealt into batches of one shape, each of which stands for all the data.
+"""Items split into batches of one shape, each of which stands for all the data.
 
 A batch holds whole items, since an item's likelihood is no sum over its answers. Every item is in
 one batch and counts there once for each batch, so the batches' mean is exactly the whole.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 from numpyro.ops.provenance import eval_provenance
 
-from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.answers import Answers
+from crowdppl.data.base import Data
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs.density import Weighted, batch_axes, by_site
-from crowdppl.inference.programs.resizing import selected, unnamed
+from crowdppl.inference.programs.resizing import unambiguous, unnamed
 from crowdppl.inference.programs.tracing import (
     ANY_KEY,
     Axes,
     Program,
     Site,
     Values,
+    declared_sites,
     every_site,
     given_values,
-    has_item_effects,
     holds_own_items,
-    layout_of,
-    likelihood_in,
+    is_local,
     trace_at,
 )
-from crowdppl.likelihoods.distributions import without_zeros
+from crowdppl.likelihoods.base import divisible, marginals_in
 
 PILOT_ANSWERS, PILOT_GOLD = 50_000, 1000
 
@@ -49,7 +50,7 @@ class Batch(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Batches:
-    data: Any
+    data: Answers
     items: Array  # (batch, slot); an empty slot points past the last item
     answers: Array  # (answer,) batch after batch
     slots: Array  # (answer,) of those answers' items
@@ -69,7 +70,9 @@ class Batches:
         places %= data.n_answers
         answers = self.answers[places]
         # Item names cannot follow the batches, and a program that looks them up must fail.
-        batch = selected(data, items % data.n_items, answers, pd.Index([None] * len(items)))
+        batch = data.take(answers).select(
+            "item", items % data.n_items, pd.Index([None] * len(items))
+        )
         batch = replace(batch, item=self.slots[places], weight=batch.weight * is_real["answer"])
         weights = {axis: len(self) * x for axis, x in is_real.items()}
         rows = {"item": items, "answer": answers + data.n_answers * ~is_real["answer"]}
@@ -83,19 +86,19 @@ def _index(axes: Axes, rows: Mapping[str, Any]) -> tuple:
     return tuple(rows.get(axis or "", slice(None)) for axis in axes)
 
 
-def deal(program: Program, data: Any, size: int, seed: int) -> Batches:
-    """Deal the items like cards, the longest first, into batches of at most `size`.
+def partition(program: Program, data: Answers, size: int, seed: int) -> Batches:
+    """Assign the items in turn, the longest first, to batches of at most `size`.
 
     No batch then has more answers than the average one and the longest item together.
     """
-    sites, free = layout_of(program, data), program.free_axes(data)
+    sites, free = every_site(program, data), program.free_axes(data)
     n_batches = -(-data.n_items // size)
     size = -(-data.n_items // n_batches)
     lengths = np.bincount(data.item, minlength=data.n_items)
     shuffled = np.random.default_rng(seed).permutation(data.n_items)
-    dealt = np.full(size * n_batches, data.n_items, np.int32)
-    dealt[: data.n_items] = shuffled[np.argsort(-lengths[shuffled], kind="stable")]
-    items = dealt.reshape(size, n_batches).T.copy()
+    ranked = np.full(size * n_batches, data.n_items, np.int32)
+    ranked[: data.n_items] = shuffled[np.argsort(-lengths[shuffled], kind="stable")]
+    items = ranked.reshape(size, n_batches).T.copy()
 
     # Each item's answers are a run, since they are sorted by item.
     runs = np.append(lengths, 0)[items]
@@ -106,25 +109,26 @@ def deal(program: Program, data: Any, size: int, seed: int) -> Batches:
     capacity = int(runs.sum(axis=1).max())
     capacity += capacity == data.n_workers  # `observe` tells the two axes apart by length
 
-    whole = without_zeros(data) if isinstance(data, LabelDistributions) else data
-    axes = tuple((name, x) for name, x in batch_axes(sites).items() if has_item_effects(x))
+    axes = tuple((name, x) for name, x in batch_axes(sites).items() if is_local(x, data))
     bounds = np.append(0, runs.sum(axis=1).cumsum())
-    batches = Batches(unnamed(whole, free), items, answers, slots, bounds, capacity, axes)
+    batches = Batches(
+        unnamed(cast(Answers, divisible(data)), free), items, answers, slots, bounds, capacity, axes
+    )
     if "item" not in free:
         _check(program, data, batches)
     return batches
 
 
-def _check(program: Program, data: Any, batches: Batches) -> None:
+def _check(program: Program, data: Answers, batches: Batches) -> None:
     """Refuse a program whose density on a batch would not stand for its density on the data."""
     if holds_own_items(program, data):
         raise InputError(
             "The model holds an array with a row for each item or answer, which cannot follow a "
             "batch. Put it in the table and read it with covariates=, or leave out batch_size."
         )
-    sites, batch = layout_of(program, data), batches.take(0).part.data
+    sites, batch = every_site(program, data), batches.take(0).part.data
     sizes: dict[str | None, int] = {"item": batch.n_items, "answer": batch.n_answers}
-    on_batch, local = every_site(program, batch), {name for name, _ in batches.axes}
+    on_batch, local = declared_sites(program, batch), {name for name, _ in batches.axes}
     for name, site in sites.items():
         share = tuple(map(sizes.get, site.axes, site.shape))
         n_cut_axes = sum(axis in sizes for axis in site.axes)
@@ -142,13 +146,13 @@ def _check(program: Program, data: Any, batches: Batches) -> None:
 
 
 def _summed_sites(
-    program: Program, sites: Mapping[str, Site], batch: Any, local: set[str]
+    program: Program, sites: Mapping[str, Site], batch: Data, local: set[str]
 ) -> list[str]:
     """The sites that have no axis of items or answers, and yet depend on what has one."""
     latent = {name: x for name, x in sites.items() if x.kind == "sample"}
     zeros = {name: np.zeros(x.shape, int if x.discrete else float) for name, x in latent.items()}
 
-    def terms(data: Any, own: Values, values: Values, whole: Values) -> dict[str, Array]:
+    def terms(data: Answers, own: Values, values: Values, whole: Values) -> dict[str, Array]:
         trace = trace_at(program, replace(data, **whole), {**values, **own}, ANY_KEY)
         shared = batch_axes(sites).keys() - local
         return {name: trace[name]["fn"].log_prob(trace[name]["value"]) for name in shared}
@@ -159,7 +163,7 @@ def _summed_sites(
     return [name for name, source in sources.items() if source & {"data", "own"}]
 
 
-def _pilot(data: Any, seed: int) -> tuple[Any, dict[str, np.ndarray]]:
+def _pilot(data: Answers, seed: int) -> tuple[Answers, dict[str, np.ndarray]]:
     """A random part of the data that is enough to start from, and its rows along each axis."""
     rng, lengths = np.random.default_rng(seed), np.bincount(data.item, minlength=data.n_items)
     shuffled = rng.permutation(data.n_items)
@@ -167,16 +171,15 @@ def _pilot(data: Any, seed: int) -> tuple[Any, dict[str, np.ndarray]]:
     chosen = np.zeros(data.n_items, bool)
     chosen[shuffled[: 1 + np.searchsorted(lengths[shuffled].cumsum(), PILOT_ANSWERS)]] = True
     chosen[shuffled[data.has_gold[shuffled]][:PILOT_GOLD]] = True  # it tells the classes apart
-    items, answers = np.flatnonzero(chosen), np.flatnonzero(chosen[data.item])
-    part = selected(data, items, answers, data.axes.items[items])
-    part = replace(part, item=np.searchsorted(items, part.item).astype(np.int32))
-    part = part.with_stand_ins(part)
+    items = np.flatnonzero(chosen)
+    part, answers = data.of_items(items)
+    part = unambiguous(part)
     return part, {"item": items, "answer": np.resize(answers, part.n_answers)}
 
 
-def piloted(program: Program, data: Any, starts: Callable, run: Run) -> dict[str, np.ndarray]:
-    """What `starts(data, run)` gives on a pilot. Every item starts as the pilot's average one."""
-    sites, (part, rows) = layout_of(program, data), _pilot(data, run.seed)
+def piloted(program: Program, data: Answers, run: Run) -> dict[str, np.ndarray]:
+    """The program's starting values on a pilot. Every item starts as the pilot's average one."""
+    sites, (part, rows) = every_site(program, data), _pilot(data, run.seed)
     given = given_values(sites, run.values)
     run = run._replace(
         beliefs=None if run.beliefs is None else run.beliefs[rows["item"]],
@@ -187,15 +190,17 @@ def piloted(program: Program, data: Any, starts: Callable, run: Run) -> dict[str
         local = tuple(at for at, axis in enumerate(site.axes) if axis in rows)
         return np.broadcast_to(np.mean(value, local, keepdims=True), site.shape)
 
-    return {name: spread(x, sites[name]) for name, x in starts(part, run).items()} | given
+    return {
+        name: spread(x, sites[name]) for name, x in program.starting_values(part, run).items()
+    } | given
 
 
-def probabilities(program: Program, batches: Batches, draws: Values) -> np.ndarray:
-    """Each item's posterior, averaged over the draws a batch at a time."""
+def probabilities(program: Program, batches: Batches, draws: Values) -> np.ndarray | None:
+    """Each item's posterior, if summed out, averaged over the draws a batch at a time."""
     draws, index = jax.device_put(draws), np.arange(len(batches))
-    parts = [np.asarray(_batch_probabilities(program, batches, draws, at)) for at in index]
+    parts = [jax.device_get(_batch_probabilities(program, batches, draws, at)) for at in index]
     order = np.argsort(np.ravel(batches.items))[: batches.data.n_items]
-    return np.concatenate(parts)[order].astype(float)
+    return None if parts[0] is None else np.concatenate(parts)[order].astype(float)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -203,11 +208,10 @@ def _batch_probabilities(program: Program, batches: Batches, draws: Values, inde
     part, rows = batches.take(index)
 
     def at_one_draw(values: Values) -> Array:
-        likelihood, value = likelihood_in(trace_at(program, part.data, values, ANY_KEY))
-        return likelihood.probabilities(value)
+        return marginals_in(trace_at(program, part.data, values, ANY_KEY), part.data)
 
     own = {
         name: jax.tree.map(itemgetter((slice(None), *rows[name])), draws[name])
         for name in rows.keys() & draws.keys()
     }
-    return jax.lax.map(at_one_draw, {**draws, **own}).mean(axis=0)
+    return jax.tree.map(partial(jnp.mean, axis=0), jax.lax.map(at_one_draw, {**draws, **own}))

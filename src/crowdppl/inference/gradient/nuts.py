@@ -1,7 +1,7 @@
 """NumPyro's No-U-Turn sampler, a chain to a core."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,24 +14,26 @@ from numpyro import handlers
 from numpyro.infer import NUTS, DiscreteHMCGibbs
 from numpyro.infer.util import ParamInfo
 
+from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.chains import sample_chains
-from crowdppl.inference.posterior import Posterior
+from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import Weighted, log_density, unconstrain
+from crowdppl.inference.programs.draws import flatten_chains
 from crowdppl.inference.programs.resizing import unnamed
 from crowdppl.inference.programs.tracing import (
     ANY_KEY,
-    Free,
     Program,
+    Unconstrained,
     Values,
-    flatten_chains,
     kept_values,
-    likelihood_in,
     trace_at,
 )
+from crowdppl.likelihoods.base import marginals_in
 from crowdppl.numerics.loop import chain_keys
 
 SETTINGS = set(inspect.signature(NUTS).parameters) - {"model", "potential_fn", "init_strategy"}
+JITTER = 0.5  # enough for R-hat to see a chain that is stuck, too little to swap classes
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Kernel:
     def __hash__(self) -> int:
         return hash((self.program, self.warmup, self.description))
 
-    def build(self, key: Array, start: ParamInfo, data: Any) -> tuple[Any, Any]:
+    def build(self, key: Array, start: ParamInfo, data: Data) -> tuple[Any, Any]:
         """NumPyro's kernel only works after its `init`, whose state XLA drops if unused."""
         if self.discrete:
             # A site that is marked for enumeration takes Gibbs steps too, to the same posterior.
@@ -65,15 +67,16 @@ class Kernel:
         kernel = NUTS(potential_fn=potential, **settings)
         return kernel, kernel.init(key, self.warmup, start)
 
-    def step(self, state: Any, data: Any) -> Any:
+    def step(self, state: Any, data: Data) -> Any:
         hmc = state.hmc_state if self.discrete else state
         start = ParamInfo(state.z, hmc.potential_energy, hmc.z_grad)
         return self.build(state.rng_key, start, data)[0].sample(state, (data,), {})
 
-    def record(self, state: Any, data: Any) -> tuple[tuple[dict, dict], Array]:
-        values = {name: x if name in self.discrete else Free(x) for name, x in state.z.items()}
+    def record(self, state: Any, data: Data) -> tuple[tuple[dict, dict], Array | None]:
+        values = {
+            name: x if name in self.discrete else Unconstrained(x) for name, x in state.z.items()
+        }
         trace = trace_at(self.program, data, values, state.rng_key)
-        likelihood, observed = likelihood_in(trace)
         hmc = state.hmc_state if self.discrete else state
         stats = {
             "diverging": hmc.diverging,
@@ -83,11 +86,11 @@ class Kernel:
             "acceptance_rate": hmc.accept_prob,
             "step_size": hmc.adapt_state.step_size,
         }
-        return (kept_values(trace), stats), likelihood.probabilities(observed)
+        return (kept_values(trace), stats), marginals_in(trace, data)
 
 
 @partial(jax.jit, static_argnums=0)
-def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data: Any) -> Any:
+def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data: Data) -> Any:
     held = {name: values[name] for name in kernel.discrete}
     free = {name: x for name, x in values.items() if name not in held}
     flat, unravel = ravel_pytree(unconstrain(kernel.program, free, held, data))
@@ -96,7 +99,7 @@ def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data
     return kernel.build(key, ParamInfo(position | held, None, None), data)[1]
 
 
-def _require_codes(program: Program, data: Any, start: Values, discrete: frozenset[str]) -> None:
+def _require_codes(program: Program, data: Data, start: Values, discrete: frozenset[str]) -> None:
     """NumPyro's Gibbs steps try the values from 0 to one less than their number."""
     trace = trace_at(program, data, start, ANY_KEY)
     for name in sorted(discrete):
@@ -110,31 +113,29 @@ def _require_codes(program: Program, data: Any, start: Values, discrete: frozens
 
 def sample(
     program: Program,
-    data: Any,
-    starts: Sequence[Values],
+    data: Data,
+    run: Run,
     *,
-    jitter: float,
-    seed: int,
-    warmup: int,
-    draws: int,
-    thin: int,
-    progress: bool | None,
-    settings: Mapping[str, Any],
+    draws: int = 1000,
+    warmup: int = 500,
+    chains: int = 4,
+    thin: int = 1,
+    **settings: Any,
 ) -> Posterior:
-    """Run one chain from each start, moved by up to `jitter` in unconstrained space."""
+    """`settings` go to `numpyro.infer.NUTS`. Chains start apart, unless `run` has values."""
     for name in settings.keys() - SETTINGS:
         known = ["draws", "warmup", "chains", "thin", *sorted(SETTINGS)]
         raise InputError(f"NUTS has no option {name!r}. {choices(name, known)}")
-    if not starts[0]:
+    if not (start := program.starting_values(data, run)):
         raise InputError("Every site of this model is fixed, so there is nothing to sample.")
-    discrete = frozenset(name for name, x in starts[0].items() if x.dtype.kind in "iu")
+    discrete = frozenset(name for name, x in start.items() if x.dtype.kind in "iu")
     if discrete:
-        _require_codes(program, data, starts[0], discrete)
+        _require_codes(program, data, start, discrete)
     kernel = Kernel(program, warmup, discrete, repr(settings), settings)
     data = jax.device_put(unnamed(data, program.free_axes(data)))
+    jitter = 0.0 if run.values else JITTER
     states = [
-        _first_state(kernel, key, start, jitter, data)
-        for key, start in zip(chain_keys(seed, len(starts)), starts, strict=True)
+        _first_state(kernel, key, start, jitter, data) for key in chain_keys(run.seed, chains)
     ]
     (values, stats), probabilities = sample_chains(
         kernel,
@@ -143,7 +144,7 @@ def sample(
         warmup=warmup,
         draws=draws,
         thin=thin,
-        progress=progress,
+        progress=run.progress,
     )
     means = {name: x.mean(0, float) for name, x in flatten_chains(values).items()}
-    return Posterior(np.asarray(probabilities), means, values, stats, n_iter=draws)
+    return Posterior(probabilities, means, values, stats, n_iter=draws)

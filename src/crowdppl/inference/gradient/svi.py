@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -11,28 +12,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.example_libraries.optimizers import adam
 from numpyro import optim
 from numpyro.infer import SVI, Trace_ELBO
 from numpyro.infer.autoguide import AutoNormal
 
-from crowdppl.errors import InputError
+from crowdppl.data.answers import Answers
+from crowdppl.data.base import Data
+from crowdppl.errors import InputError, require_whole
 from crowdppl.inference.gradient import minibatches
 from crowdppl.inference.gradient.guides import Guided, Normals, Start, draw_guided
 from crowdppl.inference.gradient.minibatches import Batch, Batches
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import Padding, Weighted, widths
+from crowdppl.inference.programs.draws import (
+    SUMMARY_DRAWS,
+    affordable_draws,
+    complete,
+    with_deterministic,
+)
 from crowdppl.inference.programs.tracing import (
     ANY_KEY,
     Program,
     Values,
-    complete,
-    layout_of,
+    every_site,
     local_sites,
     require_continuous,
     sites_of,
     trace_at,
-    with_deterministic,
 )
 from crowdppl.numerics.loop import Progress, Solution, as_arrays, chain_keys, iterate
 
@@ -40,8 +46,33 @@ ELBO = Trace_ELBO()  # one object, so that fits share compiled code
 WINDOW = 250  # the fewest steps over which the noisy objective and parameters are averaged
 MOST_STEPS, MOST_PASSES = 10_000, 200  # by default, whichever is more
 PROBABILITY_DRAWS = 32  # after minibatches; each costs a pass over the data
-# A local site moves once a pass, so it takes longer strides than the others.
-LOCAL_ADAM = adam(lambda passes: 0.3 / (1 + passes / 10), b1=0.5, b2=0.95)
+LOCAL_DECAYS = 0.5, 0.95
+
+
+class LocalAdam(NamedTuple):
+    """Adam (Kingma and Ba 2015) for a site whose rows each move once a pass.
+
+    NumPyro's optimisers hide their moments, from which a batch must take its own rows.
+    """
+
+    params: Any
+    mean: Any
+    square: Any
+
+    @classmethod
+    def at(cls, params: Any) -> "LocalAdam":
+        return cls(params, *[jax.tree.map(jnp.zeros_like, params)] * 2)
+
+    def updated(self, gradient: Any, passes: Array) -> "LocalAdam":
+        (first, second), rate = LOCAL_DECAYS, 0.3 / (1 + passes / 10)  # so few steps must be long
+        mean = jax.tree.map(lambda x, g: first * x + (1 - first) * g, self.mean, gradient)
+        square = jax.tree.map(lambda x, g: second * x + (1 - second) * g**2, self.square, gradient)
+
+        def moved(x: Array, mean: Array, square: Array) -> Array:
+            spread = jnp.sqrt(square / (1 - second ** (passes + 1))) + 1e-8
+            return x - rate * mean / (1 - first ** (passes + 1)) / spread
+
+        return LocalAdam(jax.tree.map(moved, self.params, mean, square), mean, square)
 
 
 class Whole(NamedTuple):
@@ -50,14 +81,14 @@ class Whole(NamedTuple):
     part: Weighted
 
     @property
-    def data(self) -> Any:
+    def data(self) -> Data:
         return self.part.data
 
     def take(self, step: Any) -> Batch:
         return Batch(self.part, {})
 
 
-class Problem(NamedTuple):
+class Inputs(NamedTuple):
     key: Array
     start: Start
     source: Whole | Batches
@@ -90,19 +121,19 @@ class Step:
         """Whole passes, over which the batches' own noise cancels."""
         return math.ceil(WINDOW / self.n_batches) * self.n_batches
 
-    def __call__(self, state: State, problem: Problem) -> tuple[State, Progress]:
-        part, rows = problem.source.take(state.step)
+    def __call__(self, state: State, inputs: Inputs) -> tuple[State, Progress]:
+        part, rows = inputs.source.take(state.step)
         own = {name: jax.tree.map(itemgetter(rows[name]), x) for name, x in state.local.items()}
         shared = self.optim.get_params(state.shared)
-        params = shared | {name: LOCAL_ADAM.params_fn(x) for name, x in own.items()}
-        key = problem.key + state.step.astype(problem.key.dtype)
-        loss, gradient = self.family.gradient(params, key, part, problem.start)
+        params = shared | {name: x.params for name, x in own.items()}
+        key = inputs.key + state.step.astype(inputs.key.dtype)
+        loss, gradient = self.family.gradient(params, key, part, inputs.start)
 
         def moved() -> tuple[Any, Values]:
             passes = state.step // self.n_batches
             return (
                 self.optim.update({name: gradient[name] for name in shared}, state.shared),
-                {name: LOCAL_ADAM.update_fn(passes, gradient[name], x) for name, x in own.items()},
+                {name: x.updated(gradient[name], passes) for name, x in own.items()},
             )
 
         # With `where`, XLA would compile the gradient once more for each array that it updates.
@@ -130,11 +161,11 @@ def _put(rows: tuple, whole: Array, part: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _first_state(step: Step, problem: Problem) -> tuple[Any, Values, Values]:
-    part, rows = problem.source.take(0)
-    params = step.family.first(problem.key, problem.start, problem.source.data, part)
+def _first_state(step: Step, inputs: Inputs) -> tuple[Any, Values, Values]:
+    part, rows = inputs.source.take(0)
+    params = step.family.first(inputs.key, inputs.start, inputs.source.data, part)
     shared = {name: x for name, x in params.items() if name not in rows}
-    local = {name: LOCAL_ADAM.init_fn(x) for name, x in params.items() if name in rows}
+    local = {name: LocalAdam.at(x) for name, x in params.items() if name in rows}
     return step.optim.init(shared), local, shared
 
 
@@ -148,7 +179,7 @@ class Settings(NamedTuple):
 
 
 def family_for(
-    program: Program, data: Any, settings: Settings, *, batched: bool
+    program: Program, data: Data, settings: Settings, *, batched: bool
 ) -> Normals | Guided:
     guide, sites = settings.guide, sites_of(program, data)
     if not (guide is None or callable(guide)):
@@ -165,69 +196,97 @@ def family_for(
 
 
 def _optimise(
-    family: Normals | Guided, problem: Problem, n_batches: int, settings: Settings, run: Run
+    family: Normals | Guided, inputs: Inputs, n_batches: int, settings: Settings, run: Run
 ) -> Solution:
     """Step until a window gains under `tol` of the loss. The state is the parameters by site."""
     if isinstance(family, Guided) and not isinstance(family.guide, type):
         # A guide's first call must not be under jit.
-        trace_at(family.guide, problem.source.take(0).part.data, {}, jnp.asarray(ANY_KEY))
-    step, problem = Step(family, settings.optimizer, n_batches), as_arrays(problem)
-    shared, local, mean = _first_state(step, problem)
+        trace_at(family.guide, inputs.source.take(0).part.data, {}, jnp.asarray(ANY_KEY))
+    step, inputs = Step(family, settings.optimizer, n_batches), as_arrays(inputs)
+    shared, local, mean = _first_state(step, inputs)
     solution = iterate(
         step,
         State(0, shared, local, mean, 0.0, np.inf),
-        problem,
+        inputs,
         max_iter=settings.max_iter or max(MOST_STEPS, MOST_PASSES * n_batches),
         tol=settings.tol,
         progress=run.progress,
     )
-    local = {name: LOCAL_ADAM.params_fn(x) for name, x in solution.state.local.items()}
+    local = {name: x.params for name, x in solution.state.local.items()}
     return solution._replace(state=jax.device_get(solution.state.mean | local))
 
 
-def _scales(program: Program, data: Any) -> dict[str, np.ndarray]:
+def _scales(program: Program, data: Data) -> dict[str, np.ndarray]:
     """A scale that starts too wide has huge gradients, which slow Adam for a thousand steps."""
-    guesses = widths(layout_of(program, data), data)
+    guesses = widths(every_site(program, data), data)
     return {name: np.minimum(width / 3, 0.1) for name, width in guesses.items()}
 
 
 def _drawn(
-    family: Normals | Guided, params: Values, problem: Problem, data: Any, count: int, seed: int
+    family: Normals | Guided, params: Values, inputs: Inputs, data: Data, count: int, seed: int
 ) -> Values:
     if isinstance(family, Normals):
         return family.draws(params, count, seed)
     sites = sites_of(family.program, data)
     names = tuple(name for name, site in sites.items() if site.kind != "deterministic")
-    keys, part = chain_keys(seed, count + 1)[1:], problem.source.take(0).part
-    return jax.device_get(draw_guided(family, names, params, keys, problem.start, part))
+    keys, part = chain_keys(seed, count + 1)[1:], inputs.source.take(0).part
+    return jax.device_get(draw_guided(family, names, params, keys, inputs.start, part))
 
 
-def fit(program: Program, data: Any, starts: Callable, settings: Settings, run: Run) -> Posterior:
-    """Fit by the full gradient. `starts(data, run)` gives a value of every latent site."""
+def fit(
+    program: Program,
+    data: Data,
+    run: Run,
+    *,
+    guide: Callable | None = None,
+    optimizer: Any = None,
+    loss: Any = None,
+    batch_size: int | None = None,
+    max_iter: int | None = None,
+    tol: float = 1e-5,
+    draws: int | None = None,
+) -> Posterior:
+    """`guide` is a NumPyro guide or an `AutoGuide` class; independent normals by default.
+
+    With `batch_size`, each step sees that many items, and a large model keeps fewer `draws`.
+    """
+    settings = Settings(guide, optimizer, loss, max_iter, tol, draws or SUMMARY_DRAWS)
+    if batch_size is None:
+        return _fit_whole(program, data, settings, run)
+    require_whole("batch_size", batch_size, 1, Integral)
+    if not isinstance(data, Answers):
+        raise InputError("batch_size needs answers that are each about one item. Leave it out.")
+    size = sum(math.prod(site.shape) for site in sites_of(program, data).values())
+    settings = settings._replace(draws=draws or affordable_draws(size))
+    return _fit_in_batches(program, data, settings, run, int(batch_size))
+
+
+def _fit_whole(program: Program, data: Data, settings: Settings, run: Run) -> Posterior:
     family = family_for(program, data, settings, batched=False)
     # A guide of the user's may hold arrays of the data's own sizes.
     padding = Padding(program, data, program.free_axes(data) if isinstance(family, Normals) else ())
-    values, scales = starts(data, run), _scales(program, data)
+    values, scales = program.starting_values(data, run), _scales(program, data)
     sizes = {name: x.size for name, x in scales.items()}
     start = Start(padding.lengthened(values), padding.lengthened(scales), sizes)
-    problem = Problem(chain_keys(run.seed, 1)[0], start, Whole(padding.part))
-    solution = _optimise(family, problem, 1, settings, run)
+    inputs = Inputs(chain_keys(run.seed, 1)[0], start, Whole(padding.part))
+    solution = _optimise(family, inputs, 1, settings, run)
     params = padding.trimmed(solution.state) if isinstance(family, Normals) else solution.state
-    latent = _drawn(family, params, problem, data, settings.draws, run.seed)
+    latent = _drawn(family, params, inputs, data, settings.draws, run.seed)
     values, probabilities = complete(program, padding.part.data, padding.lengthened(latent, 1))
-    return _posterior(probabilities[: data.n_items], padding.trimmed(values, 1), solution)
+    real = None if probabilities is None else probabilities[: data.n_items]
+    return _posterior(real, padding.trimmed(values, 1), solution)
 
 
-def fit_in_batches(
-    program: Program, data: Any, starts: Callable, settings: Settings, run: Run, size: int
+def _fit_in_batches(
+    program: Program, data: Answers, settings: Settings, run: Run, size: int
 ) -> Posterior:
     """Fit by batches of `size` items, from a start that a pilot of the data gives."""
     family = family_for(program, data, settings, batched=True)
-    batches = minibatches.deal(program, data, size, run.seed)
-    start = Start(minibatches.piloted(program, data, starts, run), _scales(program, data), {})
-    problem = Problem(chain_keys(run.seed, 1)[0], start, batches)
-    solution = _optimise(family, problem, len(batches), settings, run)
-    draw = partial(_drawn, family, solution.state, problem, data, seed=run.seed)
+    batches = minibatches.partition(program, data, size, run.seed)
+    start = Start(minibatches.piloted(program, data, run), _scales(program, data), {})
+    inputs = Inputs(chain_keys(run.seed, 1)[0], start, batches)
+    solution = _optimise(family, inputs, len(batches), settings, run)
+    draw = partial(_drawn, family, solution.state, inputs, data, seed=run.seed)
     few = draw(PROBABILITY_DRAWS)
     probabilities = minibatches.probabilities(program, as_arrays(batches), few)
     return _posterior(
@@ -235,7 +294,7 @@ def fit_in_batches(
     )
 
 
-def _posterior(probabilities: np.ndarray, values: Values, solution: Solution) -> Posterior:
+def _posterior(probabilities: np.ndarray | None, values: Values, solution: Solution) -> Posterior:
     return Posterior(
         probabilities,
         estimates={name: x.mean(0, float) for name, x in values.items()},

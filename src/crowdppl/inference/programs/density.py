@@ -14,24 +14,28 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import biject_to
 
-from crowdppl.inference.programs.resizing import padded, shared_sizes, sizes_of
+from crowdppl.data.base import Data
+from crowdppl.inference.programs.resizing import padded, shared_sizes
 from crowdppl.inference.programs.tracing import (
     ANY_KEY,
     Axes,
-    Free,
     Program,
     Site,
+    Unconstrained,
     Values,
-    layout_of,
+    every_site,
     trace_at,
 )
-from crowdppl.likelihoods.classes import Likelihood
+from crowdppl.likelihoods.base import Likelihood
+from crowdppl.numerics.padding import resized
 
-type Anchor = tuple[Array, Array]  # beliefs about the truth, and 1 to hold it to them or else 0
+type Anchor = tuple[
+    Array | None, Array
+]  # beliefs about the truth, and 1 to hold it to them or else 0
 
 
 class Weighted(NamedTuple):
-    data: Any
+    data: Data
     weights: Mapping[str, Array] = {}  # by site, on its log probabilities; left out, 1
 
 
@@ -39,7 +43,7 @@ def log_terms(
     program: Callable, position: Values, held: Values, part: Weighted, anchor: Anchor | None = None
 ) -> tuple[dict[str, Array], dict[str, dict]]:
     """Each site's terms of the log density at `position`, and the program's trace there."""
-    free = {name: Free(x) for name, x in position.items()}
+    free = {name: Unconstrained(x) for name, x in position.items()}
     terms, trace = {}, trace_at(program, part.data, {**held, **free}, ANY_KEY)
     for name, site in trace.items():
         if site["type"] != "sample":
@@ -62,7 +66,7 @@ def log_density(program: Callable, position: Values, part: Weighted) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def unconstrain(program: Callable, values: Values, others: Values, data: Any) -> dict[str, Array]:
+def unconstrain(program: Callable, values: Values, others: Values, data: Data) -> dict[str, Array]:
     """Map `values` to unconstrained space. `others` holds the remaining sites."""
     trace = trace_at(program, data, {**others, **values}, ANY_KEY)
     return {name: biject_to(trace[name]["fn"].support).inv(x) for name, x in values.items()}
@@ -93,7 +97,7 @@ def along(values: Any, axis: int, ndim: int) -> Any:
     return values.reshape(-1, *[1] * (ndim - axis - 1))
 
 
-def widths(sites: Mapping[str, Site], data: Any) -> dict[str, np.ndarray]:
+def widths(sites: Mapping[str, Site], data: Data) -> dict[str, np.ndarray]:
     """Guess each unconstrained parameter's posterior width from the answers behind it."""
     support, guesses = data.support(), {}
     for name, site in sites.items():
@@ -110,9 +114,9 @@ def widths(sites: Mapping[str, Site], data: Any) -> dict[str, np.ndarray]:
 class Padding:
     """The data at sizes that their folds share, and the way there and back for sites' values."""
 
-    def __init__(self, program: Program, data: Any, free: Collection[str]) -> None:
-        self.sites = layout_of(program, data)
-        self.real, self.sizes = sizes_of(data), shared_sizes(type(program), data, free)
+    def __init__(self, program: Program, data: Data, free: Collection[str]) -> None:
+        self.sites = every_site(program, data)
+        self.real, self.sizes = data.sizes(), shared_sizes(data, free)
         is_real = {axis: np.arange(size) < self.real[axis] for axis, size in self.sizes.items()}
         self.part = Weighted(padded(data, self.sizes), by_site(batch_axes(self.sites), is_real))
 
@@ -124,17 +128,12 @@ class Padding:
         return self._resized(values, self.real, leading)
 
     def _resized(self, values: Values, sizes: Mapping[str, int], leading: int) -> dict[str, Any]:
-        def resized(axes: Axes, array: Any) -> Any:
+        def along_all(axes: Axes, array: np.ndarray) -> np.ndarray:
             for at, axis in enumerate(axes, leading):
-                if axis not in self.sizes:
-                    continue
-                array, size = np.asarray(array), sizes[axis]
-                if size > array.shape[at]:
-                    array = array.take(np.arange(size), at, mode="clip")
-                array = array[(slice(None),) * at + (slice(size),)]
+                array = resized(array, sizes[axis], at) if axis in self.sizes else array
             return array
 
         return {
-            name: jax.tree.map(partial(resized, self.sites[name].axes), x)
+            name: jax.tree.map(partial(along_all, self.sites[name].axes), x)
             for name, x in values.items()
         }

@@ -1,8 +1,7 @@
 """A program's probabilities for new items, which may bring unknowns of their own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +9,10 @@ import numpy as np
 from jax import Array
 from scipy.special import logsumexp
 
-from crowdppl.inference.programs.tracing import (
-    AtDraw,
-    Program,
-    count_draws,
-    layout_of,
-    likelihood_in,
-    local_sites,
-    replay,
-)
+from crowdppl.data.answers import Answers
+from crowdppl.inference.programs.draws import SUMMARY_DRAWS, AtDraw, ProgramDraws
+from crowdppl.inference.programs.resizing import unambiguous
+from crowdppl.inference.programs.tracing import local_sites
 
 
 @dataclass(frozen=True)
@@ -29,43 +23,40 @@ class Weigh:
     n_unseen: int
     worker_axes: tuple[tuple[str, int], ...]  # of the sites that have one
 
-    def __call__(self, run: AtDraw, data: Any, key: Array) -> tuple[Array, Array]:
+    def __call__(self, draw: AtDraw, key: Array) -> tuple[Array, Array]:
         if self.n_unseen:
             picks = jax.random.randint(key, (self.n_unseen,), 0, self.n_fitted)
             stand_in = jnp.concatenate([jnp.arange(self.n_fitted), picks])
-            if data.n_workers == self.n_fitted:
-                data = replace(data, worker=stand_in[data.worker])
+            if draw.data.n_workers == self.n_fitted:
+                draw = draw._replace(data=replace(draw.data, worker=stand_in[draw.data.worker]))
             else:
-                borrowed = {
-                    name: run.values[name].take(stand_in, at) for name, at in self.worker_axes
-                }
-                run = run._replace(values={**run.values, **borrowed})
-        likelihood, value = likelihood_in(run(data))
+                borrowed = {x: draw.values[x].take(stand_in, at) for x, at in self.worker_axes}
+                draw = draw._replace(values={**draw.values, **borrowed})
+        likelihood, value = draw.likelihood()
         return likelihood.log_prob(value), likelihood.probabilities(value)
 
 
-def predict(
-    program: Program, draws: Mapping[str, np.ndarray], data: Any, new: Any, replays: int
-) -> np.ndarray:
+def predict(draws: ProgramDraws, new: Answers) -> np.ndarray:
     """Average each new item's posterior over draws that leave out the fitted items' effects.
 
-    Where an item brings unknowns of its own (an effect, an unseen worker), they are drawn afresh
-    in each of about `replays` runs, and weighted by how well they explain its answers.
+    Where an item brings unknowns of its own (an effect, an unseen worker), they are drawn from
+    their priors about a thousand times, and weighted by their likelihood: importance sampling.
     """
-    sites = layout_of(program, data)
+    data = draws.data
     unknowns = np.bincount(new.item, new.worker >= data.n_workers, new.n_items) > 0
-    unknowns |= bool(local_sites(program, data))
-    by_worker = [name for name in draws if "worker" in sites[name].axes]
+    unknowns |= bool(local_sites(draws.program, data))
+    by_worker = [(name, axes) for name, (axes, _) in draws.sites().items() if "worker" in axes]
     weigh = Weigh(
         data.n_workers,
         max(new.n_workers - data.n_workers, 0),
-        tuple((name, sites[name].axes.index("worker")) for name in by_worker),
+        tuple((name, axes.index("worker")) for name, axes in by_worker),
     )
     # Unseen workers need places of their own only for their covariates. Otherwise they take their
     # stand-ins' places, and so also whatever the program holds or was told of those.
-    new = new.with_stand_ins(new if new.worker_covariates else data)
-    repeat = replays // count_draws(draws) if unknowns.any() else 1
-    blocks = replay(weigh, program, new, draws, repeat=repeat)
+    if not new.worker_covariates:
+        new = replace(new, axes=replace(new.axes, workers=data.axes.workers))
+    repeat = max(SUMMARY_DRAWS // len(draws), 1) if unknowns.any() else 1
+    blocks = replace(draws, data=unambiguous(new)).blocks(weigh, repeat=repeat)
     return _weighted_mean((unknowns * log_weights, values) for log_weights, values in blocks)
 
 

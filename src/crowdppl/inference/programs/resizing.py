@@ -1,20 +1,20 @@
 """Data of other sizes and without names, so that a program's compiled code serves other data."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-import jax
+import numpy as np
 import pandas as pd
 
-from crowdppl.data.answers import Axes
-from crowdppl.data.names import MISSING
-from crowdppl.numerics.padding import pad, padded_sizes
+from crowdppl.data.axes import Axes
+from crowdppl.data.base import Data
+from crowdppl.numerics.padding import MOST_WASTE, pad, with_headroom
 
 EVERY_AXIS = {"item", "worker", "answer", "feature"}
 
 
-def unnamed(data: Any, free: Collection[str]) -> Any:
+def unnamed[Container: Data](data: Container, free: Collection[str]) -> Container:
     """Number the `free` axes, and drop what only a reader or a report needs."""
     if not free:
         return data
@@ -28,28 +28,22 @@ def unnamed(data: Any, free: Collection[str]) -> Any:
         partial=names.partial,
         counts=names.counts,
     )
-    return replace(data, axes=axes, notes=(), features=None, basis=None)
+    unread: dict[str, Any] = {"features": None, "basis": None, "kept": {}}
+    return replace(data, axes=axes, **unread)
 
 
-def sizes_of(data: Any) -> dict[str, int]:
-    """The length of each axis that differs between a file and its folds, where there is one."""
-    sizes = {"item": data.n_items, "answer": data.n_answers}
-    if data.n_workers:
-        sizes["worker"] = data.n_workers
-    # A kernel keeps as many components as the items call for.
-    if data.basis is not None and data.basis.projection is not None:
-        sizes["feature"] = data.design.shape[1]
-    return sizes
+def shared_sizes(data: Data, free: Collection[str] = EVERY_AXIS) -> dict[str, int]:
+    """Padded sizes of the `free` axes. A fold takes its parent's, if they waste little."""
+
+    def inherited(axis: str, need: int) -> int:
+        parent = data.parent_sizes.get(axis, 0)
+        return parent if need <= parent <= MOST_WASTE * need else need
+
+    needs = data.sizes().items()
+    return {axis: with_headroom(inherited(axis, need)) for axis, need in needs if axis in free}
 
 
-def shared_sizes(kind: Hashable, data: Any, free: Collection[str] = EVERY_AXIS) -> dict[str, int]:
-    """Sizes for the `free` axes that similar data of this kind are padded to as well."""
-    needs = {axis: size for axis, size in sizes_of(data).items() if axis in free}
-    sizes = padded_sizes((kind, data.task, len(data.axes.classes), *needs), [*needs.values()])
-    return dict(zip(needs, sizes, strict=True))
-
-
-def padded(data: Any, sizes: Mapping[str, int]) -> Any:
+def padded[Container: Data](data: Container, sizes: Mapping[str, int]) -> Container:
     """Lengthen axes with answers of no weight, and with items and workers that have none.
 
     The result has no names along those axes and no covariates.
@@ -58,30 +52,24 @@ def padded(data: Any, sizes: Mapping[str, int]) -> Any:
         return data
     data = unnamed(data, {*sizes})
     data = replace(data, covariates={}, item_covariates={}, worker_covariates={})
-    if "answer" in sizes:
-        arrays = {name: pad(getattr(data, name), sizes["answer"]) for name in data.ANSWER_ARRAYS}
-        data = replace(data, **arrays)
-    if "item" in sizes:
-        data = replace(
-            data,
-            axes=replace(data.axes, items=pd.RangeIndex(sizes["item"])),
-            gold=pad(data.gold, sizes["item"], MISSING),
-            design=None if data.design is None else pad(data.design, sizes["item"]),
-        )
-    if "worker" in sizes:
-        data = replace(data, axes=replace(data.axes, workers=pd.RangeIndex(sizes["worker"])))
-    if "feature" in sizes:
-        data = replace(data, design=pad(data.design.T, sizes["feature"]).T)
+    for axis, size in sizes.items():
+        if axis == "feature":
+            data = replace(data, design=pad(data.design.T, size).T)
+        else:
+            names = None if axis == "answer" else pd.RangeIndex(size)
+            data = data.along(axis, lambda x, fill, size=size: pad(x, size, fill), names)  # type: ignore[misc]
     return data
 
 
-def selected(data: Any, items: Any, answers: Any, names: pd.Index) -> Any:
-    """These rows of every array, under new item `names`. The caller renumbers `item`."""
-    by_item = {
-        name: getattr(data, name) for name in ("gold", "features", "design", "item_covariates")
-    }
-    return replace(
-        data.take(answers),
-        axes=replace(data.axes, items=names),
-        **jax.tree.map(lambda x: x[items], by_item),
-    )
+def lengthened[Container: Data](data: Container, axis: str) -> Container:
+    """The data with the first item, worker or answer once more at the end."""
+    size = data.sizes()[axis]
+    return data.select(axis, np.arange(size + 1) % size)
+
+
+def unambiguous[Container: Data](data: Container) -> Container:
+    """Add a weightless answer if there are as many as workers: `observe` goes by these lengths."""
+    if data.n_answers != data.n_workers or not data.n_workers:
+        return data
+    rows = np.arange(data.n_answers + 1)
+    return data.take(rows.clip(max=data.n_answers - 1)).hold_out(rows == data.n_answers)

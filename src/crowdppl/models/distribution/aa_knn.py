@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.posterior import DEFERRED, Arrays, Posterior, Run
+from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.learners import neighbours
 from crowdppl.learners.neighbours import nearest
 from crowdppl.models.distribution.method import DistributionMethod
@@ -26,7 +26,8 @@ class AAKNN(DistributionMethod):
     neighbours: int = 5
 
     def fit_direct(self, data: LabelDistributions, run: Run) -> Posterior:
-        return Posterior(DEFERRED)
+        """The fitted items' own predictions cost more than anything here, so they wait."""
+        return Posterior()
 
     def scores(self, fitted: Arrays, data: LabelDistributions, design: np.ndarray) -> np.ndarray:
         return data.vote_shares()[nearest(data.design, self.neighbours, design)[0]].mean(axis=1)

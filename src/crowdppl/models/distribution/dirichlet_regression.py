@@ -16,7 +16,7 @@ from crowdppl.models.regression import ShrunkRegression
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DirichletRegression(ShrunkRegression):
+class DirichletRegression(ShrunkRegression[LabelDistributions]):
     """Each item has a distribution of its own, around the one that its features predict.
 
         scale              ~ HalfNormal(1 / sqrt(features))
@@ -35,6 +35,7 @@ class DirichletRegression(ShrunkRegression):
     reconstructed = True
     methods = ("svi", "nuts", "lbfgs")
     SPREAD = 1.0
+    dims = {}
 
     precision: Prior = None
 
@@ -42,7 +43,7 @@ class DirichletRegression(ShrunkRegression):
         precision = sample("precision", dist.LogNormal(3, 2))
         observe_distributions(data, self.shrunk_probabilities(data), precision)
 
-    def starts(self, data: LabelDistributions, run: Run, chains: int) -> list[Values]:
+    def starting_values(self, data: LabelDistributions, run: Run) -> Values:
         """The mean distribution, from which SVI settles sooner than from the mode."""
         degrees = data.vote_shares()
         mean = degrees.mean(axis=0) + 1e-6
@@ -53,7 +54,7 @@ class DirichletRegression(ShrunkRegression):
             "precision": min((1 - mean @ mean) / (degrees.var(axis=0).sum() + 1e-4), 1e3),
         }
         free = {name: x for name, x in guesses.items() if name not in self.arguments}
-        return super().starts(data, run._replace(values=free | dict(run.values)), chains)
+        return super().starting_values(data, run._replace(values=free | dict(run.values)))
 
     def findings(self, posterior: Posterior, data: LabelDistributions) -> list[str]:
         if data.is_counts or not (n_zeros := np.sum(data.label.min(axis=1) == 0)):

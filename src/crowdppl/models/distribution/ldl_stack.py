@@ -57,7 +57,7 @@ class LDLStack(DistributionMethod):
         fitted, degrees = posterior.estimates, data.vote_shares()
         kernels = [str(function.described) for function in kernel_ridge.from_arrays(fitted)[::2]]
         own, constant = (
-            -data.log_score(p).mean() for p in (posterior.probabilities, degrees.mean(axis=0))
+            -data.log_score(p).mean() for p in (self.truth(posterior, data), degrees.mean(axis=0))
         )
         return [
             describe_stack(kernels, fitted["strengths"].reshape(-1, 2).sum(axis=1)),

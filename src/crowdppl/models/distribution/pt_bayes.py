@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdppl.data.distributions import LabelDistributions
-from crowdppl.inference.posterior import DEFERRED, Arrays, Posterior, Run
+from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.models.distribution.method import DistributionMethod
 
 
@@ -32,7 +32,7 @@ class PTBayes(DistributionMethod):
         largest = (square @ totals).max() / data.n_items  # the design is centred
         variance = np.maximum(square - mean**2, 0) + max(self.smoothing, 1e-6) * largest + 1e-30
         fitted = {"prevalence": totals / data.n_items, "mean": mean, "variance": variance}
-        return Posterior(DEFERRED, fitted)
+        return Posterior(estimates=fitted)
 
     def scores(self, fitted: Arrays, data: LabelDistributions, design: np.ndarray) -> np.ndarray:
         mean, variance = fitted["mean"], fitted["variance"]

@@ -10,14 +10,14 @@ from scipy.special import expit, logit
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.conjugate.expected_counts import Factors
-from crowdppl.inference.conjugate.factors import Dirichlet
+from crowdppl.inference.conjugate.factors import Dirichlet, Priors
 from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import Values
 from crowdppl.likelihoods.tags import observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
-from crowdppl.models.single_label.calibration import MISFIT
+from crowdppl.models.single_label.calibration import MISFIT, Dependence
 from crowdppl.models.single_label.dependence import error_correlation
 from crowdppl.numerics.padding import pad
 
@@ -54,6 +54,7 @@ class CalibratedTags(ConjugateTagProgram):
     citation = "crowdppl"
     methods = ("mean-field", "nuts", "svi")
     exchangeable = TagMixture.exchangeable
+    dims = {"cluster_share": "cluster", "crowd_confusion": "response", "confusion": "response"}
 
     likelihood = staticmethod(TagMixture.likelihood)
 
@@ -69,13 +70,13 @@ class CalibratedTags(ConjugateTagProgram):
                 )
         observe_tags(data, rate, sample_confusion(data, WORKER_PRIOR * crowd), share)
 
-    def priors(self, data: TagAnnotations) -> Factors:
+    def priors(self, data: TagAnnotations) -> Priors:
         """Only their shapes matter, since `pool` estimates them."""
-        return {
+        shared = {
             "cluster_share": Dirichlet(np.ones(CLUSTERS)),
             "tag_rate": Dirichlet(np.ones((CLUSTERS, data.n_tags, 2)), scalar=True),
-            "confusion": Dirichlet(np.ones((data.n_workers, 2, 2))),
         }
+        return Priors(shared, {"confusion": Dirichlet(np.ones((data.n_workers, 2, 2)))})
 
     @staticmethod
     def pool(priors: Factors, counts: Statistics) -> Factors:
@@ -94,23 +95,21 @@ class CalibratedTags(ConjugateTagProgram):
     def first_statistics(self, data: TagAnnotations, beliefs: np.ndarray) -> dict[str, np.ndarray]:
         return TagMixture(CLUSTERS).first_statistics(data, beliefs)
 
-    def starts(self, data: TagAnnotations, run: Run, chains: int) -> list[Values]:
-        sites = super().starts(data, run, 1)[0]
+    def starting_values(self, data: TagAnnotations, run: Run) -> Values:
+        sites = super().starting_values(data, run)
         means = {
             "crowd_confusion": sites["confusion"].mean(axis=0),
             "overall_rate": sites["tag_rate"].mean(axis=0),
         }
-        return [{**means, **sites}] * chains
+        return {**means, **sites}
 
-    def fit_mean_field(  # type: ignore[override]
+    def fit_mean_field(
         self, data: TagAnnotations, run: Run, *, max_iter: int = 500, tol: float = 3e-3
     ) -> Posterior:
-        posterior = super().fit_mean_field(data, run, max_iter=max_iter, tol=tol, first_order=True)
-        extras = {
-            **posterior.extras,
-            "error_correlation": np.array(_error_correlation(data, posterior.probabilities)),
-        }
-        posterior = replace(posterior, extras=extras)
+        mean_field = self.engines["mean-field"]
+        posterior = mean_field(self, data, run, max_iter=max_iter, tol=tol, first_order=True)
+        rho = _error_correlation(data, self.truth(posterior, data))
+        posterior = replace(posterior, learned=Dependence(rho))
         return replace(posterior, probabilities=self.predict(posterior, data, data))
 
     def predict(
@@ -120,10 +119,10 @@ class CalibratedTags(ConjugateTagProgram):
         new: TagAnnotations,
         constants: Calibration | None = None,
     ) -> np.ndarray:
-        if not posterior.extras:
+        if posterior.learned is None:
             return super().predict(posterior, data, new)
         forgiveness, lean, tail, hedge = constants or Calibration()
-        rho = float(posterior.extras["error_correlation"])
+        rho = posterior.found(Dependence).error_correlation
         strength = rho / (rho + MISFIT) + 1e-6
         kept = np.where(new.label, 1, 1 - forgiveness * strength).astype(np.float32)
         plain = super().predict(posterior, data, replace(new, asked=new.asked * kept))
@@ -136,9 +135,9 @@ class CalibratedTags(ConjugateTagProgram):
         return softened + hedge * strength * (vote - softened)
 
     def findings(self, posterior: Posterior, data: TagAnnotations) -> list[str]:
-        if not posterior.extras:
+        if posterior.learned is None:
             return ["This is the program's own posterior; only mean-field calibrates it."]
-        rho = float(posterior.extras["error_correlation"])
+        rho = posterior.found(Dependence).error_correlation
         return [
             f"Errors on one tag of one item correlate by {rho:.3f}, so probabilities are "
             f"softened at {rho / (rho + MISFIT):.0%} of full strength."
@@ -147,14 +146,7 @@ class CalibratedTags(ConjugateTagProgram):
 
 def _error_correlation(data: TagAnnotations, beliefs: np.ndarray) -> float:
     step = -(-data.asked.size // CORRELATION_CELLS)
-    chosen = data.take(data.item % step == 0)
-    chosen = replace(
-        chosen,
-        axes=replace(data.axes, items=data.items[::step]),
-        item=chosen.item // step,
-        gold=data.gold[::step],
-    )
-    cells = chosen.single_labels()
+    cells = data.of_items(np.arange(0, data.n_items, step))[0].single_labels()
     votes = cells.support()["item"]
     pairs = max(votes @ (votes - 1), 0)
     measured = pairs and error_correlation(

@@ -56,7 +56,7 @@ def sweep(state: State, votes: Votes) -> tuple[State, Progress]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MLNB(Model):
+class MLNB(Model[TagAnnotations]):
     """Each tag is judged from the votes on every other tag too, by naive Bayes.
 
     Multi-label naive Bayes. All workers share one sensitivity and one specificity.
@@ -102,7 +102,7 @@ _infer = jax.jit(infer)
 
 
 def _votes(data: TagAnnotations) -> Votes:
-    (size,) = padded_sizes((MLNB, data.n_tags), [data.n_items])
+    (size,) = padded_sizes(data.n_items)
     counts = np.stack([data.by_item(1 - data.label), data.by_item(data.label)], axis=-1)
     return Votes(
         pad(counts, size), pad(data.gold, size, MISSING), pad(np.ones((data.n_items, 1)), size)

@@ -12,23 +12,60 @@ from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference.conjugate import expected_counts
 from crowdppl.inference.conjugate.coordinate_ascent import Rule
-from crowdppl.inference.conjugate.expected_counts import Factors, Problem, Sweep
+from crowdppl.inference.conjugate.engines import ascent_engines
+from crowdppl.inference.conjugate.expected_counts import Factors, Inputs, Sweep
+from crowdppl.inference.conjugate.factors import Priors
 from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES, Statistics, with_typical_workers
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.likelihoods.classes import SITE, safe_log
+from crowdppl.inference.programs.tracing import Values
+from crowdppl.likelihoods.base import SITE
+from crowdppl.likelihoods.classes import safe_log
 from crowdppl.likelihoods.tags import TagResponses
-from crowdppl.models.ascent import AscentProgram, read_priors
+from crowdppl.models.conjugacy import conjugate_or_nuts, mean_field_values, read_priors
+from crowdppl.models.program import Program
 
 # The chance of (no tick, tick) given (absent, present): a worker is right four times in five.
 TICK_PRIOR = np.array([[4.0, 1.01], [1.01, 4.0]])
 
 
+def _constants(model: "ConjugateTagProgram", data: TagAnnotations) -> dict[str, np.ndarray]:
+    """The fixed sites' logs, and the structure."""
+    priors = model.priors(data)
+    return {**priors.fixed, **priors.fixed_by_worker, **model.structure(data)}
+
+
+def _ascend(
+    model: "ConjugateTagProgram",
+    data: TagAnnotations,
+    run: Run,
+    rule: Rule,
+    max_iter: int,
+    tol: float,
+) -> Posterior:
+    priors, beliefs = model.priors(data).random, np.asarray(model.start(data, run).beliefs)
+    if (entries := sum(x.parameter.size for x in priors.values())) > MAX_TABLE_ENTRIES // 4:
+        raise InputError(
+            f"{model.name} would have {entries:,} parameters here. Use the default model."
+        )
+    first = model.first_statistics(data, beliefs)
+    first = {name: first.get(name, np.zeros(x.parameter.shape)) for name, x in priors.items()}
+    return expected_counts.ascend(
+        Sweep(model.likelihood, rule, model.pool),
+        Inputs(data, priors, _constants(model, data), first, beliefs),
+        model.BY_WORKER,
+        max_iter=max_iter,
+        tol=tol,
+        progress=run.progress,
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class ConjugateTagProgram(AscentProgram):
+class ConjugateTagProgram(Program[TagAnnotations]):
     """A program of Dirichlet and Beta sites, whose likelihood is built from their logs."""
 
     task = "multi-label"
     methods: ClassVar[tuple[str, ...]] = ("mean-field", "em", "nuts", "svi")
+    engines = {**Program.engines, **ascent_engines(_ascend)}
     BY_WORKER: ClassVar[tuple[str, ...]] = ("confusion",)  # sites whose first axis is the worker
 
     @staticmethod
@@ -53,56 +90,30 @@ class ConjugateTagProgram(AscentProgram):
         logs = {name: safe_log(value) for name, value in sites.items()}
         numpyro.sample(SITE, self.likelihood(data, logs | self.structure(data)), obs=data.label)
 
-    def priors(self, data: TagAnnotations) -> Factors:
-        shared, by_worker, _, _ = read_priors(self, data)
-        return shared | _for_everyone(by_worker, data)
-
-    def constants(self, data: TagAnnotations) -> dict[str, np.ndarray]:
-        """The fixed sites' logs, and the structure."""
-        if not self.arguments:
-            return self.structure(data)
-        _, _, fixed, by_worker = read_priors(self, data)
-        return fixed | _for_everyone(by_worker, data) | self.structure(data)
-
-    def problem(self, data: TagAnnotations, run: Run) -> Problem:
-        priors, beliefs = self.priors(data), self.anchor(data, run)
-        if (
-            entries := sum(prior.parameter.size for prior in priors.values())
-        ) > MAX_TABLE_ENTRIES // 4:
-            raise InputError(
-                f"{self.name} would have {entries:,} parameters here. Use the default model."
-            )
-        even = {name: np.zeros(prior.parameter.shape) for name, prior in priors.items()}
-        first = {
-            name: x for name, x in self.first_statistics(data, beliefs).items() if name in even
-        }
-        return Problem(data, priors, self.constants(data), even | first, beliefs)
-
-    def ascend(
-        self, rule: Rule, data: TagAnnotations, run: Run, max_iter: int, tol: float
-    ) -> Posterior:
-        return expected_counts.ascend(
-            Sweep(self.likelihood, rule, self.pool),
-            self.problem(data, run),
-            self.BY_WORKER,
-            max_iter=max_iter,
-            tol=tol,
-            progress=run.progress,
+    def priors(self, data: TagAnnotations) -> Priors:
+        """Those of `program`, with an entry for every worker."""
+        priors = read_priors(self, data)
+        by_worker, fixed = jax.tree.map(
+            lambda x: np.broadcast_to(x, (data.n_workers, *x.shape[1:])),
+            (priors.by_worker, priors.fixed_by_worker),
         )
+        return priors._replace(by_worker=by_worker, fixed_by_worker=fixed)
+
+    def best_method(self, data: TagAnnotations) -> str:
+        return conjugate_or_nuts(self, data)
+
+    def starting_values(self, data: TagAnnotations, run: Run) -> Values:
+        return mean_field_values(self, data, run)
 
     def predict(
         self, posterior: Posterior, data: TagAnnotations, new: TagAnnotations
     ) -> np.ndarray:
         """From the tables that the fit ended on. An unseen worker gets their mean."""
-        if not posterior.extras:
+        if not posterior.tables:
             return super().predict(posterior, data, new)
-        logs = {name: posterior.extras[name] for name in posterior.estimates} | self.constants(data)
+        logs = {**posterior.tables, **_constants(self, data)}
         logs |= {name: with_typical_workers(logs[name], new.n_workers) for name in self.BY_WORKER}
         return expected_counts.probabilities(self.likelihood, new, logs, self.BY_WORKER)
-
-
-def _for_everyone(sites: dict, data: TagAnnotations) -> dict:
-    return jax.tree.map(lambda x: np.broadcast_to(x, (data.n_workers, *x.shape[1:])), sites)
 
 
 def mutual_information(data: TagAnnotations) -> np.ndarray:

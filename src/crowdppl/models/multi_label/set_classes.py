@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import numpyro.distributions as dist
@@ -10,14 +10,10 @@ from numpyro import plate, sample
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate.coordinate_ascent import Rule
-from crowdppl.inference.conjugate.expected_counts import NO_CELL, PaddedDirichlet, Problem
 from crowdppl.inference.conjugate.updates import Statistics
-from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.resizing import shared_sizes
+from crowdppl.inference.posterior import Run
 from crowdppl.likelihoods.tags import SetResponses
 from crowdppl.models.multi_label.program import ConjugateTagProgram, mutual_information
-from crowdppl.numerics.padding import padded_sizes
 
 EVERY_SET_UP_TO = 5  # tags
 MAX_SETS = 300
@@ -29,6 +25,7 @@ class SetClasses(ConjugateTagProgram):
     """What the two models share. A priori, a worker gets a whole set right three times in five."""
 
     methods = ("mean-field", "nuts", "svi")
+    dims = {"prevalence": "set", "confusion": "answered_set"}
 
     def program(self, data: TagAnnotations) -> None:
         structure = self.structure(data)
@@ -91,44 +88,6 @@ class DDS(SetClasses):
     def structure(self, data: TagAnnotations) -> dict[str, np.ndarray]:
         sets = np.array(self.adapted(data, Run()).sets)
         return {"members": np.arange(data.n_tags)[None], "sets": sets}
-
-    def problem(self, data: TagAnnotations, run: Run) -> Problem:
-        """A fold has fewer sets, so impossible ones that match no answer go before the others."""
-        problem = super().problem(data, run)
-        if data.n_tags <= EVERY_SET_UP_TO:
-            return problem
-        sets, sizes = problem.constants["sets"], shared_sizes(self.likelihood, data)
-        (n_sets,) = padded_sizes((DDS, data.n_tags, *sizes.values()), [len(sets)])
-        more = n_sets - len(sets), 0
-        widths = {"prevalence": [(0, 0), more], "confusion": [(0, 0), (0, 0), more, more]}
-        return problem._replace(
-            priors={
-                name: PaddedDirichlet(np.pad(prior.parameter, widths[name]))
-                for name, prior in problem.priors.items()
-            },
-            constants={
-                **problem.constants,
-                "sets": np.pad(sets.astype(float), [more, (0, 0)], constant_values=0.5),
-            },
-            statistics={
-                name: np.pad(x, widths[name], constant_values=NO_CELL)
-                for name, x in problem.statistics.items()
-            },
-        )
-
-    def ascend(
-        self, rule: Rule, data: TagAnnotations, run: Run, max_iter: int, tol: float
-    ) -> Posterior:
-        posterior = super().ascend(rule, data, run, max_iter, tol)
-        real = {
-            name: tuple(slice(-size, None) for size in prior.parameter.shape)
-            for name, prior in self.priors(data).items()
-        }
-        trimmed: dict[str, Any] = {
-            group: {name: x[real[name]] for name, x in getattr(posterior, group).items()}
-            for group in ("estimates", "factors", "extras")
-        }
-        return replace(posterior, **trimmed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from numpyro import plate, sample
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.posterior import Run
 from crowdppl.likelihoods.tags import observe_tags
 from crowdppl.models.multi_label.tag_mixture import sample_confusion
 from crowdppl.models.priors import Prior
@@ -19,7 +19,7 @@ NODES = {1: 21, 2: 9, 3: 5}  # of the grid along each trait
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TagFactor(Program):
+class TagFactor(Program[TagAnnotations]):
     """A latent-trait model of the tags, judged by two-coin workers.
 
         intercept[l]    ~ Normal(-1, 1.5)
@@ -38,6 +38,7 @@ class TagFactor(Program):
     reconstructed = True
     methods = ("lbfgs", "nuts", "svi")
     exchangeable = ("loading",)
+    dims = {"loading": "trait", "confusion": "response"}
 
     traits: int = 2
     confusion: Prior = None
@@ -64,9 +65,9 @@ class TagFactor(Program):
                 f"traits must be 1, 2 or 3, not {self.traits!r}. For more, use tag-mixture."
             )
 
-    def fit(self, data: TagAnnotations, method: str, run: Run, **options: object) -> Posterior:
+    def start(self, data: TagAnnotations, run: Run) -> Run:
         """Start at the vote's principal components, since loadings of 0 are a saddle."""
-        beliefs = self.anchor(data, run)
+        beliefs = np.asarray(super().start(data, run).beliefs)
         centred = beliefs - beliefs.mean(axis=0)
         vectors = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
         loading = np.pad(vectors, ((0, 0), (0, self.traits)))[:, : self.traits] * np.sqrt(
@@ -74,4 +75,4 @@ class TagFactor(Program):
         )
         is_random = self.loading is None or isinstance(self.loading, dist.Distribution)
         values = ({"loading": loading} if is_random else {}) | dict(run.values)
-        return super().fit(data, method, run._replace(beliefs=beliefs, values=values), **options)
+        return run._replace(beliefs=beliefs, values=values)

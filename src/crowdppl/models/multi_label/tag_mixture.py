@@ -35,6 +35,7 @@ class TagMixture(ConjugateTagProgram):
     reconstructed = True
     methods = ("mean-field", "nuts", "svi")
     exchangeable = ("cluster_share", "tag_rate")
+    dims = {"cluster_share": "cluster", "confusion": "response"}
 
     clusters: int = 10
     confusion: Prior = None

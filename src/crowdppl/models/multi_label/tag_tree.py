@@ -31,6 +31,7 @@ class NDDS(ConjugateTagProgram):
     name = "nd-ds"
     citation = "after Duan et al. (2014)"
     reconstructed = True
+    dims = {"tag_rate": "class", "confusion": "response"}
 
     parents: Sequence[int] | None = None
 

@@ -16,7 +16,7 @@ SOURCE = "Journal of Software, jos.org.cn/josen/article/abstract/5673; Liu et al
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TensorCompletion(Model):
+class TensorCompletion(Model[TagAnnotations]):
     """A tick is 1 and a box left empty is -1; SiLRTC fills in what was not asked.
 
     `alpha` weighs the modes, and `beta` ties the tensor to each; both take one number, three, or

@@ -1,7 +1,6 @@
 """A classifier whose labels are hidden inside candidate sets."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +19,7 @@ RATES = ("shared", "class", "pair")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LatentTruth(Regression):
+class LatentTruth(Regression[PartialLabels]):
     """The features pick a true class, and other classes join its set by chance.
 
         weights, intercept ~ Normal(0, 1), Normal(0, 2)
@@ -42,19 +41,20 @@ class LatentTruth(Regression):
     task = "partial-label"
     citation = "Liu and Dietterich (2012)"
     reconstructed = True
+    dims = {"prevalence": "class", "hit_rate": "worker", "distractor_rate": "worker"}
 
     rates: str = "shared"
     distractor_logit: Prior = None
     hit_logit: Prior = None
     prevalence: Prior = None
 
-    def objection(self, data: Any) -> str | None:
+    def refusal(self, data: PartialLabels) -> str | None:
         if self.rates not in RATES:
             raise InputError(f"Unknown rates={self.rates!r}. {choices(self.rates, RATES)}")
-        if data.n_workers and self.rates == "pair":
+        if data.has_workers and self.rates == "pair":
             return "A crowd's sets take rates='shared' or 'class', not 'pair'."
         absent = {"prevalence"} if data.features is not None else {"weights", "intercept"}
-        absent |= set() if data.n_workers else {"hit_logit"}
+        absent |= set() if data.has_workers else {"hit_logit"}
         for name in absent & self.arguments.keys():
             return (
                 f"These data give {self.name} no site {name!r}: prevalence is for data without "
@@ -69,7 +69,7 @@ class LatentTruth(Regression):
         else:
             prevalence = class_probabilities(data)
         logit, hit = sample("distractor_logit", dist.Normal(-1, 1.5)), 1.0
-        if data.n_workers:
+        if data.has_workers:
             hit = _by_worker("hit", sample("hit_logit", dist.Normal(1.5, 1)), data)
             logit = jax.scipy.special.logit(_by_worker("distractor", logit, data))[:, None]
         if self.rates != "shared":
@@ -80,7 +80,7 @@ class LatentTruth(Regression):
                 logit = logit + sample("pair_effect", dist.Normal(0, 1))
         observe_candidates(data, prevalence, jax.nn.sigmoid(logit), hit)
 
-    def worker_columns(self, posterior: Posterior, data: Any) -> dict[str, np.ndarray]:
+    def worker_columns(self, posterior: Posterior, data: PartialLabels) -> dict[str, np.ndarray]:
         return {name: posterior.estimates[name] for name in ("hit_rate", "distractor_rate")}
 
 

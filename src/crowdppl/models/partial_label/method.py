@@ -13,7 +13,7 @@ TRIAL_ITEMS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PartialMethod(Predictor):
+class PartialMethod(Predictor[PartialLabels]):
     """Its probabilities are not calibrated, unless it says so."""
 
     task = "partial-label"

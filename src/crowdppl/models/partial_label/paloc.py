@@ -33,13 +33,13 @@ class PALOC(DistanceMethod):
     cost: float = 5.0
     width: float = 0.7
 
-    def objection(self, data: Any) -> str | None:
+    def refusal(self, data: Any) -> str | None:
         if data.n_items * data.n_classes * (data.n_classes - 1) // 2 > MAX_ENTRIES:
             return (
                 f"paloc takes at most {MAX_ENTRIES:,} items x pairs of classes, and there are "
                 f"{data.n_items:,} items of {data.n_classes:,} classes. Use the default model."
             )
-        return super().objection(data)
+        return super().refusal(data)
 
     def fit_svm(self, data: PartialLabels, run: Run) -> Posterior:
         sets = data.known_candidates

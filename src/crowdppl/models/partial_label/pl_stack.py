@@ -76,7 +76,7 @@ class PLStack(PartialMethod):
         fitted = kernel_ridge.to_arrays(functions) | stack._asdict()
         result = self.result(fitted, data, scores=stack.log_probabilities(members))
         return replace(
-            result, probabilities=self._balanced(data.clamp(result.probabilities), shares)
+            result, probabilities=self._balanced(data.clamp(self.truth(result, data)), shares)
         )
 
     def _balanced(self, support: np.ndarray, shares: np.ndarray) -> np.ndarray:

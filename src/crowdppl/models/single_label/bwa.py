@@ -81,7 +81,7 @@ def sweep(crowd: Crowd, problem: Problem, state: State) -> tuple[State, Progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BWA(Model):
+class BWA(Model[Annotations]):
     """An item's score is an average of its votes, each weighted by its worker's precision.
 
     The Bayesian weighted average, each class against the rest.

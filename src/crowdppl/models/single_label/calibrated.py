@@ -10,14 +10,16 @@ from numpyro import deterministic, plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference.conjugate import updates as conjugate
+from crowdppl.inference.conjugate.engines import FEWEST_CLASSES_FOR_COINS
 from crowdppl.inference.conjugate.updates import Tables
 from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.programs.draws import ProgramDraws
 from crowdppl.likelihoods.classes import observe
-from crowdppl.models.base import Accuracy, accuracy_of
 from crowdppl.models.program import Program
 from crowdppl.models.single_label import dependence, pooling
 from crowdppl.models.single_label.calibration import (
     MISFIT,
+    Dependence,
     Evidence,
     final_probabilities,
     gold_findings,
@@ -27,13 +29,14 @@ from crowdppl.models.single_label.calibration import (
 from crowdppl.models.single_label.dawid_skene import diagonal_concentration
 from crowdppl.models.single_label.dependence import Links, scaled
 from crowdppl.models.single_label.pooling import ABILITY_PRIOR, CELL_PRIOR, Loop, Pooled
+from crowdppl.models.workers import Accuracy, accuracy_of
 
 # Tables past both sizes are slow, and hold next to nothing but their prior.
 LARGE_TABLES, SPARSE_TABLES = 2 * 10**7, 10  # entries, and entries an answer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibrated(Program):
+class Calibrated(Program[Annotations]):
     """Pooled Dawid-Skene over clear and contested items, tempered by how much workers err together.
 
         prevalence              ~ Dirichlet(1)
@@ -54,6 +57,13 @@ class Calibrated(Program):
     citation = "crowdppl"
     methods = ("mean-field", "nuts", "svi")
     exchangeable = ("kind_share", "kind_confusion")
+    dims = {
+        "prevalence": "class",
+        "kind_share": "kind",
+        "crowd_confusion": "response",
+        "kind_confusion": "response",
+        "confusion": "worker true_class response",
+    }
 
     def program(self, data: Annotations) -> None:
         k = data.n_classes
@@ -92,7 +102,9 @@ class Calibrated(Program):
     def suits(self, data: Annotations) -> bool:
         entries = data.n_workers * data.n_classes * data.n_responses
         is_sparse = entries > max(LARGE_TABLES, SPARSE_TABLES * data.n_answers)
-        return 2 * entries <= conjugate.MAX_TABLE_ENTRIES and not (is_sparse and data.n_classes > 8)
+        return 2 * entries <= conjugate.MAX_TABLE_ENTRIES and not (
+            is_sparse and data.n_classes >= FEWEST_CLASSES_FOR_COINS
+        )
 
     def _fit(self, loop: Loop, data: Annotations, run: Run) -> Posterior:
         repeats, links, plain, weighted = dependence.discounted_fit(
@@ -116,12 +128,8 @@ class Calibrated(Program):
             fitted.probabilities,
             estimates=_with_confusion(estimates),
             factors=factors,
-            extras={
-                **fitted.tables._asdict(),
-                **links._asdict(),
-                "repeat_correlation": np.array(repeats),
-                "error_correlation": np.array(rho),
-            },
+            tables=fitted.tables._asdict(),
+            learned=Dependence(rho, repeats, links._asdict()),
             objective=fitted.objective,
             n_iter=len(fitted.objective),
             converged=fitted.converged,
@@ -130,29 +138,34 @@ class Calibrated(Program):
 
     def evidence(self, posterior: Posterior, new: Annotations) -> Evidence:
         """Weigh new answers, and score them under the fitted tables."""
-        extras, k = posterior.extras, new.n_classes
-        worth = dependence.repeat_worth(new, float(extras["repeat_correlation"]))
-        new = scaled(new.hold_out(gold=True), worth * _links(posterior).discount(new))
-        tables = Tables(*(extras[name] for name in Tables._fields))
+        learned, k = posterior.found(Dependence), new.n_classes
+        worth = dependence.repeat_worth(new, learned.repeat_correlation)
+        new = scaled(new.hold_out(gold=True), worth * Links(**learned.links).discount(new))
+        tables = Tables(**posterior.tables)
         log_probabilities = conjugate.log_predict(
             tables, pooling.readout(k, len(tables.log_prevalence)), new
         )
         answered = posterior.estimates["confusion"][..., :k]
         excess = np.einsum("wkk->w", answered) - answered.sum(axis=(1, 2)) / k
-        return weigh(log_probabilities, new, np.maximum(excess, 0) / (k - 1), extras)
+        return weigh(log_probabilities, new, np.maximum(excess, 0) / (k - 1), learned)
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
-        if not posterior.extras:
+        if posterior.learned is None:
             return super().predict(posterior, data, new)
-        return final_probabilities(self.evidence(posterior, new), posterior.extras)
+        return final_probabilities(self.evidence(posterior, new), posterior.found(Dependence))
 
-    def draws(self, posterior: Posterior, data: Annotations, seed: int) -> dict[str, np.ndarray]:
+    def draws(
+        self, posterior: Posterior, data: Annotations, seed: int = 0, most: int | None = None
+    ) -> ProgramDraws:
         """The factors treat each worker's prior table as known; its ability's error is put back."""
-        draws = super().draws(posterior, data, seed)
+        draws = ProgramDraws.of(self, data, posterior, seed, most)
         if not posterior.factors:
             return draws
-        tables, accuracy = draws["kind_confusion"], accuracy_of(self.outcomes(posterior, data))
-        kinds = len(posterior.extras["log_prevalence"]) // data.n_classes
+        tables, accuracy = (
+            draws.values["kind_confusion"],
+            accuracy_of(self.outcomes(posterior, data)),
+        )
+        kinds = len(posterior.tables["log_prevalence"]) // data.n_classes
         assumed = posterior.factors["kind_confusion"][:, :kinds].sum(axis=(1, 2, 3))
         answers, rng = data.support()["worker"] + ABILITY_PRIOR, np.random.default_rng([seed, 1])
         missing = np.maximum(1 / answers - 1 / assumed, 0)
@@ -169,7 +182,7 @@ class Calibrated(Program):
         right = np.eye(data.n_classes, data.n_responses) > 0
         tables = pooling.normalise(np.where(right, tables * odds, tables))
         tables += slip * (pooling.normalise((~right).astype(tables.dtype)) - tables)
-        return _with_confusion(draws | {"kind_confusion": tables})
+        return replace(draws, values=_with_confusion({**draws.values, "kind_confusion": tables}))
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         if not posterior.factors:
@@ -186,10 +199,10 @@ class Calibrated(Program):
         return Accuracy(mean, np.stack([mean * answers, (1 - mean) * answers], axis=1).clip(0.5))
 
     def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
-        if not posterior.extras:
+        if posterior.learned is None:
             return ["This is the program's own posterior; only mean-field calibrates it."]
-        links, extras = _links(posterior), posterior.extras
-        rho = float(extras["error_correlation"])
+        learned = posterior.found(Dependence)
+        links, rho = Links(**learned.links), learned.error_correlation
         lines = dependence.describe_groups(data, links.groups(data.n_workers), links.discount(data))
         verdict = (
             "items are clear or contested, and evidence is tempered"
@@ -197,19 +210,15 @@ class Calibrated(Program):
             else "they count as independent"
         )
         lines.append(f"Across the crowd, errors on one item correlate by {rho:.3f}, so {verdict}.")
-        if (repeats := float(extras["repeat_correlation"])) < 1:
+        if (repeats := learned.repeat_correlation) < 1:
             lines.append(f"A worker's repeats vary, so two count as {2 / (1 + repeats):.1f} votes.")
-        return lines + gold_findings(extras, data)
+        return lines + gold_findings(learned, data)
 
 
 def _teaching(data: Annotations) -> Annotations:
     """Answers that nothing checks fit any accuracy, and where they prevail it drifts to chance."""
     lone = (data.overlap() == 1) & ~data.has_gold
     return data.hold_out(lone[data.item]) if lone.sum() > data.is_answered.sum() / 2 else data
-
-
-def _links(posterior: Posterior) -> Links:
-    return Links(*(posterior.extras[name] for name in Links._fields))
 
 
 def _factors(fitted: Pooled, k: int) -> dict[str, np.ndarray]:

@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import first_of_pair
+from crowdppl.data.codes import first_of_pair
+from crowdppl.inference.conjugate.updates import Tables, log_predict
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.single_label import calibration
+from crowdppl.models.single_label.calibration import Dependence
 from crowdppl.models.single_label.dependence import correlation_of
 from crowdppl.models.single_label.one_coin import OneCoin
 
@@ -31,32 +33,33 @@ class CalibratedOneCoin(OneCoin):
     def prepared(self, data: Annotations) -> Annotations:
         return super().prepared(data).without_abstentions()
 
-    def fit_mean_field(  # type: ignore[override]
+    def fit_mean_field(
         self, data: Annotations, run: Run, *, max_iter: int = 1000, tol: float = 1e-3
     ) -> Posterior:
         return calibration.recalibrated(partial(self._fit, max_iter, tol), data, run)
 
     def _fit(self, max_iter: int, tol: float, data: Annotations, run: Run) -> Posterior:
-        fitted = super().fit_mean_field(data, run, max_iter=max_iter, tol=tol)
-        rho = error_correlation(data, fitted.probabilities, self._ability(fitted, data))
-        fitted = replace(fitted, extras={**fitted.extras, "error_correlation": np.array(rho)})
+        fitted = self.engines["mean-field"](self, data, run, max_iter=max_iter, tol=tol)
+        rho = error_correlation(data, self.truth(fitted, data), self._ability(fitted, data))
+        fitted = replace(fitted, learned=Dependence(rho))
         return replace(fitted, probabilities=self.predict(fitted, data, data))
 
     def _ability(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         """Read off the tables, which serve a fixed ability too."""
-        tables = np.exp(posterior.extras["log_confusion"][:, :2, 0].astype(float))
+        tables = np.exp(posterior.tables["log_confusion"][:, :2, 0].astype(float))
         return tables[:, 0] / (tables[:, 0] + (data.n_classes - 1) * tables[:, 1])
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
         new, k = new.hold_out(gold=True), data.n_classes
         skill = np.maximum(k * self._ability(posterior, data) - 1, 0) / (k - 1)
-        evidence = calibration.weigh(self.log_predict(posterior, new), new, skill, posterior.extras)
-        return calibration.final_probabilities(evidence, posterior.extras)
+        logs = log_predict(Tables(**posterior.tables), self.readout(new), new)
+        evidence = calibration.weigh(logs, new, skill, posterior.found(Dependence))
+        return calibration.final_probabilities(evidence, posterior.found(Dependence))
 
     def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
-        rho = float(posterior.extras["error_correlation"])
+        rho = posterior.found(Dependence).error_correlation
         line = f"Each worker has one ability. Errors on one item correlate by {rho:.3f}."
-        return [line, *calibration.gold_findings(posterior.extras, data)]
+        return [line, *calibration.gold_findings(posterior.found(Dependence), data)]
 
 
 def error_correlation(data: Annotations, beliefs: np.ndarray, ability: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """The final pass of the default models: from a fit's probabilities to ones that can be trusted."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import CACHED_ENTRIES, blocks
 from crowdppl.inference import gold
-from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.posterior import Arrays, Learned, Posterior, Run
 from crowdppl.models.single_label.dependence import scaled
 from crowdppl.numerics.padding import pad
 
@@ -25,6 +25,16 @@ class Calibration(NamedTuple):
     tempering: float = 15.0  # more with the error correlation, of which a fit absorbs the most
     hedge: float = 0.5  # the largest weight of the vote, the fallback when the model is wrong
     floor: float = 0.02  # the weight of the uniform distribution: the truth slips too
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence(Learned):
+    """How far a crowd's answers fall short of independent, and what gold made of that."""
+
+    error_correlation: float  # between two workers on one item
+    repeat_correlation: float = 1.0  # between one worker's repeats
+    links: Arrays = field(default_factory=dict)  # the fields of `dependence.Links`
+    power: float | None = None  # by which gold sharpened the probabilities
 
 
 class Evidence(NamedTuple):
@@ -53,17 +63,17 @@ class Evidence(NamedTuple):
 
 
 def weigh(
-    log_probabilities: np.ndarray, data: Annotations, skill: np.ndarray, extras: Mapping
+    log_probabilities: np.ndarray, data: Annotations, skill: np.ndarray, learned: Dependence
 ) -> Evidence:
     """Set the vote beside a fit's probabilities. `skill` is each fitted worker's Youden's J."""
     ballots = scaled(data, pad(skill, data.n_workers, skill.mean())[data.worker]).vote_counts()
     votes = np.bincount(data.item, data.weight, data.n_items)[:, None]
-    return Evidence(log_probabilities, ballots, votes, float(extras["error_correlation"]))
+    return Evidence(log_probabilities, ballots, votes, learned.error_correlation)
 
 
-def final_probabilities(evidence: Evidence, extras: Mapping) -> np.ndarray:
-    probabilities, power = evidence.calibrated(Calibration()), extras.get("power")
-    return probabilities if power is None else gold.sharpen(probabilities, float(power))
+def final_probabilities(evidence: Evidence, learned: Dependence) -> np.ndarray:
+    probabilities, power = evidence.calibrated(Calibration()), learned.power
+    return probabilities if power is None else gold.sharpen(probabilities, power)
 
 
 def recalibrated(
@@ -77,14 +87,17 @@ def recalibrated(
     afresh = run._replace(beliefs=None)
     held_out = gold.out_of_fold(lambda fold: fit(fold, afresh).probabilities, data, run.seed)
     power = gold.best_power(held_out, data.gold[data.gold >= 0], weights)
-    extras = {"power": np.array(power), "out_of_fold": gold.sharpen(held_out, power)}
-    probabilities = gold.sharpen(posterior.probabilities, power)
-    return replace(posterior, probabilities=probabilities, extras={**posterior.extras, **extras})
+    return replace(
+        posterior,
+        probabilities=gold.sharpen(np.asarray(posterior.probabilities), power),
+        out_of_fold=gold.sharpen(held_out, power),
+        learned=replace(posterior.found(Dependence), power=power),
+    )
 
 
-def gold_findings(extras: Mapping, data: Annotations) -> list[str]:
-    if "power" in extras:
-        return [f"Gold recalibrated the probabilities by the power {float(extras['power']):.2f}."]
+def gold_findings(learned: Dependence, data: Annotations) -> list[str]:
+    if learned.power is not None:
+        return [f"Gold recalibrated the probabilities by the power {learned.power:.2f}."]
     if data.has_gold.any():
         return [f"Gold did not recalibrate the probabilities: {gold.weigh_gold(data).objection}."]
     return []

@@ -14,7 +14,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.likelihoods.classes import SITE
+from crowdppl.likelihoods.base import SITE
 from crowdppl.likelihoods.grouped import GroupedResponses
 from crowdppl.models.priors import Prior, resolve
 from crowdppl.models.program import Program
@@ -26,7 +26,7 @@ PILOT = pooling.Loop(max_iter=200, tol=1e-4, progress=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CorrelatedWorkers(Program):
+class CorrelatedWorkers(Program[Annotations]):
     """Each group forms one opinion of an item, and each member either repeats it or judges alone.
 
         prevalence            ~ Dirichlet(1)
@@ -46,6 +46,12 @@ class CorrelatedWorkers(Program):
     name = "correlated-workers"
     citation = "crowdppl"
     methods = ("lbfgs", "nuts", "svi")
+    dims = {
+        "prevalence": "class",
+        "group_confusion": "response",
+        "own_confusion": "response",
+        "confusion": "worker true_class response",
+    }
 
     groups: Sequence[Sequence[Any]] | dict[Any, Any] | None = None
     loyalty: Prior = None
@@ -103,10 +109,13 @@ class CorrelatedWorkers(Program):
             raise InputError(f"{data.size()} are too many for {self.name}. Use the default model.")
         return self
 
-    def starting_beliefs(self, data: Annotations) -> np.ndarray:
+    def start(self, data: Annotations, run: Run) -> Run:
         """A fit in which each group has one vote, so that no clique is taken for the truth."""
+        if run.beliefs is not None:
+            return run
         weighted = dependence.scaled(data, self._discount(data, np.ones(data.n_workers)))
-        return PILOT.oriented(weighted, pooling.plain_stage(data), None).probabilities
+        pilot = PILOT.oriented(weighted, pooling.plain_stage(data), None)
+        return run._replace(beliefs=pilot.probabilities)
 
     def _discount(self, data: Annotations, loyalty: np.ndarray) -> np.ndarray:
         """Two members give the same answer by loyalty at the product of their loyalties."""

@@ -8,6 +8,8 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference.conjugate.updates import Statistics, Tables
+from crowdppl.inference.orientation import starting_beliefs
+from crowdppl.inference.posterior import Run
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior
@@ -28,6 +30,7 @@ class DawidSkene(ConjugateProgram):
 
     name = "dawid-skene"
     citation = "Dawid and Skene (1979)"
+    dims = {"prevalence": "class", "confusion": "response"}
 
     confusion: Prior = None
     prevalence: Prior = None
@@ -49,7 +52,8 @@ def diagonal_concentration(n_classes: int) -> np.ndarray:
     return np.where(np.eye(n_classes, dtype=bool), max(4.0, n_classes / 2.5), 1.01)
 
 
-def oriented_shares(data: Annotations) -> np.ndarray:
+@starting_beliefs.register
+def _oriented_shares(data: Annotations) -> np.ndarray:
     """The vote shares, unless a quick fit finds that most of them point the wrong way."""
-    shares, pilot = data.vote_shares(), DawidSkene().starting_beliefs(data)
+    shares, pilot = data.vote_shares(), np.asarray(DawidSkene().start(data, Run()).beliefs)
     return shares if np.mean(shares.argmax(1) == pilot.argmax(1)) > 0.5 else pilot

@@ -37,6 +37,7 @@ class EBCC(ConjugateProgram):
     citation = "Li, Rubinstein and Cohn (2019)"
     methods = ("mean-field", "gibbs", "nuts", "svi")
     exchangeable = ("subtype_share", "subtype_confusion")
+    dims = {"prevalence": "class", "subtype_share": "subtype", "subtype_confusion": "response"}
 
     subtypes: int = 10
     prevalence: Prior = None
@@ -79,7 +80,7 @@ class EBCC(ConjugateProgram):
         votes = run.hosts.total(data.vote_shares().sum(axis=0))
         return replace(self, prevalence=dist.Dirichlet(1 + votes))
 
-    def fit_mean_field(  # type: ignore[override]
+    def fit_mean_field(
         self,
         data: Annotations,
         run: Run,
@@ -88,6 +89,8 @@ class EBCC(ConjugateProgram):
         tol: float = 1e-3,
         starts: int = 10,
     ) -> Posterior:
-        fit, seeds = super().fit_mean_field, range(run.seed * starts, (run.seed + 1) * starts)
-        fits = (fit(data, run._replace(seed=seed), max_iter=max_iter, tol=tol) for seed in seeds)
+        fit, seeds = self.engines["mean-field"], range(run.seed * starts, (run.seed + 1) * starts)
+        fits = (
+            fit(self, data, run._replace(seed=seed), max_iter=max_iter, tol=tol) for seed in seeds
+        )
         return max(fits, key=lambda posterior: np.asarray(posterior.objective)[-1])

@@ -17,7 +17,7 @@ from crowdppl.numerics.kernels import rows_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLAD(Program):
+class GLAD(Program[Annotations]):
     """An answer is right more often if its worker is expert and its item is easy.
 
     The generative model of labels, abilities and difficulties.
@@ -34,6 +34,7 @@ class GLAD(Program):
     name = "glad"
     citation = "Whitehill et al. (2009)"
     methods = ("lbfgs", "nuts", "svi")
+    dims = {}
 
     expertise: Prior = None
     log_ease: Prior = None

@@ -15,7 +15,7 @@ from crowdppl.models.program import Program
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HierarchicalDawidSkene(Program):
+class HierarchicalDawidSkene(Program[Annotations]):
     """Dawid-Skene with partial pooling, so a worker with few answers resembles the crowd.
 
         prevalence             ~ Dirichlet(1)
@@ -32,6 +32,7 @@ class HierarchicalDawidSkene(Program):
     name = "hierarchical-dawid-skene"
     citation = "Paun et al. (2018)"
     methods = ("nuts", "svi")
+    dims = {"prevalence": "class", "confusion": "worker true_class response"}
 
     crowd_logit: Prior = None
     worker_scale: Prior = None

@@ -18,7 +18,7 @@ from crowdppl.numerics.kernels import rows_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ItemDifficulty(Program):
+class ItemDifficulty(Program[Annotations]):
     """Hierarchical Dawid-Skene in which a hard item raises every worker's odds of an error.
 
         confusion[j, k]  as in `HierarchicalDawidSkene`: worker j on an average item
@@ -36,6 +36,7 @@ class ItemDifficulty(Program):
     citation = "after Paun et al. (2018)"
     reconstructed = True
     methods = ("svi", "nuts")
+    dims = {"prevalence": "class", "confusion": "worker true_class response"}
 
     item_scale: Prior = None
     crowd_logit: Prior = None

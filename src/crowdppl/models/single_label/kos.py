@@ -38,7 +38,7 @@ def sweep(trust: Array, graph: Graph) -> tuple[Array, Progress]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KOS(Model):
+class KOS(Model[Annotations]):
     """An item's score is the sum of its answers, each weighted by the trust in its worker.
 
     Karger, Oh and Shah (2011), for two classes. Trust starts at 1 instead of at random, and the
@@ -56,9 +56,7 @@ class KOS(Model):
         require_two_classes(self, data, instead="one-coin with method='bp'")
         data = data.without_abstentions()
         sign, gold = _signs(data), np.where(data.gold < 0, 0, 2 * data.gold - 1)
-        n_items, n_workers, length = padded_sizes(
-            "kos", (data.n_items, data.n_workers, data.n_answers)
-        )
+        n_items, n_workers, length = padded_sizes(data.n_items, data.n_workers, data.n_answers)
         graph = Graph(
             pad(data.item, length),
             pad(data.worker, length),
@@ -77,7 +75,7 @@ class KOS(Model):
         scores, weights = _scores(data, trust), data.support()["worker"]
         return Posterior(
             softmax(scores, axis=1),
-            extras={
+            estimates={
                 "trust": np.bincount(data.worker, data.weight * trust, data.n_workers)
                 / (weights + 1e-30)
             },
@@ -87,7 +85,7 @@ class KOS(Model):
         )
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
-        new, trust = new.without_abstentions(), posterior.extras["trust"]
+        new, trust = new.without_abstentions(), posterior.estimates["trust"]
         trust = pad(trust, new.n_workers, fill=trust.mean())
         return softmax(_scores(new, trust[new.worker]), axis=1)
 

@@ -33,6 +33,7 @@ class MACE(ConjugateProgram):
     name = "mace"
     citation = "Hovy et al. (2013)"
     methods = ("mean-field", "nuts", "svi")
+    dims = {"habit": "response"}
 
     competence: Prior = None
     habit: Prior = None

@@ -10,7 +10,7 @@ from crowdppl.models.base import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MajorityVote(Model):
+class MajorityVote(Model[Annotations]):
     """An item's probabilities are its shares of the votes, which are not calibrated."""
 
     name = "majority-vote"

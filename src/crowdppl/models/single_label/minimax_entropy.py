@@ -20,7 +20,7 @@ RIDGE = 0.25  # times the number of classes squared
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MinimaxEntropy(Program):
+class MinimaxEntropy(Program[Annotations]):
     """Each worker and each item has a table of log odds, and the two add up.
 
     The dual of regularised minimax conditional entropy, whose ridge penalties are priors.
@@ -42,11 +42,17 @@ class MinimaxEntropy(Program):
     name = "minimax-entropy"
     citation = "Zhou et al. (2012, 2014)"
     methods = ("lbfgs", "nuts", "svi")
+    dims = {}  # the effects' own axes depend on `ordinal`: see `__post_init__`
 
     ordinal: bool = False
     skill: float = 0.25
     worker_scale: float | None = None
     item_scale: float | None = None
+
+    def __post_init__(self) -> None:
+        axes = "cut true_side response_side" if self.ordinal else "true_class response"
+        dims = {"abstention": "choice", "worker_effect": axes, "item_effect": axes}
+        object.__setattr__(self, "dims", dims)
 
     def adapted(self, data: Annotations, run: Run) -> Self:
         """Fix the scales, so that new data of another size are predicted under the same prior."""

@@ -12,9 +12,9 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.inference.conjugate.updates import Statistics, Tables, coin_table
 from crowdppl.inference.posterior import Posterior
 from crowdppl.likelihoods.classes import observe
-from crowdppl.models.base import Accuracy
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior
+from crowdppl.models.workers import Accuracy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +34,7 @@ class OneCoin(ConjugateProgram):
     citation = "Liu, Peng and Ihler (2012)"
     methods: ClassVar[tuple[str, ...]] = ("mean-field", "bp", "em", "gibbs", "nuts", "svi")
     has_coins = True
+    dims = {"prevalence": "class"}
 
     ability: Prior = None
     prevalence: Prior = None
@@ -52,12 +53,8 @@ class OneCoin(ConjugateProgram):
     def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy | None:
         if "ability" not in posterior.estimates:
             return None
-        return Accuracy(posterior.estimates["ability"], posterior.factors.get("ability"))
-
-    def accuracy_draws(self, posterior: Posterior, data: Annotations, seed: int) -> np.ndarray:
-        if "ability" not in posterior.estimates:
-            return super().accuracy_draws(posterior, data, seed)
-        return self.flat_draws(posterior, data, seed)["ability"]
+        beta, draws = posterior.factors.get("ability"), posterior.draws.get("ability")
+        return Accuracy(posterior.estimates["ability"], beta, draws)
 
 
 def coins(log_prevalence: Array, log_coin: Array) -> Tables:

@@ -16,7 +16,7 @@ from crowdppl.models.program import Program
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ordinal(Program):
+class Ordinal(Program[Annotations]):
     """Class k stands at k on a line. A worker sees it shifted and blurred, and rounds.
 
         prevalence  ~ Dirichlet(1)
@@ -34,6 +34,7 @@ class Ordinal(Program):
     citation = "after McCullagh (1980)"
     reconstructed = True
     methods = ("lbfgs", "nuts", "svi")
+    dims = {"prevalence": "class"}
 
     bias: Prior = None
     spread: Prior = None

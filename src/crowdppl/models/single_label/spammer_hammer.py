@@ -10,6 +10,7 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
+from crowdppl.inference.conjugate.factors import Priors
 from crowdppl.inference.conjugate.updates import Statistics, Tables, coin_table
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram
@@ -40,6 +41,7 @@ class SpammerHammer(ConjugateProgram):
     citation = "Karger, Oh and Shah (2011); Liu, Peng and Ihler (2012)"
     methods = ("bp", "mean-field", "em", "gibbs", "nuts")
     has_coins = True
+    dims = {"prevalence": "class"}
 
     levels: Sequence[float] | None = None
     kind: Prior = None
@@ -72,9 +74,10 @@ class SpammerHammer(ConjugateProgram):
             )
         return levels.clip(1e-6, 1 - 1e-6)
 
-    def constants(self, data: Annotations) -> dict[str, np.ndarray]:
-        levels = self.abilities(data)
-        return {"log_levels": np.log(np.stack([levels, 1 - levels], axis=1))}
+    def priors(self, data: Annotations) -> Priors:
+        priors, levels = super().priors(data), self.abilities(data)
+        log_levels = np.log(np.stack([levels, 1 - levels], axis=1))
+        return priors._replace(fixed={**priors.fixed, "log_levels": log_levels})
 
     @staticmethod
     def tables(statistics: Statistics) -> Tables:

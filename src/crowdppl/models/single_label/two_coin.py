@@ -30,6 +30,7 @@ class TwoCoin(ConjugateProgram):
     name = "two-coin"
     citation = "Liu, Peng and Ihler (2012)"
     methods = ("mean-field", "bp", "em", "gibbs", "nuts", "svi")
+    dims = {"prevalence": "class"}
 
     sensitivity: Prior = None
     specificity: Prior = None

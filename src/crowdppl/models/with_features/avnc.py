@@ -8,8 +8,8 @@ from scipy.special import bdtr, entr
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference.posterior import Posterior
-from crowdppl.models.base import accuracy_of
 from crowdppl.models.with_features.relabelling import Relabeller, Task
+from crowdppl.models.workers import accuracy_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,12 +38,14 @@ class AVNC(Relabeller):
         """The fewest and the most labels to flag among these items."""
         if not data.reveals_accuracy:
             return 0, 0
-        support, outcomes = data.support(), self.crowd_model.outcomes(alone, data)
+        support, outcomes = data.support(), self.inner.outcomes(alone, data)
         accuracy = np.average(np.nan_to_num(accuracy_of(outcomes)), weights=support["worker"])
         votes = np.round(support["item"][rows]).astype(int) // 2 * 2 + 1
         by_vote = bdtr(votes // 2, votes, min(accuracy, 1)).sum()
         most = int(len(rows) * (1 - accuracy))
-        return min(int(by_vote), int(np.sum(1 - alone.probabilities[rows].max(axis=1))), most), most
+        return min(
+            int(by_vote), int(np.sum(1 - self.inner.truth(alone, data)[rows].max(axis=1))), most
+        ), most
 
     def relabel(self, task: Task, alone: Posterior, data: Annotations) -> np.ndarray:
         held_out = np.empty((self.rounds, *task.beliefs.shape))

@@ -1,8 +1,7 @@
 """The default model of single labels with features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,7 @@ from scipy.special import log_softmax, softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import top_classes
 from crowdppl.inference import gold
-from crowdppl.inference.posterior import Arrays, Posterior
+from crowdppl.inference.posterior import Arrays, Learned, Posterior
 from crowdppl.learners.stacking import (
     GATE,
     Stack,
@@ -20,7 +19,8 @@ from crowdppl.learners.stacking import (
     describe_stack,
     stack_over,
 )
-from crowdppl.models.with_features.corrector import Corrector
+from crowdppl.models.single_label.calibration import Dependence
+from crowdppl.models.with_features.corrector import Correction, Corrector
 from crowdppl.models.with_features.learners import learn, names_of, scores_of
 
 FEWEST_ITEMS = 10
@@ -45,6 +45,18 @@ SAYINGS = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class FeaturePrior(Learned):
+    """Whether the features were used, and how. Unused ones have only the first two fields."""
+
+    verdict: int
+    gain: float  # in nats, on the answers
+    powers: np.ndarray | None = None  # of the answers' evidence and the features'
+    prevalence: np.ndarray | None = None
+    learners: Arrays = field(default_factory=dict)  # from `learners.learn`
+    stack: Arrays = field(default_factory=dict)  # the fields of `Stack`
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CalibratedFeatures(Corrector):
     """The features give each item a prior, if they predict the crowd's answers at all.
@@ -61,65 +73,71 @@ class CalibratedFeatures(Corrector):
     name = "calibrated-features"
     citation = "crowdppl"
 
-    def correct(self, alone: Posterior, data: Annotations, seed: int) -> tuple[np.ndarray, Arrays]:
-        beliefs = alone.probabilities
+    def correct(self, alone: Posterior, data: Annotations, seed: int) -> Correction:
+        beliefs = self.inner.truth(alone, data)
         taught = data.has_features & (data.is_answered | data.has_gold)
-        unused = {"gain": np.array(0.0), "verdict": np.array(Verdict.NO_GAIN)}
-        unused |= {name: alone.extras[name] for name in alone.extras.keys() & {"out_of_fold"}}
-        if taught.sum() < FEWEST_ITEMS or not np.ptp(beliefs[taught], axis=0).any():
-            return beliefs, unused
-        members, own = learn(data, beliefs, taught, seed)
-        prevalence = beliefs[taught].mean(axis=0) + 1e-9
-        stack, unused["gain"] = _stack(members, data, beliefs, prevalence, taught)
-        if unused["gain"] < GATE:
-            return beliefs, unused
 
-        evidence = _evidence(stack, members, prevalence, data)
-        shared = float(alone.extras.get("error_correlation", 0)) / SHARED_ERRORS
-        verdict, powers = Verdict.UNCHECKED, np.array([1, 1 / (1 + shared**2)])
+        def unused(verdict: Verdict, gain: float) -> Correction:
+            return Correction(beliefs, FeaturePrior(verdict, gain), alone.out_of_fold)
+
+        if taught.sum() < FEWEST_ITEMS or not np.ptp(beliefs[taught], axis=0).any():
+            return unused(Verdict.NO_GAIN, 0.0)
+        members, learners = learn(data, beliefs, taught, seed)
+        prevalence = beliefs[taught].mean(axis=0) + 1e-9
+        stack, gain = _stack(members, data, beliefs, prevalence, taught)
+        if gain < GATE:
+            return unused(Verdict.NO_GAIN, gain)
+
+        evidence, out_of_fold = _evidence(stack, members, prevalence, data), None
+        rho = alone.learned.error_correlation if isinstance(alone.learned, Dependence) else 0
+        verdict, powers = Verdict.UNCHECKED, np.array([1, 1 / (1 + (rho / SHARED_ERRORS) ** 2)])
         if not data.reveals_accuracy:
             verdict, powers[1] = Verdict.LONE_ANSWERS, 0
         elif _echoes_the_vote(evidence + np.log(prevalence), data, beliefs):
             verdict, powers[1] = Verdict.ECHO, 0
         elif (data.has_gold & data.has_features).sum() >= FEWEST_ITEMS:
-            blind = alone.extras.get("out_of_fold")
+            blind = alone.out_of_fold
             if blind is None:
-                blind = self.crowd_model.predict(alone, data, data.hold_out(gold=True))
-                blind = blind[data.has_gold]
+                blind = self.inner.predict(alone, data, data.hold_out(gold=True))[data.has_gold]
             parts = np.array([np.log(blind / prevalence + 1e-12), evidence[data.has_gold]])
             verdict, powers = Verdict.CHECKED, _by_gold(parts, prevalence, powers, data)
             if not powers[1]:
-                return beliefs, unused | {"verdict": np.array(Verdict.REFUTED)}
-            if "out_of_fold" in alone.extras:
-                own["out_of_fold"] = softmax(np.tensordot(powers, parts, 1) + np.log(prevalence), 1)
-        own |= stack._asdict() | {"prevalence": prevalence, "powers": powers}
-        own |= {"gain": unused["gain"], "verdict": verdict}
-        return _joined(own, data, beliefs, evidence), own
+                return unused(Verdict.REFUTED, gain)
+            if alone.out_of_fold is not None:
+                out_of_fold = softmax(np.tensordot(powers, parts, 1) + np.log(prevalence), 1)
+        own = FeaturePrior(verdict, gain, powers, prevalence, learners, stack._asdict())
+        return Correction(_joined(powers, prevalence, data, beliefs, evidence), own, out_of_fold)
 
-    def combine(self, fitted: Posterior, data: Annotations, new: Annotations, crowd: Any) -> Any:
-        own = self.split(fitted)[1]
-        if "powers" not in own:
+    def combine(
+        self, fitted: Posterior, data: Annotations, new: Annotations, crowd: np.ndarray
+    ) -> np.ndarray:
+        own = fitted.found(FeaturePrior)
+        if own.powers is None or own.prevalence is None:
             return crowd
-        stack = Stack(own["strengths"], own["offsets"])
-        evidence = _evidence(stack, scores_of(own, data, new), own["prevalence"], new)
-        return _joined(own, new, crowd, evidence)
+        members = scores_of(own.learners, data, new)
+        evidence = _evidence(Stack(**own.stack), members, own.prevalence, new)
+        return _joined(own.powers, own.prevalence, new, crowd, evidence)
 
     def decisions(self, posterior: Posterior, data: Annotations) -> list[str]:
-        own = self.split(posterior)[1]
-        weight = float(own["powers"][1]) if "powers" in own else 0
-        said = SAYINGS[Verdict(int(own["verdict"]))].format(gain=max(own["gain"], 0), weight=weight)
+        own = posterior.found(FeaturePrior)
+        weight = 0 if own.powers is None else float(own.powers[1])
+        said = SAYINGS[Verdict(own.verdict)].format(gain=max(own.gain, 0), weight=weight)
         return [" ".join([said, *super().decisions(posterior, data)]) if weight else said]
 
     def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
-        own, lines = self.split(posterior)[1], super().findings(posterior, data)
-        return (
-            [*lines, describe_stack(names_of(own), own["strengths"])] if "powers" in own else lines
-        )
+        own, lines = posterior.found(FeaturePrior), super().findings(posterior, data)
+        if not own.stack:
+            return lines
+        return [*lines, describe_stack(names_of(own.learners), own.stack["strengths"])]
 
 
 def _stack(
-    members: np.ndarray, data: Annotations, beliefs: np.ndarray, prevalence: np.ndarray, taught: Any
-) -> tuple[Stack, np.ndarray]:
+    members: np.ndarray,
+    data: Annotations,
+    beliefs: np.ndarray,
+    prevalence: np.ndarray,
+    taught: np.ndarray,
+) -> tuple[Stack, float]:
     """The learners' stack, and its gain over knowing only who answered each item.
 
     Features that merely name a team would otherwise pass that team's lean off as the truth's.
@@ -135,10 +153,12 @@ def _stack(
     excess, own = beliefs - prevalence, (answered * shares.T).sum(axis=1)[:, None]
     lean = (answered @ (shares @ excess) - own * excess) / (answered.sum(axis=1)[:, None] + 1e-9)
     stack, gain = stack_over(lean[None, taught], members[:, taught], judge)
-    return stack, np.array(gain)
+    return stack, float(gain)
 
 
-def _evidence(stack: Stack, members: np.ndarray, prevalence: Any, data: Annotations) -> np.ndarray:
+def _evidence(
+    stack: Stack, members: np.ndarray, prevalence: np.ndarray, data: Annotations
+) -> np.ndarray:
     return (stack.log_probabilities(members) - np.log(prevalence)) * data.has_features[:, None]
 
 
@@ -153,8 +173,14 @@ def _echoes_the_vote(log_prior: np.ndarray, data: Annotations, beliefs: np.ndarr
     return False
 
 
-def _joined(own: Arrays, data: Annotations, crowd: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    (of_answers, of_features), log_prior = own["powers"], np.log(own["prevalence"])
+def _joined(
+    powers: np.ndarray,
+    prevalence: np.ndarray,
+    data: Annotations,
+    crowd: np.ndarray,
+    evidence: np.ndarray,
+) -> np.ndarray:
+    (of_answers, of_features), log_prior = powers, np.log(prevalence)
     answered = of_answers * (np.log(crowd + 1e-12) - log_prior) + of_features * evidence
     joined = softmax(log_prior + np.where(data.is_answered[:, None], answered, evidence), axis=1)
     return np.where(data.has_features[:, None], joined, crowd)

@@ -40,14 +40,14 @@ class FAMethod(Relabeller):
 
         return LogisticRegression(alpha=ridge, max_iter=1000)
 
-    def objection(self, data: Annotations) -> str | None:
+    def refusal(self, data: Annotations) -> str | None:
         lacking = data.classes.delete(data.gold[data.has_gold & data.has_features])
         if data.features is not None and len(lacking):
             return (
                 f"fa-method needs gold labels of every class, on items with features, and there "
                 f"is none of {examples(lacking)}. Pass gold= (--gold), or use the default model."
             )
-        return super().objection(data)
+        return super().refusal(data)
 
     def relabel(self, task: Task, alone: Posterior, data: Annotations) -> np.ndarray:
         crowd, corrected = ~task.is_gold, task.beliefs.copy()
@@ -56,7 +56,7 @@ class FAMethod(Relabeller):
             chances[fold & crowd] = self._stack(task, crowd & ~fold, crowd & fold)
 
         judged = data.has_gold & data.is_answered
-        blind = self.crowd_model.predict(alone, data, data.hold_out(gold=True))[judged]
+        blind = self.inner.predict(alone, data, data.hold_out(gold=True))[judged]
         error_rate = (np.sum(1 - credit(blind, data.gold[judged])) + 1) / (judged.sum() + 2)
         disputed = np.flatnonzero(crowd & (chances.argmax(axis=1) != task.labels))
         doubt_first = disputed[np.argsort(chances[disputed, task.labels[disputed]], kind="stable")]

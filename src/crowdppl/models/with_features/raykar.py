@@ -13,7 +13,7 @@ from crowdppl.models.single_label.dawid_skene import diagonal_concentration
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Raykar(ShrunkRegression):
+class Raykar(ShrunkRegression[Annotations]):
     """Dawid-Skene, in which the features give each item its own prevalence.
 
         scale              ~ HalfNormal(3 / sqrt(features))
@@ -30,6 +30,7 @@ class Raykar(ShrunkRegression):
     citation = "Raykar et al. (2010)"
     reconstructed = True
     SPREAD = 3.0
+    dims = {"confusion": "response"}
 
     confusion: Prior = None
 

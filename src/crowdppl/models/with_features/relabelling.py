@@ -11,13 +11,21 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.basis import row_groups
 from crowdppl.data.one_class import top_classes
 from crowdppl.errors import InputError
-from crowdppl.inference.posterior import Arrays, Posterior
-from crowdppl.models.with_features.corrector import Corrector
+from crowdppl.inference.posterior import Learned, Posterior
+from crowdppl.models.with_features.corrector import Correction, Corrector
 
 type Trained = Callable[[np.ndarray], np.ndarray]  # rows of a design -> class probabilities
 
 # A file cannot hold a classifier, so a fit trains its own when it first predicts.
 _FINAL_CLASSIFIERS: WeakKeyDictionary[Posterior, Trained] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Relabelled(Learned):
+    """What the final classifier is trained from."""
+
+    corrected: np.ndarray  # (item, class)
+    seed: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,28 +56,28 @@ class Relabeller(Corrector):
         )
         return Task(classifier, data, rows, probabilities[rows], seed)
 
-    def correct(self, alone: Posterior, data: Annotations, seed: int) -> tuple[np.ndarray, Arrays]:
-        task, probabilities = (
-            self._task(data, alone.probabilities, seed),
-            alone.probabilities.copy(),
-        )
+    def correct(self, alone: Posterior, data: Annotations, seed: int) -> Correction:
+        probabilities = self.inner.truth(alone, data).copy()
+        task = self._task(data, probabilities, seed)
         if len(task.rows) > 1:
             probabilities[task.rows] = self.relabel(task, alone, data)[:, task.columns]
-        own = {"corrected": data.clamp(probabilities), "seed": np.array(seed)}
+        own = Relabelled(data.clamp(probabilities), seed)
         if (rows := _only_features(data)).any():
             probabilities[rows] = self._final_classifier(own, data)(data.design[rows])
-        return probabilities, own
+        return Correction(probabilities, own)
 
-    def combine(self, fitted: Posterior, data: Annotations, new: Annotations, crowd: Any) -> Any:
+    def combine(
+        self, fitted: Posterior, data: Annotations, new: Annotations, crowd: np.ndarray
+    ) -> np.ndarray:
         crowd = np.array(crowd)
         if (rows := _only_features(new)).any():
             if fitted not in _FINAL_CLASSIFIERS:
-                _FINAL_CLASSIFIERS[fitted] = self._final_classifier(self.split(fitted)[1], data)
+                _FINAL_CLASSIFIERS[fitted] = self._final_classifier(fitted.found(Relabelled), data)
             crowd[rows] = _FINAL_CLASSIFIERS[fitted](new.design[rows])
         return crowd
 
-    def _final_classifier(self, own: Arrays, data: Annotations) -> Trained:
-        task = self._task(data, own["corrected"], int(own["seed"]))
+    def _final_classifier(self, own: Relabelled, data: Annotations) -> Trained:
+        task = self._task(data, own.corrected, own.seed)
         trained, columns = task.train(np.ones(len(task.rows), bool)), task.columns
         return lambda points: trained(points)[:, columns]
 

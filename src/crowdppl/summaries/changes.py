@@ -1,6 +1,6 @@
 """The labels on which a fit differs from an earlier one, or from the crowd alone."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,22 +8,25 @@ import pandas as pd
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.one_class import top_classes
 from crowdppl.errors import InputError
+from crowdppl.models.with_features.corrector import Corrector
+from crowdppl.summaries.fitted import Fitted
 
-if TYPE_CHECKING:
-    from crowdppl.results.fit import Fit
 
-
-def changes(fit: "Fit", since: "Fit | None") -> pd.DataFrame:
-    data, after = fit.data, fit.data.decisions_in(fit.posterior.probabilities)
-    is_vote = since is None and "crowd_alone" not in fit.posterior.extras
+def changes(fit: Fitted, since: Fitted | None) -> pd.DataFrame:
+    data, after, model = fit.data, fit.discrete.decisions, fit.model
+    is_vote = since is None and not isinstance(model, Corrector)
     if since is None:
-        alone = fit.posterior.extras.get("crowd_alone")
-        before = data.decisions_in(data.vote_shares() if alone is None else data.clamp(alone))
+        alone = (
+            model.crowd_alone(fit.posterior, data)
+            if isinstance(model, Corrector)
+            else data.vote_shares()
+        )
+        before = replace(fit.discrete, beliefs=alone).decisions
         before = before[np.repeat(data.is_answered, len(before) // data.n_items)]
     elif not isinstance(since, type(fit)) or since.data.task != data.task:
         raise InputError(f"changes takes an earlier fit of {data.task} data.")
     else:
-        before = since.data.decisions_in(since.posterior.probabilities)
+        before = since.discrete.decisions
     row = lookup(before.index, after.index)
     after, before = after[row != MISSING], before.iloc[row[row != MISSING]]
     old, new = (top_classes(x.to_numpy()).argmax(axis=1) for x in (before, after))

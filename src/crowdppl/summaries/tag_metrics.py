@@ -8,11 +8,11 @@ from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
 from crowdppl.io.readers.single_labels import Labels
 from crowdppl.io.readers.tags import read_tag_sets
-from crowdppl.results.fit import Fit
+from crowdppl.summaries.fitted import Fitted
 
 
 def score_tags(
-    result: Fit | pd.DataFrame, truth: Labels, labels: pd.DataFrame | None = None
+    result: Fitted | pd.DataFrame, truth: Labels, labels: pd.DataFrame | None = None
 ) -> pd.Series:
     """Hamming loss, micro and macro F1, average precision, ranking loss, PR area and Brier score.
 
@@ -49,25 +49,25 @@ def score_tags(
     )
 
 
-def oracle_top_k(result: Fit | pd.DataFrame, truth: Labels) -> pd.DataFrame:
+def oracle_top_k(result: Fitted | pd.DataFrame, truth: Labels) -> pd.DataFrame:
     """Each item's best tags, as many as it truly has. An oracle: for comparing with papers only."""
     items, scores, true = matched_tags(result, truth)
     rank = np.argsort(
         np.argsort(-np.where(true == MISSING, -1, scores), axis=1, kind="stable"), axis=1
     )
-    tags = result.probabilities.columns if isinstance(result, Fit) else result.columns
+    tags = result.probabilities.columns if isinstance(result, Fitted) else result.columns
     return pd.DataFrame(rank < (true == 1).sum(axis=1, keepdims=True), items, tags)
 
 
 def matched_tags(
-    result: Fit | pd.DataFrame, truth: Labels
+    result: Fitted | pd.DataFrame, truth: Labels
 ) -> tuple[pd.Index, np.ndarray, np.ndarray]:
     """The scored items, their probabilities, and their true tags with -1 where unknown or gold."""
-    table = result.probabilities if isinstance(result, Fit) else result
+    table = result.probabilities if isinstance(result, Fitted) else result
     known = read_tag_sets(truth, table.columns)
     item = lookup(table.index, known.index)
     true, item = known.fillna(MISSING).to_numpy(int)[item != MISSING], item[item != MISSING]
-    if isinstance(result, Fit):
+    if isinstance(result, Fitted):
         true = np.where(result.data.gold[item] == MISSING, true, MISSING)
     if (true == MISSING).all():
         raise InputError(

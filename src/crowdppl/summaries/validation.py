@@ -1,6 +1,6 @@
 """What gold labels say of a fit: its accuracy, label sets, and where to cut tag scores."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,26 +8,16 @@ from scipy.special import betaincinv
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import credit
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, require_share
 from crowdppl.inference.gold import weigh_gold
-
-if TYPE_CHECKING:
-    from crowdppl.results.fit import Fit
-
-
-def can_judge(fit: "Fit") -> bool:
-    """Whether there is gold of the kind that `gold_accuracy` reads, and a choice to make."""
-    return (
-        isinstance(fit.data, Annotations)
-        and fit.data.n_classes > 1
-        and bool(fit.data.has_gold.any())
-    )
+from crowdppl.inference.orientation import GOLD_MARGIN
+from crowdppl.summaries.diagnosis import Finding
+from crowdppl.summaries.fitted import Fitted
 
 
-def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
+def _fair_sample(fit: Fitted[Annotations]) -> tuple[np.ndarray, np.ndarray]:
     """The gold labels and their weights."""
-    if not isinstance(fit.data, Annotations):
-        raise InputError("This is for single labels. For other data, see cp.compare.")
     weights, objection = weigh_gold(fit.data)
     if objection:
         raise InputError(
@@ -37,7 +27,7 @@ def _fair_sample(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
     return fit.data.gold[fit.data.gold >= 0], weights
 
 
-def gold_accuracy(fit: "Fit") -> pd.DataFrame:
+def gold_accuracy(fit: Fitted[Annotations]) -> pd.DataFrame:
     truth, weights = _fair_sample(fit)
     vote = fit.data.hold_out(gold=True).vote_shares()[fit.data.has_gold]
     rows = {}
@@ -51,7 +41,7 @@ def gold_accuracy(fit: "Fit") -> pd.DataFrame:
     )
 
 
-def label_sets(fit: "Fit", coverage: float) -> pd.DataFrame:
+def label_sets(fit: Fitted[Annotations], coverage: float) -> pd.DataFrame:
     require_share("coverage", coverage)
     truth, weights = _fair_sample(fit)
     of_truth = fit.out_of_fold[np.arange(len(truth)), truth]
@@ -59,19 +49,19 @@ def label_sets(fit: "Fit", coverage: float) -> pd.DataFrame:
     # The item being judged counts as one more member of the sample.
     covered = weights[order].cumsum() / (weights.sum() + 1)
     threshold = np.concatenate([of_truth[order], [0]])[np.searchsorted(covered, coverage)]
-    probabilities = fit.posterior.probabilities
+    probabilities = fit.truth.beliefs
     sets = probabilities >= np.minimum(threshold, probabilities.max(axis=1, keepdims=True)) - 1e-9
     known = fit.data.gold >= 0
     sets[known] = probabilities[known] == 1
-    return fit.data.name_probabilities(sets)
+    return pd.DataFrame(sets, fit.data.items, fit.data.classes)
 
 
-def tuned_tags(fit: "Fit") -> pd.DataFrame:
+def tuned_tags(fit: Fitted[TagAnnotations]) -> pd.DataFrame:
     """Cut where the gold items have the fewest wrong tags (after Zhang and Zhou 2014).
 
     With five fully known items a tag, each item's cut is a ridge regression on its own scores.
     """
-    data, probabilities = fit.data, fit.posterior.probabilities
+    data, probabilities = fit.data, fit.truth.beliefs
     if not data.has_gold.any():
         raise InputError(
             "A learned threshold needs gold tags. Pass gold= to cp.read_tags (--gold)."
@@ -86,7 +76,9 @@ def tuned_tags(fit: "Fit") -> pd.DataFrame:
             _best_cut(*item, near=overall) for item in zip(scores[whole], gold[whole], strict=True)
         ]
         cut = Ridge().fit(scores[whole], cuts).predict(probabilities)[:, None]
-    return data.name_probabilities(np.where(data.gold < 0, probabilities > cut, data.gold == 1))
+    return pd.DataFrame(
+        np.where(data.gold < 0, probabilities > cut, data.gold == 1), data.items, data.tags
+    )
 
 
 def _best_cut(scores: np.ndarray, truth: np.ndarray, near: float) -> float:
@@ -99,3 +91,32 @@ def _best_cut(scores: np.ndarray, truth: np.ndarray, near: float) -> float:
     errors = np.concatenate([[0], np.bincount(level, 2 * truth - 1).cumsum()])
     errors = np.concatenate([[errors[np.searchsorted(values, near, "right")]], errors])
     return float(cuts[np.lexsort((abs(cuts - near), errors))[0]])
+
+
+def against_gold(fit: Fitted[Annotations]) -> Iterator[Finding]:
+    if fit.data.n_classes == 1 or not fit.data.has_gold.any():
+        return
+    if fit.posterior.by_site("draws"):  # five more runs of a sampler are for the user to ask for
+        yield Finding("gold", "fit.gold_accuracy() cross-validates this fit on its gold labels.")
+        return
+    truth = fit.data.gold[fit.data.has_gold]
+    blind = fit.apply_to(fit.data.hold_out(gold=True))[1][fit.data.has_gold]
+    right = credit(blind, truth).sum()
+    if len(truth) - right > GOLD_MARGIN and right < len(truth) / blind.shape[1]:
+        yield Finding(
+            "gold",
+            f"From the answers alone, this fit gets {right:.0f} of {len(truth)} gold labels right.",
+            "Check the gold. If it is right, use the default model or dawid-skene, "
+            "which can learn that workers swap classes.",
+        )
+    try:
+        table = gold_accuracy(fit)
+    except InputError as objection:
+        yield Finding("gold", str(objection))
+        return
+    rows = (
+        f"{name} {mid:.1%} ({low:.1%} to {high:.1%})" for name, mid, low, high in table.itertuples()
+    )
+    yield Finding(
+        "gold", f"Cross-validated accuracy on gold, with 90% intervals: {'; '.join(rows)}."
+    )

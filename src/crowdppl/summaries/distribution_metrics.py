@@ -11,11 +11,11 @@ from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.one_class import top_classes
 from crowdppl.errors import InputError, examples
 from crowdppl.learners import ambiguity as shapes
-from crowdppl.results.fit import Fit
+from crowdppl.summaries.fitted import Fitted
 
 
 def _table(given: Any) -> Any:
-    if isinstance(given, Fit):
+    if isinstance(given, Fitted):
         return given.probabilities
     return given.distributions if isinstance(given, LabelDistributions) else given
 

@@ -1,0 +1,248 @@
+"""A program at draws of its sites, and all that follows from running it there."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from crowdppl.data.base import Data
+from crowdppl.inference.conjugate.factors import closed_forms
+from crowdppl.inference.posterior import Arrays, Posterior
+from crowdppl.inference.programs.resizing import unnamed
+from crowdppl.inference.programs.tracing import (
+    Axes,
+    Program,
+    Values,
+    is_local,
+    kept_values,
+    local_sites,
+    sites_of,
+    trace_at,
+)
+from crowdppl.likelihoods.base import Trace, likelihood_in, marginals_in
+from crowdppl.numerics.loop import chain_keys
+
+BLOCK_ENTRIES = 2**22  # of output in one block
+SUMMARY_DRAWS = 1000
+DRAWN_ENTRIES = 2 * 10**7  # how many numbers draws may hold where their count is ours to choose
+FEWEST_DRAWS = 20
+
+
+class AtDraw(NamedTuple):
+    """A program at one draw. Any site that the draw lacks comes from its prior."""
+
+    program: Program
+    data: Any
+    values: Values
+    key: Array
+
+    def trace(self) -> Trace:
+        return trace_at(self.program, self.data, self.values, self.key)
+
+    def likelihood(self) -> tuple[Any, Array]:
+        return likelihood_in(self.trace(), self.data)
+
+
+type Measure = Callable[..., Any]  # of an `AtDraw`, a key and any further arguments
+
+
+class Draws(ABC):
+    """Draws from a generative model's posterior. A point estimate is one draw."""
+
+    data: Data
+
+    @abstractmethod
+    def sites(self) -> dict[str, tuple[Axes, np.ndarray]]:
+        """Each site's axes beside its values, which are (chain, draw, ...)."""
+
+    @property
+    @abstractmethod
+    def units(self) -> tuple[str, ...]:
+        """What can be left out, the best first. An item's own effect would outlive the item."""
+
+    @abstractmethod
+    def pointwise(self, unit: str, whole: Any) -> np.ndarray:
+        """`log_likelihood`, with a place for the items without answers too."""
+
+    @abstractmethod
+    def stacked(self, measure: Measure) -> np.ndarray:
+        """The measure at each draw, along a first axis."""
+
+    @abstractmethod
+    def for_new_items(self) -> "ProgramDraws":
+        """Without the fitted items' own effects, which then come from their priors."""
+
+    def mean(self, measure: Measure) -> np.ndarray:
+        return self.stacked(measure).mean(axis=0, dtype=float)
+
+    def log_likelihood(self, unit: str, whole: Any = None) -> np.ndarray:
+        """Log probability of each item, or of each vote given its item's others: (draw, unit).
+
+        If these are draws from a fold, `whole` is the data with what it held out.
+        """
+        whole = whole or self.data
+        values = self.pointwise(unit, whole)
+        is_whole = unit != "item" or whole.is_answered.all()
+        return values if is_whole else values[:, whole.is_answered]
+
+
+@dataclass(frozen=True, eq=False)
+class ProgramDraws(Draws):
+    program: Program
+    data: Data
+    values: Arrays  # by site: (chain, draw, ...)
+
+    @classmethod
+    def of(
+        cls, program: Program, data: Data, posterior: Posterior, seed: int, most: int | None
+    ) -> Self:
+        """The posterior's own draws, or new ones from its closed forms, or else its estimates."""
+        if factors := closed_forms(posterior.factors, posterior.estimates):
+            size = sum(x.parameter.size for x in factors.values())
+            rng, count = np.random.default_rng(seed), min(affordable_draws(size), most or math.inf)
+            values = {name: factors[name].values(rng, int(count))[None] for name in sorted(factors)}
+        else:
+            values = dict((posterior.thinned(most) if most else posterior).draws)
+        points = {name: np.asarray(x)[None, None] for name, x in posterior.estimates.items()}
+        return cls(program, data, values or points)
+
+    def sites(self) -> dict[str, tuple[Axes, np.ndarray]]:
+        sites = sites_of(self.program, self.data)
+        return {name: (sites[name].axes, x) for name, x in self.values.items()}
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        return self.data.UNITS[-1:] if local_sites(self.program, self.data) else self.data.UNITS
+
+    def for_new_items(self) -> Self:
+        sites = self.sites().items()
+        shared = {name: x for name, (axes, x) in sites if not is_local(axes, self.data)}
+        return replace(self, values=shared)
+
+    def pointwise(self, unit: str, whole: Data) -> np.ndarray:
+        if unit == "item":
+            return replace(self, data=whole).stacked(_item_log_prob)
+        return self.stacked(_vote_log_prob, *whole.votes())
+
+    def __len__(self) -> int:
+        return count_draws(flatten_chains(self.values))
+
+    def blocks(self, measure: Measure, *arguments: Any, **settings: int) -> Iterator[Any]:
+        flat = flatten_chains(self.values)
+        return at_draws(measure, self.program, self.data, flat, *arguments, **settings)
+
+    def stacked(self, measure: Measure, *arguments: Any) -> np.ndarray:
+        return stack_blocks(self.blocks(measure, *arguments), len(self))
+
+    def mean(self, measure: Measure) -> np.ndarray:
+        sums = (block.sum(axis=0, dtype=float) for block in self.blocks(measure))
+        return reduce(np.add, sums) / len(self)
+
+
+def _item_log_prob(draw: AtDraw, key: Array) -> Array:
+    likelihood, value = draw.likelihood()
+    return likelihood.log_prob(value)
+
+
+def _vote_log_prob(draw: AtDraw, key: Array, *votes: Array) -> Array:
+    likelihood, value = draw.likelihood()
+    return likelihood.vote_log_prob(value, *votes)
+
+
+def affordable_draws(size: int) -> int:
+    """How many draws to make of so many parameters."""
+    return int(np.clip(DRAWN_ENTRIES // max(size, 1), FEWEST_DRAWS, SUMMARY_DRAWS))
+
+
+def flatten_chains(draws: Arrays) -> dict[str, np.ndarray]:
+    """(chain, draw, ...) -> (draw, ...)."""
+    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}
+
+
+def count_draws(draws: Any) -> int:
+    """The length of the first axis. A program without latent sites has one draw, of nothing."""
+    return max(map(len, jax.tree.leaves(draws)), default=1)
+
+
+def at_draws(
+    measure: Measure,
+    program: Program,
+    data: Data,
+    draws: Values,
+    *arguments: Any,
+    repeat: int = 1,
+    seed: int = 0,
+) -> Iterator[Any]:
+    """Yield the measure for blocks of (draw, ...) values, stacked on a first axis.
+
+    It is NumPyro's `Predictive`, except that memory does not grow with the draws.
+    """
+    n_draws = count_draws(draws)
+    total = n_draws * repeat
+    keys = chain_keys(seed, total)
+    data, arguments = jax.device_put((unnamed(data, program.free_axes(data)), arguments))
+
+    def inputs(index: np.ndarray) -> tuple:
+        chosen = jax.tree.map(lambda values: values[index % n_draws], dict(draws))
+        return measure, program, data, chosen, keys[index % total], arguments
+
+    one = inputs(np.arange(1))
+    leaves = jax.tree.leaves((_at_block.eval_shape(*one), one[3]))
+    n_blocks = math.ceil(total / max(BLOCK_ENTRIES // sum(x.size for x in leaves), 1))
+    size = math.ceil(total / n_blocks)
+    for first in range(0, total, size):
+        block = jax.device_get(_at_block(*inputs(first + np.arange(size))))
+        yield jax.tree.map(lambda x, left=total - first: x[:left], block)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _at_block(
+    measure: Measure, program: Program, data: Data, draws: Values, keys: Array, arguments: tuple
+) -> Any:
+    def at_one_draw(draw: tuple[Values, Array]) -> Any:
+        values, (program_key, key) = draw[0], jax.random.split(draw[1])
+        return measure(AtDraw(program, data, values, program_key), key, *arguments)
+
+    return jax.lax.map(at_one_draw, (draws, keys))
+
+
+def stack_blocks(blocks: Iterator[Any], n_draws: int) -> Any:
+    """Join what `at_draws` yields, without holding it twice."""
+    stacked, done = None, 0
+    for block in blocks:
+        if stacked is None:
+            stacked = jax.tree.map(lambda x: np.empty((n_draws, *x.shape[1:]), x.dtype), block)
+        for store, part in zip(jax.tree.leaves(stacked), jax.tree.leaves(block), strict=True):
+            store[done : done + len(part)] = part
+        done += count_draws(block)
+    return stacked
+
+
+def complete(program: Program, data: Data, latent: Values) -> tuple[Arrays, np.ndarray | None]:
+    """Add the deterministic sites to (draw, ...) values, and average any items' posteriors."""
+    kept, mean, n_draws = [], None, count_draws(latent)
+    for values, marginals in at_draws(_values_and_marginals, program, data, latent):
+        kept.append(values)
+        if marginals is not None:
+            mean = marginals.sum(0, float) / n_draws + (0 if mean is None else mean)
+    return stack_blocks(iter(kept), n_draws), mean
+
+
+def with_deterministic(program: Program, data: Data, latent: Values) -> Arrays:
+    """The first half of `complete`, in which XLA drops the likelihood."""
+    return stack_blocks(at_draws(_values, program, data, latent), count_draws(latent))
+
+
+def _values(draw: AtDraw, key: Array) -> dict[str, Array]:
+    return kept_values(draw.trace())
+
+
+def _values_and_marginals(draw: AtDraw, key: Array) -> tuple[dict, Array | None]:
+    trace = draw.trace()
+    return kept_values(trace), marginals_in(trace, draw.data)

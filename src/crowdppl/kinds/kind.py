@@ -1,0 +1,58 @@
+"""The record of one kind of data. Generic code asks it, and never the data's class."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.base import Data
+from crowdppl.errors import InputError
+from crowdppl.models.base import Model
+from crowdppl.summaries.diagnosis import Finding
+from crowdppl.summaries.fitted import Fitted
+from crowdppl.summaries.statistics import Statistics
+from crowdppl.summaries.workers import site_columns
+from crowdppl.truth.base import Truth
+
+# The sections of `cp.report` that any discrete truth has, and those that need workers too.
+OF_LABELS = ("shares", "doubt", "vote", "diagnosis")
+OF_CROWDS = (*OF_LABELS, "examples", "workers", "confusion", "advice")
+
+
+def lacking(what: str) -> Callable[..., Any]:
+    def refuse(*_: object) -> None:
+        raise InputError(f"This kind of data has no {what}.")
+
+    return refuse
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind[Container: Data]:
+    """Only the first four fields are needed to fit, diagnose, compare and save a program."""
+
+    name: str  # in saved files; the container's `task`, unless two kinds share that
+    container: type[Container]
+    truth: type[Truth]
+    read_by: str  # how users read such data, for messages
+
+    read: Callable[..., Container] = lacking("reader")
+    # Of the fitted data, a source of new answers or features, and features to go with answers.
+    read_new: Callable[[Container, Any, Any], Container] = lacking("predict. Fit all the answers")
+    # From data of other kinds, for a model of this one.
+    converters: Mapping[type[Data], Callable[[Any], Container]] = field(default_factory=dict)
+    # Without answers yet, for `cp.simulate`: from a crowd's design, any features, and any votes.
+    blank: Callable[[Annotations, Any, int | None], Container] = lacking("design. Pass like=")
+
+    defaults: tuple[str, ...] = ()  # models by name: the first that suits the data serves them
+    rivals: tuple[str, ...] = ()  # that `crowdppl compare` sets beside the default
+    wrappers: Mapping[str, Callable[[Model], Model]] = field(default_factory=dict)  # by task
+    stand_in: Callable[[Container], Model | None] = lambda data: None  # if nothing can be learned
+
+    diagnoses: tuple[Callable[[Fitted[Container]], Iterable[Finding]], ...] = ()
+    workers: Callable[[Fitted[Container]], dict[str, np.ndarray]] = site_columns
+    statistics: Callable[[Container], Statistics] = lacking("predictive checks")
+    score: Callable[[Fitted[Container], Any], pd.Series] = lacking("metrics")
+    sections: tuple[str, ...] = ()  # of the report

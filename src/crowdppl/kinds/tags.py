@@ -1,0 +1,75 @@
+"""Any number of tags an answer, from a crowd."""
+
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.names import MISSING
+from crowdppl.data.tags import TagAnnotations
+from crowdppl.inference.programs.draws import AtDraw
+from crowdppl.io.readers.new_items import read_like
+from crowdppl.io.readers.tags import read_tags
+from crowdppl.kinds.kind import OF_CROWDS, Kind
+from crowdppl.models.multi_label.per_tag import DrawsByTag, PerTag
+from crowdppl.summaries import crowds, statistics
+from crowdppl.summaries.fitted import Fitted
+from crowdppl.summaries.tag_metrics import score_tags
+from crowdppl.summaries.workers import accuracy_columns
+from crowdppl.truth.tags import TagSets
+
+CORRELATION_DRAWS = 200
+
+
+def _blank(crowd: Annotations, features: None, votes: int | None) -> TagAnnotations:
+    shape = crowd.n_answers, crowd.n_classes
+    return TagAnnotations(
+        crowd.axes,
+        item=crowd.item,
+        worker=crowd.worker,
+        label=np.zeros(shape, np.int8),
+        weight=crowd.weight,
+        asked=np.ones(shape, np.float32),
+        gold=np.full((crowd.n_items, shape[1]), MISSING, np.int8),
+    )
+
+
+def _workers(fit: Fitted[TagAnnotations]) -> dict[str, np.ndarray]:
+    """With rare tags, accuracy mostly counts boxes rightly left empty."""
+    right, total = np.einsum("wzz->zw", fit.outcomes), fit.outcomes.sum(axis=2).T
+    specificity, sensitivity = right / (total + 1e-300)
+    return accuracy_columns(fit) | {"sensitivity": sensitivity, "specificity": specificity}
+
+
+def tag_correlation(fit: Fitted[TagAnnotations]) -> pd.DataFrame:
+    """The correlation between the true tags of a new item."""
+    draws, tags = fit.draws(CORRELATION_DRAWS), fit.data.tags
+    if isinstance(draws, DrawsByTag):
+        return pd.DataFrame(np.eye(len(tags)), tags, tags)
+    both = draws.mean(_second_moments)
+    covariance = (both + both.T) / 2 - np.outer(both.diagonal(), both.diagonal())
+    spread = np.sqrt(covariance.diagonal())
+    return pd.DataFrame(covariance / np.outer(spread, spread), tags, tags)
+
+
+def _second_moments(draw: AtDraw, key: Array) -> Array:
+    return draw.likelihood()[0].second_moments()
+
+
+TAGS = Kind(
+    name="multi-label",
+    container=TagAnnotations,
+    truth=TagSets,
+    read_by="cp.read_tags (--tags)",
+    read=read_tags,
+    read_new=read_like,
+    blank=_blank,
+    defaults=("calibrated-tags",),
+    rivals=("dawid-skene", "tag-mixture"),
+    wrappers={"single-label": PerTag},
+    diagnoses=crowds.OF_VOTES,
+    workers=_workers,
+    statistics=statistics.of_votes,
+    score=score_tags,
+    sections=OF_CROWDS,
+)

@@ -1,0 +1,119 @@
+"""Diagnoses of a crowd: whether its answers tell who is right, and what the fit made of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from crowdppl.data.agreement import agreement_by_worker
+from crowdppl.data.answers import Answers, Discrete
+from crowdppl.errors import counted, examples
+from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES
+from crowdppl.inference.orientation import DECISIVE, workers_against_chance
+from crowdppl.summaries.diagnosis import Finding
+from crowdppl.summaries.fitted import Fitted
+from crowdppl.truth.classes import VotedClasses
+
+NOTABLE_SHARE = 0.05
+CHAIN_DRAWS = 25  # enough to see which way round a chain's classes are
+
+
+def identification(fit: Fitted[Discrete]) -> Iterator[Finding]:
+    data = fit.data.single_labels()
+    remedy = "Have three or more workers label the same items, or add gold labels."
+    answered, n_gold = data.overlap(), int(np.sum(data.gold >= 0))
+    if data.n_classes == 1:
+        yield Finding("one class", data.ONE_CLASS, "Check the label column, or pass classes=.")
+    elif data.n_workers < 3 or answered.max() < 2:
+        cause = "No two workers share an item"
+        if data.n_workers < 3:
+            cause = f"With only {counted(data.n_workers, 'worker')}, there are too few workers"
+        text = f"{cause}: the answers cannot identify who is right, so priors and gold decide."
+        yield Finding("identification", text, None if n_gold >= 10 * data.n_classes else remedy)
+
+
+def separate_parts(fit: Fitted[Answers]) -> Iterator[Finding]:
+    from scipy.sparse.csgraph import connected_components
+
+    data, size = fit.data, fit.data.n_items + fit.data.n_workers
+    links = sparse.coo_array((data.weight, (data.item, data.n_items + data.worker)), (size, size))
+    part = connected_components(links, directed=False)[1]
+    sizes = np.bincount(part[data.item])
+    if (n_parts := np.count_nonzero(sizes)) > 1:
+        apart = data.workers[part[data.n_items :] != sizes.argmax()]
+        share = 1 - sizes.max() / sizes.sum()
+        yield Finding(
+            "separate parts",
+            f"The crowd falls into {n_parts} disconnected parts that share no items; "
+            f"{share:.0%} of the answers are outside the largest (workers {examples(apart, 3)}).",
+            "Workers of different parts cannot be compared; give them some items in common."
+            if share >= NOTABLE_SHARE
+            else None,
+        )
+
+
+def _crowd_tables(fit: Fitted[Discrete]) -> Iterator[np.ndarray]:
+    """All the answers as (class, response): under each chain, or under the fit as a whole."""
+    data, posterior, single = fit.data, fit.posterior, fit.data.single_labels()
+    if not posterior.sample_stats or data.n_workers * single.n_classes**2 > MAX_TABLE_ENTRIES:
+        shape = single.n_responses, single.n_items
+        answers = sparse.coo_array((single.weight, (single.label, single.item)), shape)
+        yield (answers @ data.single_probabilities(fit.truth.beliefs)).T
+        return
+    for chain in range(len(posterior.sample_stats["lp"])):
+        own = posterior.with_draws(chains=slice(chain, chain + 1)).thinned(CHAIN_DRAWS)
+        yield np.tensordot(data.support()["worker"], fit.model.outcomes(own, data), 1)
+
+
+def orientation(fit: Fitted[Discrete]) -> Iterator[Finding]:
+    """Check that each chain's classes mean what the workers mean by them."""
+    from scipy.optimize import linear_sum_assignment
+
+    data, swapped = fit.data, []
+    for pooled in _crowd_tables(fit):
+        pooled = pooled[:, : len(pooled)]
+        best = pooled[linear_sum_assignment(pooled, maximize=True)].sum()
+        swapped.append(best - pooled.trace() > NOTABLE_SHARE * pooled.sum())
+    if any(swapped) and not all(swapped):
+        yield Finding(
+            "swapped classes",
+            f"Classes are swapped in {sum(swapped)} of {len(swapped)} chains.",
+            "Use priors that favour workers who beat chance, or add gold labels.",
+        )
+    elif any(swapped) and (data.gold < 0).all():
+        above, below = workers_against_chance(
+            data.single_labels(), data.single_probabilities(fit.truth.beliefs)
+        )
+        yield Finding(
+            "swapped classes",
+            f"The fit takes most answers to be wrong ({counted(above, 'worker')} beat chance and "
+            f"{below} do worse). Its mirror image, with classes swapped, fits equally well.",
+            "A few gold labels would settle it.",
+        )
+
+
+def against_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
+    """Count the labels that overrule the vote, and test the grounds: that workers really differ."""
+    data = fit.data.single_labels()
+    changed = VotedClasses(data, fit.data.single_probabilities(fit.truth.beliefs)).overruled
+    share = f"{changed.sum():,} of {data.n_items:,} {fit.discrete.DECISIONS}"
+    text = f"Labels differ from the majority vote on {share}."
+    if not changed.any():
+        yield Finding("vote", text)
+        return
+    spread = agreement_by_worker(data)
+    ratio = spread.between / (spread.freedom * spread.within + 1e-12)
+    if (ratio - 1) * np.sqrt(spread.freedom / 2) > DECISIVE:
+        grounds = (
+            "The data support weighing workers: their agreement with the others varies "
+            f"{ratio:.1f} times as much as chance would make it."
+        )
+    else:
+        grounds = (
+            "The data give little support for that: workers' agreement with the others varies "
+            "no more than by chance, so those labels rest on the model's assumptions."
+        )
+    yield Finding("vote", f"{text} {grounds}")
+
+
+OF_VOTES = (identification, separate_parts, orientation, against_the_vote)

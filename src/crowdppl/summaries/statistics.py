@@ -1,0 +1,96 @@
+"""What `cp.check` compares between real and replicated answers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.agreement import shared_items
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Discrete
+from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.partial import PartialLabels
+
+AGREEMENT_BANDS = ("up to 1/2", "up to 2/3", "up to 5/6", "under 1", "unanimous")
+AGREEMENT_EDGES = np.array([1 / 2, 2 / 3, 5 / 6, 1 - 2e-5]) + 1e-5
+BUSIEST_WORKERS = 100
+FEWEST_SHARED = 10  # items, for a pair of workers to be checked
+COMMONEST_CLASSES = 20
+LARGEST_SET = 10
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+# The names of the checked quantities, and a function that computes them from labels.
+type Statistics = tuple[pd.MultiIndex, Callable[[np.ndarray], np.ndarray]]
+
+
+def of_votes(data: Discrete) -> Statistics:
+    rows, measure = _of_single_labels(data.single_labels())
+    return rows, lambda labels: measure(replace(data, label=labels).single_labels().label)
+
+
+def _of_single_labels(data: Annotations) -> Statistics:
+    support = data.support()
+    busiest = np.sort(np.argsort(-support["worker"], kind="stable")[:BUSIEST_WORKERS])
+    several = data.overlap() > 1
+
+    def among_busiest(labels: np.ndarray, agreeing: bool) -> np.ndarray:
+        answers = replace(data, label=labels).take(np.isin(data.worker, busiest))
+        return shared_items(answers, agreeing=agreeing)[busiest][:, busiest].toarray()
+
+    overlap = among_busiest(data.label, agreeing=False)
+    pairs = np.nonzero(np.triu(overlap >= FEWEST_SHARED - 1e-3, k=1))
+
+    def measure(labels: np.ndarray) -> np.ndarray:
+        replicate = replace(data, label=labels)
+        leading = replicate.item_counts()[several].max(axis=1) / support["item"][several]
+        bands = np.bincount(
+            np.searchsorted(AGREEMENT_EDGES, leading), minlength=len(AGREEMENT_BANDS)
+        )
+        agreed = among_busiest(labels, agreeing=True)
+        shares = replicate.worker_counts()[busiest] / (support["worker"][busiest, None] + 1e-12)
+        return np.concatenate(
+            [bands / np.maximum(several.sum(), 1), agreed[pairs] / overlap[pairs], shares.ravel()]
+        )
+
+    names = data.workers[busiest]
+    subjects = {
+        "item agreement": AGREEMENT_BANDS,
+        "pair agreement": (f"{names[a]} & {names[b]}" for a, b in zip(*pairs, strict=True)),
+        "class share": (f"{worker}: {said}" for worker in names for said in data.responses),
+    }
+    return named_rows(subjects), measure
+
+
+def of_sets(data: PartialLabels) -> Statistics:
+    common = np.sort(np.argsort(-data.label.sum(axis=0), kind="stable")[:COMMONEST_CLASSES])
+    first, second = np.triu_indices(len(common), 1)
+    sizes, names = range(min(data.n_classes, LARGEST_SET) + 1), data.classes[common]
+
+    def measure(labels: np.ndarray) -> np.ndarray:
+        by_size = np.bincount(labels.sum(axis=1).clip(max=sizes[-1]), minlength=len(sizes))
+        together = labels[:, common].T.astype(float) @ labels[:, common]
+        return np.concatenate([by_size, labels.sum(axis=0), together[first, second]]) / len(labels)
+
+    pairs = map("{} & {}".format, names[first], names[second])
+    return named_rows(
+        {"set size": sizes, "class share": data.classes, "class pair": pairs}
+    ), measure
+
+
+def of_distributions(data: LabelDistributions) -> Statistics:
+    def measure(labels: np.ndarray) -> np.ndarray:
+        degrees = labels / np.maximum(labels.sum(axis=1, keepdims=True), 1e-30)
+        return np.concatenate(
+            [degrees.mean(0), degrees.std(0), np.quantile(degrees.max(1), QUANTILES)]
+        )
+
+    tops = (f"{level:.0%} quantile" for level in QUANTILES)
+    return named_rows(
+        {"mean degree": data.classes, "spread": data.classes, "top degree": tops}
+    ), measure
+
+
+def named_rows(subjects: Mapping[str, Iterable[object]]) -> pd.MultiIndex:
+    rows = [(name, str(subject)) for name, group in subjects.items() for subject in group]
+    return pd.MultiIndex.from_tuples(rows, names=["check", "subject"])

@@ -1,0 +1,99 @@
+"""What every kind of truth offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.answers import Discrete
+from crowdppl.data.base import Data
+from crowdppl.data.names import MISSING, lookup
+
+
+@dataclass(frozen=True, eq=False)
+class Truth[Container: Data](ABC):
+    """Beliefs about the items of `data`, in the user's names."""
+
+    data: Container
+    beliefs: np.ndarray  # (item, ...) probabilities of a discrete truth; draws of a continuous one
+
+    @property
+    @abstractmethod
+    def labels(self) -> pd.Series | pd.DataFrame:
+        """The point estimate, by item."""
+
+    @property
+    @abstractmethod
+    def doubt(self) -> pd.Series:
+        """By item, larger where the point estimate is less sure."""
+
+    @abstractmethod
+    def columns(self) -> pd.DataFrame:
+        """The point estimate and how sure it is, by item."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """What `Fit.predict` returns."""
+        return self.columns()
+
+    def to_frame(self) -> pd.DataFrame:
+        """What the command writes, indexed by item."""
+        table = self.columns()
+        kept = pd.DataFrame(self.data.kept, table.index).infer_objects()
+        return pd.concat([table, kept], axis=1) if self.data.kept else table
+
+    @classmethod
+    @abstractmethod
+    def named(cls, data: Container, values: np.ndarray) -> pd.Series | pd.DataFrame:
+        """One draw of the truth, as a program gives it, in the user's names."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """One line for a fit's summary."""
+
+    def constrained(self, fitted: Container) -> Self:
+        """The beliefs within what is known for certain, and what the `fitted` data can tell."""
+        return self
+
+
+class Probabilities[Container: Discrete](Truth[Container]):
+    """A discrete truth, whose beliefs are (item, class or tag)."""
+
+    DECISIONS: ClassVar[str] = "items"  # what gets one label each
+
+    @property
+    @abstractmethod
+    def table(self) -> pd.DataFrame:
+        """The probabilities, under the names of the items and the classes or tags."""
+
+    @property
+    @abstractmethod
+    def ties(self) -> pd.Series | pd.DataFrame:
+        """Which of the labels have an equal."""
+
+    @property
+    def decisions(self) -> pd.DataFrame:
+        """One row for each thing that gets a label, with the probability of each label."""
+        return self.table
+
+    @property
+    def doubt(self) -> pd.Series:
+        """The chance that the item's least sure label is wrong."""
+        sure = self.data.single_probabilities(self.beliefs).max(axis=1)
+        return pd.Series(1 - sure.reshape(self.data.n_items, -1).min(axis=1), self.data.items)
+
+    @classmethod
+    def named(cls, data: Container, values: np.ndarray) -> pd.Series | pd.DataFrame:
+        return cls(data, replace(data, gold=values).vote_shares()).labels
+
+    def constrained(self, fitted: Container) -> Self:
+        return type(self)(self.data, self.data.clamp(self.beliefs))
+
+    def as_start(self, data: Container) -> np.ndarray:
+        """As starting beliefs for the same items in other `data`. A new column gets the vote."""
+        column = lookup(self.data.axes.classes, data.axes.classes, any_case=True)
+        return data.clamp(
+            np.where(column == MISSING, data.vote_shares(), self.beliefs[:, column]) + 1e-9
+        )

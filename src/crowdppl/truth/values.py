@@ -1,0 +1,38 @@
+"""One number an item."""
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.base import Data
+from crowdppl.truth.base import Truth
+
+INTERVAL = (0.05, 0.95)
+
+
+class Values(Truth[Data]):
+    """`beliefs` are (item, draw). A point estimate is one draw, and has no interval."""
+
+    @property
+    def labels(self) -> pd.Series:
+        """The posterior mean."""
+        return self.named(self.data, self.beliefs.mean(axis=1, dtype=float))
+
+    @property
+    def doubt(self) -> pd.Series:
+        """The posterior standard deviation."""
+        return pd.Series(self.beliefs.std(axis=1, dtype=float), self.data.items)
+
+    @classmethod
+    def named(cls, data: Data, values: np.ndarray) -> pd.Series:
+        return pd.Series(values, data.items, float, name="value")
+
+    def columns(self) -> pd.DataFrame:
+        """`value`, and a 90% interval from `low` to `high`."""
+        table = self.labels.to_frame()
+        if self.beliefs.shape[1] > 1:
+            table["low"], table["high"] = np.quantile(self.beliefs, INTERVAL, axis=1).astype(float)
+        return table
+
+    def describe(self) -> str:
+        doubt = f", each to within {self.doubt.mean():.2g} (sd)" * (self.beliefs.shape[1] > 1)
+        return f"values from {self.labels.min():.4g} to {self.labels.max():.4g}{doubt}"
