@@ -38,7 +38,9 @@ class FAMethod(Relabeller):
     def default_classifier(self, n_items: int, ridge: float = 10.0) -> Any:
         from sklearn.linear_model import LogisticRegression
 
-        return LogisticRegression(alpha=ridge, max_iter=1000)
+        has_alpha = "alpha" in LogisticRegression().get_params()  # replaces C in scikit-learn 1.10
+        penalty = {"alpha": ridge} if has_alpha else {"C": 1 / ridge}
+        return LogisticRegression(max_iter=1000, **penalty)
 
     def refusal(self, data: Annotations) -> str | None:
         lacking = data.classes.delete(data.gold[data.has_gold & data.has_features])
