@@ -28,7 +28,7 @@ SHORT = {
 # One of each sort that the wrapper treats in its own way.
 ONCE_A_TAG = ["majority-vote", "dawid-skene", "calibrated", "glad"]
 DEFAULTS = {"calibrated", "calibrated-tags", "calibrated-features", "pl-stack", "ldl-stack"}
-# In the quick run, these stand for the zoo wherever a test would compile anew for every model.
+# In the quick run, these stand for the zoo in the tests that fit a model again.
 TYPICAL = DEFAULTS | {"dawid-skene", "glad", "latent-truth", "dirichlet-regression"}
 WITHOUT_CROWD = {"partial-label", "distribution"}
 # These make random draws class by class, so a new order is like a new seed. The bound is on the
@@ -106,8 +106,8 @@ def is_typical(entry, *_):
 
 
 def is_quick_engine(entry, method):
-    """NUTS and SVI take seconds to compile, and are the same code for every model."""
-    return method == entry.methods[0] or method not in {"nuts", "svi"}
+    """Engines that draw take seconds to compile, and are the same code for every model."""
+    return method == entry.methods[0] or method not in SHORT
 
 
 def gaps(one, other):
@@ -147,14 +147,14 @@ def test_every_engine_finds_the_truth_and_keeps_gold(entry, method):
         assert_predicts(fit, task)
 
 
-@every_entry(lambda entry: entry.task.praise is not None)
+@every_entry(lambda entry: entry.task.praise is not None, is_typical)
 def test_gold_teaches_about_the_workers(entry):
     before = entry.fitted(entry.cheapest).workers["accuracy"]
     after = entry.fit(entry.task.data(gold=entry.task.praise), entry.cheapest).workers["accuracy"]
     assert after.iloc[-1] > before.iloc[-1] + 0.01
 
 
-@every_entry()
+@every_entry(quick=is_typical)
 def test_a_seed_repeats_and_another_gives_much_the_same(entry):
     first, other = entry.fitted(), entry.fitted(seed=1)
     assert entry.fit(entry.task.data()).probabilities.equals(first.probabilities)
@@ -174,7 +174,7 @@ def test_the_order_of_the_rows_changes_nothing(entry):
     assert gaps(shuffled.probabilities, fit.probabilities).max() <= bound
 
 
-@every_entry()
+@every_entry(quick=is_typical)
 def test_renaming_the_classes_changes_nothing(entry):
     before = entry.fitted(entry.cheapest).probabilities.rename(columns=entry.task.names)
     after = entry.fit(entry.task.renamed(), entry.cheapest).probabilities
