@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 from contract_tasks import TASKS, Task
 from helpers import ROOT, optimising
@@ -236,6 +237,20 @@ def test_a_generative_model_simulates_and_is_checked(entry):
         assert tree.posterior["weights"].dims == ("chain", "draw", "feature", "class")
         assert tree.posterior["feature"].to_numpy().tolist() == [*entry.task.tables["features"]]
         assert np.isfinite(az.loo(tree).elpd)
+
+
+@every_entry(
+    lambda entry: CATALOGUE[entry.name].is_generative, lambda entry: entry.name in DEFAULTS
+)
+def test_draws_of_the_truth_follow_the_probabilities(entry):
+    fit = entry.fitted()
+    draws, table = fit.draw_truth(400), fit.probabilities
+    if draws.index.equals(table.index):
+        found = pd.DataFrame({name: draws.eq(name).mean(axis=1) for name in table})
+    else:
+        found = draws.mean(axis=1).unstack()
+    assert gaps(found, table).max() < 0.1
+    assert gaps(found, table).mean() < 0.02
 
 
 def test_every_model_file_is_in_the_zoo_under_a_name_of_its_own():

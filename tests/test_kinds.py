@@ -76,6 +76,12 @@ def test_a_continuous_truth_matches_its_closed_form(fit):
     assert not cp.check(fit)["outside"].iloc[-1]
 
 
+def test_draws_of_a_continuous_truth_share_the_doubt_about_the_biases(fit):
+    draws, covariance = fit.draw_truth(1000), exact(fit.data, 1)[1][:40, :40]
+    assert draws.index.equals(TRUTH.index)
+    assert draws.mean().std() == pytest.approx(np.sqrt(covariance.mean()), rel=0.25)
+
+
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_arviz_and_compare_give_the_exact_leave_one_out(fit):
     data, by_hand = fit.data, 0

@@ -54,6 +54,11 @@ class Likelihood(dist.Distribution):
     def simulate(self, key: Array) -> tuple[Array, Array]:
         """Draw a truth for each item, and the observations given it."""
 
+    def draw_truth(self, key: Array, value: Array) -> tuple[Array, Array]:
+        """Draw each item's truth given the observations, beside the probabilities of that draw."""
+        probabilities = self.probabilities(value)
+        return jax.random.categorical(key, jnp.log(probabilities)), probabilities
+
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         keys = jax.random.split(key, math.prod(sample_shape))
         return jax.vmap(self.simulate)(keys)[1].reshape(self.shape(sample_shape))

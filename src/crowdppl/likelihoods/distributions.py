@@ -56,6 +56,9 @@ class Distributions(Likelihood):
     def probabilities(self, value: Array) -> Array:
         return self.expected
 
+    def draw_truth(self, key: Array, value: Array) -> tuple[Array, Array]:
+        return self.expected, self.expected
+
     def anchored_log_prob(self, value: Array, beliefs: Array) -> Array:
         return self.log_prob(value)
 

@@ -107,17 +107,22 @@ class TagResponses(Likelihood):
         return given[-1][:, None] * given[:-1]
 
     def simulate(self, key: Array) -> tuple[Array, Array]:
-        """Draw the true tags one at a time, each given the gold and those before it."""
         truth_key, answer_key = jax.random.split(key)
-        evidence = self._no_evidence(self.data.n_items)
-        noise = jax.random.uniform(truth_key, self.data.gold.shape)
+        truth = self._draw_tags(truth_key, self._no_evidence(self.data.n_items))
+        return truth, self.draw_answers(answer_key, truth) * (self.data.asked > 0)
+
+    def draw_truth(self, key: Array, value: Array) -> tuple[Array, Array]:
+        return self._draw_tags(key, self.item_evidence(value)), self.probabilities(value)
+
+    def _draw_tags(self, key: Array, evidence: Array) -> Array:
+        """Draw the true tags one at a time, each given the gold and those before it."""
+        noise = jax.random.uniform(key, self.data.gold.shape)
 
         def draw_tag(tag: Array, truth: Array) -> Array:
             present = self.marginals(evidence, self.gold_bias(truth))[:, tag]
             return truth.at[:, tag].set(noise[:, tag] < present)
 
-        truth = jax.lax.fori_loop(0, self.data.n_tags, draw_tag, jnp.asarray(self.data.gold, int))
-        return truth, self.draw_answers(answer_key, truth) * (self.data.asked > 0)
+        return jax.lax.fori_loop(0, self.data.n_tags, draw_tag, jnp.asarray(self.data.gold, int))
 
 
 def belief_bias(beliefs: Array) -> Bias:

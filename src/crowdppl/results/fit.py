@@ -4,13 +4,14 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from crowdppl.data.base import Data
-from crowdppl.errors import InputError, counted
+from crowdppl.errors import InputError, counted, require_whole
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.posterior import Posterior, Run
@@ -25,6 +26,7 @@ from crowdppl.summaries import validation
 from crowdppl.summaries.changes import changes
 from crowdppl.summaries.diagnosis import MAX_R_HAT, Diagnosis, Finding, convergence, worst_r_hat
 from crowdppl.summaries.intervals import intervals
+from crowdppl.summaries.truth_draws import truth_draws
 from crowdppl.truth.base import Probabilities, Truth
 
 if TYPE_CHECKING:
@@ -171,6 +173,17 @@ class Fit:
     def draws(self, most: int | None = None) -> Draws:
         """The posterior of a generative model's sites, as about `most` draws at most."""
         return self.model.draws(self.posterior, self.data, self.seed, most)
+
+    def draw_truth(self, n: int, seed: int = 0) -> pd.DataFrame:
+        """`n` joint draws of the truth, as items by draws, for multiple imputation.
+
+        Items share the doubt about the workers, and each item's draws follow `probabilities`.
+        For tags and distributions there is a row for each item and tag, or item and class.
+        """
+        require_whole("n", n, 1, Integral)
+        require_whole("seed", seed, 0, Integral)
+        draws = truth_draws(self, int(n), int(seed))
+        return self.truth.draws_table(draws).rename_axis(columns="draw")
 
     @cached_property
     def outcomes(self) -> np.ndarray:

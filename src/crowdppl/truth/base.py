@@ -1,6 +1,7 @@
 """What every kind of truth offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -10,6 +11,10 @@ import pandas as pd
 from crowdppl.data.answers import Discrete
 from crowdppl.data.base import Data
 from crowdppl.data.names import MISSING, lookup
+from crowdppl.truth.coupling import coupled
+
+# From a count to as many of a program's draws of the truth, and their probabilities.
+type Sampler = Callable[[int], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,14 @@ class Truth[Container: Data](ABC):
         """One draw of the truth, as a program gives it, in the user's names."""
 
     @abstractmethod
+    def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Joint draws that agree with the beliefs, as (draw, item, ...)."""
+
+    @abstractmethod
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        """Such draws in the user's names, a column each."""
+
+    @abstractmethod
     def describe(self) -> str:
         """One line for a fit's summary."""
 
@@ -87,6 +100,16 @@ class Probabilities[Container: Discrete](Truth[Container]):
     @classmethod
     def named(cls, data: Container, values: np.ndarray) -> pd.Series | pd.DataFrame:
         return cls(data, replace(data, gold=values).vote_shares()).labels
+
+    def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
+        draws, probabilities = sampler(count)
+        source, target = map(self.data.single_probabilities, (probabilities, self.beliefs))
+        return coupled(draws.reshape(count, -1), source, target, rng).reshape(draws.shape)
+
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        """A row for each item and column of `table`."""
+        cells = self.table.stack(future_stack=True).index
+        return pd.DataFrame(draws.reshape(len(draws), -1).T, cells)
 
     def constrained(self, fitted: Container) -> Self:
         return type(self)(self.data, self.data.clamp(self.beliefs))

@@ -6,7 +6,7 @@ import pandas as pd
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import OneClass, largest, top_classes
 from crowdppl.errors import counted
-from crowdppl.truth.base import Probabilities
+from crowdppl.truth.base import Probabilities, Sampler
 
 
 class Classes(Probabilities[OneClass]):
@@ -29,6 +29,9 @@ class Classes(Probabilities[OneClass]):
         table = self.labels.to_frame().assign(confidence=largest(self.beliefs))
         shares = pd.DataFrame(self.beliefs, table.index, self.data.classes, copy=False)
         return pd.concat([table, shares.add_prefix("p_")], axis=1)
+
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(self.data.classes.to_numpy()[draws.T], self.data.items)
 
     def describe(self) -> str:
         ties = counted(self.ties.sum(), "tie")
@@ -55,6 +58,12 @@ class Degrees(Classes):
     @classmethod
     def named(cls, data: OneClass, values: np.ndarray) -> pd.DataFrame:
         return cls(data, values.astype(float)).table
+
+    def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
+        return sampler(count)[0]
+
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        return Probabilities.draws_table(self, draws)
 
     def describe(self) -> str:
         overlap = np.minimum(self.beliefs, self.data.vote_shares()).sum(axis=1).mean()

@@ -39,6 +39,9 @@ class TagSets(Probabilities[TagAnnotations]):
         table.insert(0, "tags", joined(self.labels))
         return table
 
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        return super().draws_table(draws.astype(bool))
+
     def describe(self) -> str:
         chosen, ties = self.labels.to_numpy().sum(), self.ties.to_numpy().sum()
         return f"{chosen / self.data.n_items:.2f} tags an item, {counted(ties, 'tie')}"

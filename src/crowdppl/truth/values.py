@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.base import Data
-from crowdppl.truth.base import Truth
+from crowdppl.errors import InputError
+from crowdppl.truth.base import Sampler, Truth
 
 INTERVAL = (0.05, 0.95)
 
@@ -32,6 +33,14 @@ class Values(Truth[Data]):
         if self.beliefs.shape[1] > 1:
             table["low"], table["high"] = np.quantile(self.beliefs, INTERVAL, axis=1).astype(float)
         return table
+
+    def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self.beliefs.shape[1] == 1:
+            raise InputError("This fit is a point estimate. For draws, fit by nuts or svi.")
+        return self.beliefs.T[np.resize(rng.permutation(self.beliefs.shape[1]), count)]
+
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(draws.T, self.data.items, dtype=float)
 
     def describe(self) -> str:
         doubt = f", each to within {self.doubt.mean():.2g} (sd)" * (self.beliefs.shape[1] > 1)

@@ -78,6 +78,10 @@ class Draws(ABC):
     def for_new_items(self) -> "ProgramDraws":
         """Without the fitted items' own effects, which then come from their priors."""
 
+    @abstractmethod
+    def truths(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Joint draws of a summed-out truth, as (draw, item, ...), and its mean probabilities."""
+
     def mean(self, measure: Measure) -> np.ndarray:
         return self.stacked(measure).mean(axis=0, dtype=float)
 
@@ -130,6 +134,19 @@ class ProgramDraws(Draws):
             return replace(self, data=whole).stacked(_item_log_prob)
         return self.stacked(_vote_log_prob, *whole.votes())
 
+    def truths(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        order = np.resize(np.random.default_rng(seed).permutation(len(self)), count)
+        chosen = {name: x[order] for name, x in flatten_chains(self.values).items()}
+        blocks = at_draws(
+            _truth, self.program, self.data, chosen, repeat=count // count_draws(chosen), seed=seed
+        )
+        drawn, total = [], np.zeros(())
+        for truths, probabilities in blocks:
+            is_code = truths.dtype.kind == "i"
+            drawn.append(truths.astype(np.min_scalar_type(truths.max())) if is_code else truths)
+            total = total + probabilities.sum(axis=0, dtype=float)
+        return np.concatenate(drawn), total / count
+
     def __len__(self) -> int:
         return count_draws(flatten_chains(self.values))
 
@@ -148,6 +165,11 @@ class ProgramDraws(Draws):
 def _item_log_prob(draw: AtDraw, key: Array) -> Array:
     likelihood, value = draw.likelihood()
     return likelihood.log_prob(value)
+
+
+def _truth(draw: AtDraw, key: Array) -> tuple[Array, Array]:
+    likelihood, value = draw.likelihood()
+    return likelihood.draw_truth(key, value)
 
 
 def _vote_log_prob(draw: AtDraw, key: Array, *votes: Array) -> Array:

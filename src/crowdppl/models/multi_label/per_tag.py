@@ -125,5 +125,9 @@ class DrawsByTag(Draws):
     def stacked(self, measure: Measure) -> np.ndarray:
         return np.mean([part.stacked(measure) for part in self.parts], axis=0)
 
+    def truths(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        by_tag = [x.truths(count, seed * len(self.parts) + at) for at, x in enumerate(self.parts)]
+        return np.stack([x for x, _ in by_tag], axis=-1), _presence([x for _, x in by_tag])
+
     def for_new_items(self) -> NoReturn:
         raise InputError(ONE_AT_A_TIME)

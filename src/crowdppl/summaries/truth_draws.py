@@ -1,0 +1,21 @@
+"""Joint draws of a fit's truth, from which every figure that spans items gets its doubt."""
+
+import numpy as np
+
+from crowdppl.inference.programs.draws import affordable_draws
+from crowdppl.summaries.fitted import Fitted
+
+FEWEST_DRAWS = 200  # fewer would hide the doubt about the workers, since their mean is held fixed
+
+
+def truth_draws(fit: Fitted, count: int, seed: int = 0) -> np.ndarray:
+    """As (draw, item, ...): codes of classes, 0 or 1 for each tag, degrees, or values."""
+
+    def sampler(count: int) -> tuple[np.ndarray, np.ndarray]:
+        enough = max(count, min(FEWEST_DRAWS, affordable_draws(fit.data.n_answers)))
+        most = None if fit.posterior.sample_stats else enough
+        draws = fit.model.draws(fit.posterior, fit.data, seed, most)
+        truths, probabilities = draws.truths(enough, seed)
+        return truths[:count], probabilities
+
+    return fit.truth.draw(sampler, count, np.random.default_rng([seed, 1]))
