@@ -193,7 +193,9 @@ def test_singletons_give_the_supervised_methods():
     weights = cp.fit(SINGLETONS, cp.models.CLPL(cost=1)).parameters["weights"]
     one_against_rest = LinearSVC(intercept_scaling=100, tol=1e-8).fit(Z, TRUTH)
     np.testing.assert_allclose(weights[:-1].T, one_against_rest.coef_, atol=0.01)
-    margin = LinearSVC(multi_class="crammer_singer", C=1 / (0.01 * 120), max_iter=10**5)
+    margin = LinearSVC(
+        multi_class="crammer_singer", C=1 / (0.01 * 120), max_iter=10**5, random_state=0
+    )
 
     def hinge_loss(weights):
         scores = Z @ weights[:-1] + weights[-1]
