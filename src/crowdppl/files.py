@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 from crowdppl.errors import InputError
 
@@ -44,6 +47,37 @@ def check_format(path: PathLike) -> None:
         )
 
 
+def check_writable(path: PathLike) -> None:
+    """Refuse a read-only file, which renaming another over it would replace all the same."""
+    target = Path(path).expanduser()
+    if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise InputError(f"Cannot write {path}: it is read-only.")
+
+
+class _Terminated(BaseException):
+    pass
+
+
+@contextmanager
+def _unwound_before_termination() -> Iterator[None]:
+    """Let the block clean up before SIGTERM ends the process, unless the program handles that."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def unwind(*_: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut that short
+        raise _Terminated
+
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_IGN:
+            signal.raise_signal(signal.SIGTERM)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` if the block succeeds."""
@@ -53,7 +87,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
             yield target
             return
         target = target.resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".crowdppl-") as folder:
+        check_writable(path)
+        with (
+            _unwound_before_termination(),
+            tempfile.TemporaryDirectory(dir=target.parent, prefix=".crowdppl-") as folder,
+        ):
             scratch = Path(folder, target.name)
             yield scratch
             with scratch.open("rb+") as written:  # or a power cut could leave the new name empty

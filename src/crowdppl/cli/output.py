@@ -11,7 +11,7 @@ import pandas as pd
 from crowdppl.cli.inputs import given
 from crowdppl.cli.running import printing
 from crowdppl.errors import InputError, counted
-from crowdppl.files import STANDARD_STREAM, check_format, file_and_sheet
+from crowdppl.files import STANDARD_STREAM, check_format, check_writable, file_and_sheet
 from crowdppl.io.writing import write, write_csv
 
 STANDARD_INPUT = "/dev/stdin"  # which the shell may have tied to a file
@@ -41,6 +41,7 @@ def check_outputs(options: Namespace, *outputs: str | None) -> None:
         if path.is_dir() or not path.resolve().parent.is_dir():
             raise InputError(f"Cannot write {output}: name a file in a folder that exists.")
         check_format(output)
+        check_writable(output)
         taken.append(_identity(path))
 
 
