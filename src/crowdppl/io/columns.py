@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -118,6 +118,8 @@ def cell_text(cell: Any) -> Any:
     if isinstance(cell, str):
         # Text that was cut off can end in half a character, which Arrow refuses.
         return cell.strip() if cell.isascii() else cell.strip().encode(errors="replace").decode()
+    if type(cell) in (int, bool):
+        return str(cell)
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     return cell if isinstance(cell, list | dict) else spelling(cell)
@@ -149,7 +151,17 @@ class Table(ABC):
     def whole(self) -> pd.DataFrame:
         """The named columns, under their headings."""
         positions = self.named_columns()
-        return self.cells(positions).set_axis([self.headings[at] for at in positions], axis=1)
+        headings = pd.Index([self.headings[at] for at in positions], tupleize_cols=False)
+        if len(twice := headings[headings.duplicated()]):
+            raise InputError(
+                f"Several columns of {self.name} are named {examples(twice)}. Keep one."
+            )
+        return self.cells(positions).set_axis(headings, axis=1)
+
+    @cached_property
+    def reshaped(self) -> dict[Hashable, pd.DataFrame]:
+        """What steps have made of it, which telling its kind and reading each question share."""
+        return {}
 
     def column(self, position: int) -> pd.Series:
         return self.cells([position]).iloc[:, 0].rename(self.headings[position])

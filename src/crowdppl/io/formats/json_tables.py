@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -124,9 +125,12 @@ def _records(value: Any) -> list[Any]:
     return [{"item": x, "labels" if are_lists else "label": y} for x, y in value.items()]
 
 
-def flattened(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
-    """A column for each key, with the keys of inner objects as `outer.inner`."""
-    for key in dict.fromkeys(key for record in records for key in record):
+def flattened(
+    records: list[Record], prefix: str = "", keys: Collection[str] | None = None
+) -> Iterator[tuple[str, list[Any]]]:
+    """A column for each key, or for each of `keys`, with inner objects' as `outer.inner`."""
+    present = dict.fromkeys(chain.from_iterable(records))
+    for key in present if keys is None else filter(present.__contains__, keys):
         cells = [record.get(key) for record in records]
         are_objects = set(map(type, cells)) - {type(None)} == {dict}
         if are_objects and 0 < len(set().union(*filter(None, cells))) <= MOST_INNER_KEYS:

@@ -83,10 +83,6 @@ def _stacked(tables: Sequence[Table], origins: list[str]) -> Table:
         frame = table.whole()
         if frames and not frame.columns.equals(frames[0].columns):
             frame = frame.rename(columns=lambda x: find_heading(list(frames[0]), [x]) or x)
-        if len(twice := frame.columns[frame.columns.duplicated()]):
-            raise InputError(
-                f"Several columns of {table.name} are named {examples(twice)}. Keep one."
-            )
         frames.append(frame[is_filled(frame).any(axis=1)].assign(**{x: place[x] for x in origins}))
     if len(tables) == 1:
         return Frame(frames[0], tables[0].name)

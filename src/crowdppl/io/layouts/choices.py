@@ -44,9 +44,9 @@ def choices(cell: Any) -> list[Any]:
 
 
 def _of_object(answer: dict[str, Any]) -> list[Any]:
-    if all(isinstance(value, bool) for value in answer.values()) and len(answer) != 1:
+    if {bool}.issuperset(map(type, answer.values())) and len(answer) != 1:
         return [name for name, is_ticked in answer.items() if is_ticked]
-    if REGION_KEYS.intersection(answer):
+    if not REGION_KEYS.isdisjoint(answer):
         raise NotLabels("spans or regions")
     for key in CHOICE_KEYS:
         if key in answer:
@@ -93,8 +93,8 @@ def only_choice(cells: pd.Series, where: str, **as_tags: Any) -> pd.Series:
         return cells
 
     def chosen(cell: Any) -> list[Any]:
-        own = list(cell) if is_list(cell) else [cell]
-        return choices(own) if any(isinstance(x, list | dict) for x in own) else own
+        own = cell if isinstance(cell, list) else list(cell) if is_list(cell) else [cell]
+        return choices(own) if own and isinstance(own[0], list | dict) else own
 
     try:
         lists = cells.map(chosen)

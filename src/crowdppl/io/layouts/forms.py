@@ -1,5 +1,6 @@
 """A table with a row a response and a column a question: a platform's export, or anyone's form."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from crowdppl.data.names import bare, encode, is_mixed, spelling
 from crowdppl.data.text import as_str
-from crowdppl.errors import InputError, counted, examples
+from crowdppl.errors import InputError, counted
 from crowdppl.io.columns import (
     HEADINGS,
     TRUTH_HEADINGS,
@@ -34,31 +35,33 @@ from crowdppl.io.work import Work, by_item, pick_one
 REMARKS = "comment feedback note remark timestamp second duration"
 
 
+def _after_steps(table: Table, platform: Platform) -> pd.DataFrame:
+    frame = table.whole()
+    try:
+        for step in platform.steps:
+            frame = step(frame)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{table.name} resembles an export of {platform.name}, but has a record of another "
+            f"shape ({type(error).__name__}: {error}). Export it again."
+        ) from error
+    return frame
+
+
 class Form:
     """A table after its platform's steps, with the layout that finds its items and workers."""
 
     def __init__(self, table: Table, platform: Platform, layout: Layout) -> None:
-        self.platform, self.name = platform, table.name
+        self.platform, self.name, self.reshaped = platform, table.name, table.reshaped
         self.chosen = layout.label if layout.question is None else layout.question
-        self.frame = whole = table.whole()
-        if len(twice := whole.columns[whole.columns.duplicated()]):
-            raise InputError(
-                f"Several columns of {self.name} are named {examples(twice)}. Keep one."
-            )
-        try:
-            for step in platform.steps:
-                self.frame = step(self.frame)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{self.name} resembles an export of {platform.name}, but has a record of another "
-                f"shape ({type(error).__name__}: {error}). Export it again."
-            ) from error
+        if platform.marks not in table.reshaped:
+            table.reshaped[platform.marks] = _after_steps(table, platform)
+        self.frame = table.reshaped[platform.marks]
         if self.heading(self.frame) is None and self.chosen is not None:
-            found = matches(list(whole), [self.chosen])
-            if found and table.named_columns()[found[0]] in nested_columns(table):
+            if set(matches(table.headings, [self.chosen])[:1]) & set(nested_columns(table)):
                 self.chosen = None  # the cell that holds all the questions
-            elif self.heading(whole) is not None:
-                self.frame = whole  # one button, or one slot, of several
+            elif self.heading(table.headings) is not None:
+                self.frame = table.whole()  # one button, or one slot, of several
         self.item_headings, self.is_by_id = listed(layout.item), layout.item is None
         self.layout = layout if platform is PLAIN else self._with_keys(layout)
 
@@ -91,12 +94,12 @@ class Form:
         """Whether one column has all the answers, and each row names its own question."""
         return not (self.platform.answers or "*").endswith("*")
 
-    def _columns(self, frame: pd.DataFrame) -> dict[Any, Any]:
+    def _columns(self, headings: Iterable[Any]) -> dict[Any, Any]:
         """The headings that may hold answers, by question."""
         if (answers := self.platform.answers) is None or self.has_question_rows:
-            columns = {x: x for x in frame if answers is None or fits(x, answers)}
+            columns = {x: x for x in headings if answers is None or fits(x, answers)}
         else:
-            columns = family(frame, answers[:-1])
+            columns = family(headings, answers[:-1])
 
         def shortened(name: Any) -> Any:
             question, _, key = str(name).rpartition(".")
@@ -104,9 +107,9 @@ class Form:
 
         return {shortened(name): heading for name, heading in columns.items()}
 
-    def heading(self, frame: pd.DataFrame) -> Any:
+    def heading(self, headings: Iterable[Any]) -> Any:
         """Of the chosen question, which may be named with or without the platform's prefix."""
-        columns, prefix = self._columns(frame), (self.platform.answers or "").rstrip("*")
+        columns, prefix = self._columns(headings), (self.platform.answers or "").rstrip("*")
         if self.chosen is None:
             return None
         if (name := find_heading(list(columns), [self.chosen])) is not None:
@@ -127,7 +130,7 @@ class Form:
             asked = {x: y for x, y in asked.items() if y in differing}
         asked = {x: y for x, y in asked.items() if not has_word(x, REMARKS)} or asked
         faults = {}
-        for name, heading in asked.items():
+        for name, heading in asked.items() if len(asked) > 1 else ():
             try:
                 self._choices(self.frame[heading], name)
             except NotLabels as error:
@@ -198,8 +201,19 @@ class Form:
         frame, rows = frame.iloc[taken], work.rows.iloc[:, : -len(said)]
 
         def parsed(headings: dict[Any, Any]) -> pd.DataFrame:
-            cells = {x: self._choices(frame[y], layout.question or x) for x, y in headings.items()}
-            return pd.DataFrame({name: column.array for name, column in cells.items()}, rows.index)
+            key = (
+                platform.marks,
+                *headings.values(),
+                layout.question,
+                layout.count,
+                *layout.declared,
+            )
+            if key not in self.reshaped:
+                own = {
+                    x: self._choices(frame[y], layout.question or x) for x, y in headings.items()
+                }
+                self.reshaped[key] = pd.DataFrame({x: y.array for x, y in own.items()})
+            return self.reshaped[key].set_axis(rows.index)
 
         answers, status = parsed(picked), self._status(frame)
         for word, count in status[status.isin(DROPPED)].value_counts().sort_index().items():

@@ -1,5 +1,6 @@
 """The steps that only one platform's records need."""
 
+from functools import cache
 from itertools import zip_longest
 from typing import Any, NoReturn
 
@@ -50,9 +51,9 @@ def label_studio_regions(frame: pd.DataFrame) -> pd.DataFrame:
 
 def prodigy(frame: pd.DataFrame) -> pd.DataFrame:
     """Each row gets its `question`, its `status`, and under `accept` its answer."""
-    button, view = _cells(frame, "answer").map(bare), _cells(frame, "_view_id").map(str)
-    has_options = _cells(frame, "options", "accept").map(str) != ""
-    asked = _cells(frame, "label", "question").map(spelling)
+    button, view = _cells(frame, "answer").map(cache(bare)), _cells(frame, "_view_id").map(str)
+    has_options = is_filled(_cells(frame, "options", "accept"))
+    asked = _cells(frame, "label", "question").map(cache(spelling))
     is_marking = view.str.contains("manual|relations|input") | ((view == "blocks") & (asked == ""))
     if (is_marking & ~has_options).any():
         raise NotLabels(

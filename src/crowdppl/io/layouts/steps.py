@@ -42,7 +42,7 @@ def parsed(cell: Any) -> Any:
 
 def members(cell: Any) -> list[Any]:
     """The members of a list. Any other cell is its own member, unless it is empty."""
-    if isinstance(cell := parsed(cell), list):
+    if isinstance(cell, list) or isinstance(cell := parsed(cell), list):
         return cell
     return [] if cell is pd.NA or cell_text(cell) == "" else [cell]
 
@@ -75,18 +75,17 @@ def unpack(
         return frame
     frame = unfold(frame, {column: list(map(members, frame[column]))})
     records = [cell if isinstance(cell, dict) else {} for cell in frame[column]]
-    if keys is not None:
-        records = [{key: record[key] for key in keys if key in record} for record in records]
-    inner = {name: column_of(map(cell_text, x)) for name, x in flattened(records, prefix)}
+    inner = {name: column_of(map(cell_text, x)) for name, x in flattened(records, prefix, keys)}
     rest = frame.drop(columns=[column, *inner], errors="ignore")
     return pd.concat([rest, pd.DataFrame(inner, frame.index)], axis=1)
 
 
 def split(frame: pd.DataFrame, column: str, key: str) -> pd.DataFrame:
     """A list of objects becomes a row for each value of their `key`, which becomes a column."""
-    groups = [_grouped(cell, key) for cell in frame.get(column, ())]
-    if not any(value for group in groups for value in group):
+    records = (x for cell in frame.get(column, ()) for x in members(cell))
+    if not any(key in record for record in records if isinstance(record, dict)):
         return frame
+    groups = [_grouped(cell, key) for cell in frame[column]]
     parts: dict[str, list] = {
         key: [list(x) for x in groups],
         column: [list(x.values()) for x in groups],

@@ -145,8 +145,9 @@ def read(
     votes = votes if answered.all() else votes.take(answered)
     votes, weight = weighed(votes, rule, found := list[str]())
     release_memory(len(table))
-    for check in work.repeat_checks if found and repeats is None else ():
-        check()
+    if found and repeats is None and 2 * np.count_nonzero(weight < 1) > len(weight):
+        for check in work.repeat_checks:
+            check()
     notes += [] if is_unnamed else found
 
     options = plain_options(
