@@ -90,7 +90,7 @@ def plain(table, name):
     """Sorted rows of item, worker and label or ticked tag."""
     if "value" in table:
         table = table[table["value"].astype(int) == 1].drop(columns="value")
-    rows = [tuple(map(spelling, row)) for row in table.itertuples(index=False)]
+    rows = [(spelling(row[:-2]), *map(spelling, row[-2:])) for row in table.itertuples(index=False)]
     if name.startswith("label_list"):
         return sorted((item, label) for item, _, label in rows)
     if name.startswith(("no_header_named", "no_header_wide")):  # whose columns count from 1

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any
@@ -12,13 +13,13 @@ import pandas as pd
 
 import crowdppl as cp
 from crowdppl.cli.cache import keep_compiled_code
-from crowdppl.cli.inputs import given, read_by_question, read_data
+from crowdppl.cli.inputs import given, read_by_question, read_data, refuse_all_questions
 from crowdppl.cli.output import check_outputs, emit
 from crowdppl.cli.parser import data_arguments
 from crowdppl.cli.running import printing, say
+from crowdppl.data.account import account, as_read
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.files import STANDARD_STREAM, replacing
-from crowdppl.io.account import account
 from crowdppl.truth.tags import joined
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
@@ -28,24 +29,23 @@ SHOWN_ITEMS = 20
 def fit(options: Namespace) -> None:
     outputs = options.out, options.workers, options.save, options.correlation, options.changes
     check_outputs(options, *outputs)
-    data = read_data(options)
+    refuse_all_questions(options, "save", "init")
+    by_question = read_by_question(options)
     keep_compiled_code()
     earlier = cp.load(options.init) if options.init else None
-    result = cp.fit(
-        data,
-        options.model,
-        method=options.method,
-        seed=options.seed,
-        init=earlier,
-        **given(options, ENGINE_OPTIONS),
-    )
-    table = result.to_frame()
-    if options.tune_threshold:
-        table["tags"] = joined(result.tuned_labels())
-    wanted = {options.workers: "workers", options.correlation: "tag_correlation"}
-    tables = {path: getattr(result, name) for path, name in wanted.items() if path}
-    if options.changes:
-        tables[options.changes] = result.changes(earlier)
+    fits = _fit_each(by_question, options, init=earlier, **given(options, ENGINE_OPTIONS))
+
+    def labels(result: "cp.Fit") -> pd.DataFrame:
+        table = result.to_frame()
+        return table.assign(tags=joined(result.tuned_labels())) if options.tune_threshold else table
+
+    further: dict[str, Callable[[cp.Fit], pd.DataFrame]] = {
+        options.workers: lambda result: result.workers,
+        options.correlation: lambda result: result.tag_correlation,
+        options.changes: lambda result: result.changes(earlier),
+    }
+    tables = {x: _stacked({y: of(fits[y]) for y in fits}) for x, of in further.items() if x}
+    table = _stacked({question: labels(result) for question, result in fits.items()})
     # No file takes its place until all are written, so a refusal leaves nothing half done.
     with ExitStack() as stack:
 
@@ -54,18 +54,25 @@ def fit(options: Namespace) -> None:
             return str(stack.enter_context(replacing(str(path)))) if is_file else path
 
         if options.save:
-            result.save(staged(options.save))
-        for path, further in tables.items():
-            emit(further.reset_index(allow_duplicates=True), staged(path))
-        emit(table.reset_index(allow_duplicates=True), staged(options.out), most=SHOWN_ITEMS)
-    say("; ".join(result.summary()))
-    if options.diagnose:
-        say(result.diagnose())
-    elif options.gold:
-        from crowdppl.summaries.validation import against_gold
+            fits[None].save(staged(options.save))
+        for path, other in tables.items():
+            emit(other, staged(path))
+        emit(table, staged(options.out), most=SHOWN_ITEMS)
+    for question, result in fits.items():
+        for line in (
+            *as_read(result.data),
+            "; ".join(result.summary()),
+            *_findings(result, options),
+        ):
+            say(_about(question, line))
 
-        for finding in against_gold(result) if against_gold in result.kind.diagnoses else ():
-            say(finding)
+
+def _findings(result: "cp.Fit", options: Namespace) -> list[object]:
+    from crowdppl.summaries.validation import against_gold
+
+    if options.diagnose:
+        return [result.diagnose()]
+    return [*against_gold(result)] if options.gold and against_gold in result.kind.diagnoses else []
 
 
 def predict(options: Namespace) -> None:
@@ -80,6 +87,7 @@ def compare(options: Namespace) -> None:
     from crowdppl.kinds import kind_of, model_for
 
     check_outputs(options, options.out)
+    refuse_all_questions(options, "command")
     data = read_data(options)
     keep_compiled_code()
     fits = {}
@@ -92,6 +100,8 @@ def compare(options: Namespace) -> None:
     # A terminal shows only the first columns.
     leading = table.filter(["elpd", "elpd_diff", "diff_se", "labels_differ", "gold_accuracy"])
     emit(leading.join(table.drop(columns=leading.columns)).reset_index(), options.out)
+    for line in as_read(data):
+        say(line)
     say(
         f"Scored by {table['estimator'].iloc[0]} on {table['unit'].iloc[0]}s. elpd ranks how well "
         "models predict answers, which is not how well they find the truth."
@@ -117,47 +127,74 @@ def models(options: Namespace) -> None:
 
 
 def explain(options: Namespace) -> None:
-    _emit_decision(cp.explain(_fitted(options), options.items), options, most=None)
+    _decide(options, lambda fit: cp.explain(fit, options.items), most=None)
 
 
 def review(options: Namespace) -> None:
-    table = cp.review(_fitted(options), **given(options, ["below"]))
-    _emit_decision(table, options)
-    say(f"{counted(len(table), 'label')} to review.")
+    _decide(
+        options,
+        lambda fit: cp.review(fit, **given(options, ["below"])),
+        lambda table: f"{counted(len(table), 'label')} to review.",
+    )
 
 
 def audit(options: Namespace) -> None:
-    table = cp.audit(_fitted(options), **given(options, ["certainty"]))
-    _emit_decision(table, options)
-    say(", ".join(f"{n:,} {verdict}" for verdict, n in table["verdict"].value_counts().items()))
+    _decide(
+        options,
+        lambda fit: cp.audit(fit, **given(options, ["certainty"])),
+        lambda table: ", ".join(f"{n:,} {x}" for x, n in table["verdict"].value_counts().items()),
+    )
 
 
 def next(options: Namespace) -> None:
     from crowdppl.decisions.allocation import outcome_of
 
     limits, rules = given(options, ["n", "min_gain"]), given(options, ["by", "per_worker"])
-    table = cp.next_labels(_fitted(options), workers=options.among, **limits, **rules)
-    _emit_decision(table, options)
-    say(outcome_of(table, **limits))
+    _decide(
+        options,
+        lambda fit: cp.next_labels(fit, workers=options.among, **limits, **rules),
+        lambda table: outcome_of(table, **limits),
+    )
 
 
 def shares(options: Namespace) -> None:
-    table = cp.class_shares(_fitted(options), **given(options, ["coverage", "population"]))
-    _emit_decision(table.assign(about=table.columns.name), options, most=None)
-    say(table.attrs["note"])
+    def table_of(fit: "cp.Fit") -> pd.DataFrame:
+        table = cp.class_shares(fit, **given(options, ["coverage", "population"]))
+        return table.assign(about=table.columns.name)
+
+    _decide(options, table_of, lambda table: table.attrs["note"], most=None)
 
 
 def report(options: Namespace) -> None:
-    cp.report(_fitted(options), options.out, **given(options, ["title"]))
+    refuse_all_questions(options, "command")
+    cp.report(fit := _fitted(options)[None], options.out, **given(options, ["title"]))
+    for line in [] if options.load else as_read(fit.data):
+        say(line)
 
 
-def _fitted(options: Namespace) -> "cp.Fit":
-    """The fit that a decision starts from: a new one, or with --load a saved one."""
+def _decide(
+    options: Namespace,
+    table_of: Callable[["cp.Fit"], pd.DataFrame],
+    outcome_of: Callable[[pd.DataFrame], str] | None = None,
+    most: int | None = SHOWN_ITEMS,
+) -> None:
+    """Write one table for all the questions, and say how each was read and came out."""
+    fits = _fitted(options)
+    tables = {question: table_of(fit) for question, fit in fits.items()}
+    emit(_stacked(tables), options.out, most=most)
+    for question, table in tables.items():
+        lines = [] if options.load else [*as_read(fits[question].data), fits[question].data.size()]
+        for line in lines + ([outcome_of(table)] if outcome_of else []):
+            say(_about(question, line))
+
+
+def _fitted(options: Namespace) -> dict[Any, "cp.Fit"]:
+    """The fits that a decision starts from: new ones, or with --load a saved one."""
     check_outputs(options, options.out)
     if not options.load:
-        data = read_data(options)
+        by_question = read_by_question(options)
         keep_compiled_code()
-        return cp.fit(data, options.model, method=options.method, seed=options.seed)
+        return _fit_each(by_question, options)
     unset = vars(data_arguments().parse_args(["FILE"])) | {"model": None, "method": None}
     for name in sorted(unset.keys() - {"file", "out"}):
         if getattr(options, name) != unset[name]:
@@ -166,8 +203,21 @@ def _fitted(options: Namespace) -> "cp.Fit":
     if others:
         raise InputError("--load takes one saved fit.")
     keep_compiled_code()
-    return cp.load(path)
+    return {None: cp.load(path)}
 
 
-def _emit_decision(table: pd.DataFrame, options: Namespace, most: int | None = SHOWN_ITEMS) -> None:
-    emit(table.reset_index(), options.out, most=most)
+def _fit_each(by_question: dict[Any, Any], options: Namespace, **more: Any) -> dict[Any, "cp.Fit"]:
+    chosen = {"model": options.model, "method": options.method, "seed": options.seed}
+    return {question: cp.fit(data, **chosen, **more) for question, data in by_question.items()}
+
+
+def _stacked(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
+    """The only table, or else all of them after a column `question`."""
+    flat = {question: x.reset_index(allow_duplicates=True) for question, x in tables.items()}
+    if None in flat:
+        return flat[None]
+    return pd.concat(flat, names=["question"]).reset_index(0, allow_duplicates=True)
+
+
+def _about(question: object, line: object) -> str:
+    return f"{line}" if question is None else f"{examples([question])}: {line}"

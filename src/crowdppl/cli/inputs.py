@@ -64,10 +64,16 @@ def read_by_question(options: Namespace) -> dict[Any, Any]:
     if options.question != ALL_QUESTIONS:
         return {None: read_data(options)}
     arguments = _arguments(options)
-    for name in sorted(arguments.keys() & {"candidates", "distribution", "label", "tag"}):
-        raise InputError(f"--{name} cannot go with --question all.")
+    refuse_all_questions(options, "candidates", "distribution", "label", "tag")
     del arguments["question"]
     return read_questions(options.file, **_for_reader(arguments))
+
+
+def refuse_all_questions(options: Namespace, *names: str) -> None:
+    """For the command, or those of its options, that take one fit."""
+    for name in given(options, names) if options.question == ALL_QUESTIONS else ():
+        what = options.command if name == "command" else f"--{name}"
+        raise InputError(f"{what} takes one question. Name it with --question.")
 
 
 def _arguments(options: Namespace) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class Annotations(OneClass):
         Answers given as probabilities have a row a class, with its `probability`.
         """
         columns = {
-            "item": self.items[self.item],
+            **self.item_columns(self.item),
             "worker": self.workers[self.worker],
             "label": self.responses[self.label],
         }

@@ -53,7 +53,8 @@ class Answers(Data):
 
     def overlap(self) -> np.ndarray:
         """How many different workers answered each item."""
-        return totals(self.item, self.n_items, first_of_pair(self.item, self.worker))
+        is_another = first_of_pair(self.item, self.worker) | self.is_anonymous
+        return totals(self.item, self.n_items, is_another)
 
 
 class Discrete(Answers):

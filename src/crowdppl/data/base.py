@@ -1,7 +1,7 @@
 """What every kind of data is: arrays along declared axes, beside the user's names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -96,6 +96,30 @@ class Data(ABC):
                 f"These {self.task} data have no workers. Only a crowd's answers have this: those "
                 "from cp.read, cp.read_tags or cp.PartialLabels.from_tags."
             )
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether the workers are unnamed, so that one pooled worker stands for them all."""
+        return bool(self.axes.reader.get("unnamed"))
+
+    def require_named_workers(self) -> None:
+        self.require_workers()
+        if self.is_anonymous:
+            raise InputError(
+                "The data do not say who gave which answer, so there are no workers to tell apart. "
+                "fit.confusion has the errors of the crowd as a whole."
+            )
+
+    def item_columns(self, rows: np.ndarray) -> dict[Hashable, pd.Index]:
+        """The names of the items at these positions, with a column for each level."""
+        items = self.items[rows]
+        return {name: items.get_level_values(at) for at, name in enumerate(items.names)}
+
+    def with_kept(self, table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+        """A table about the items at these positions, followed by the columns kept for them."""
+        taken = {*table.columns, *table.index.names}
+        kept = {f"{x}_kept" if x in taken else x: cells[rows] for x, cells in self.kept.items()}
+        return table.assign(**kept) if kept else table
 
     @property
     def has_gold(self) -> np.ndarray:

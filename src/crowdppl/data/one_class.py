@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.account import account
 from crowdppl.data.answers import TIE_TOLERANCE, Discrete
 from crowdppl.data.featured import Featured
 from crowdppl.data.names import MISSING, lookup
@@ -28,9 +29,7 @@ class OneClass(Featured, Discrete):
         return len(self.axes.classes)
 
     def __repr__(self) -> str:
-        gold = f", {counted(self.has_gold.sum(), 'gold label')}" if self.has_gold.any() else ""
-        head = f"{type(self).__name__}: {self.size()}{gold}\n  classes: {examples(self.classes, 8)}"
-        return "\n  ".join([head, *self.notes])
+        return f"{type(self).__name__}: " + "\n  ".join(account(self))
 
     def size(self) -> str:
         sizes = {"item": self.n_items, "worker": self.n_workers, "class": self.n_classes}

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.account import account
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
 from crowdppl.data.axes import Axes
@@ -45,9 +46,7 @@ class TagAnnotations(Discrete):
         return self.weight[:, None] * self.asked
 
     def __repr__(self) -> str:
-        gold = f", gold on {counted(self.has_gold.sum(), 'item')}" if self.has_gold.any() else ""
-        head = f"TagAnnotations: {self.size()}{gold}\n  tags: {examples(self.tags, 8)}"
-        return "\n  ".join([head, *self.notes])
+        return f"{type(self).__name__}: " + "\n  ".join(account(self))
 
     def size(self) -> str:
         sizes = (self.n_answers, self.n_items, self.n_workers, self.n_tags)
@@ -58,7 +57,7 @@ class TagAnnotations(Discrete):
         answer, tag = np.nonzero(self.asked)
         return pd.DataFrame(
             {
-                "item": self.items[self.item[answer]],
+                **self.item_columns(self.item[answer]),
                 "worker": self.workers[self.worker[answer]],
                 "tag": self.tags[tag],
                 "value": self.label[answer, tag].astype(int),

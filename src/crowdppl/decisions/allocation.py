@@ -14,7 +14,7 @@ import pandas as pd
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import names_or_gaps, positions, require_fit
 from crowdppl.decisions.outlook import Outlook, Pairs
-from crowdppl.errors import InputError, choices, require_share, require_whole
+from crowdppl.errors import InputError, choices, examples, require_share, require_whole
 from crowdppl.results.fit import Fit
 
 BATCH = 100
@@ -70,7 +70,8 @@ def next_labels(
         "information": information,
         "gain": gain,
     }
-    return pd.DataFrame(columns, data.items[item.astype(int)])
+    item = item.astype(int)
+    return data.with_kept(pd.DataFrame(columns, data.items[item]), item)
 
 
 def outcome_of(advice: pd.DataFrame, n: int = BATCH, min_gain: float = MIN_GAIN) -> str:
@@ -85,9 +86,15 @@ def outcome_of(advice: pd.DataFrame, n: int = BATCH, min_gain: float = MIN_GAIN)
 
 
 def _listed_pairs(fit: Fit, available: pd.DataFrame, crowd: np.ndarray) -> Pairs:
-    if not (isinstance(available, pd.DataFrame) and {"item", "worker"} <= set(available)):
-        raise InputError("available must be a DataFrame with the columns item and worker.")
-    pairs = Pairs(*(positions(x, available[x.name]) for x in (fit.data.items, fit.data.workers)))
+    levels = list(fit.data.items.names)
+    if not (isinstance(available, pd.DataFrame) and {*levels, "worker"} <= set(available)):
+        raise InputError(
+            f"available must be a DataFrame with the columns {examples([*levels, 'worker'])}."
+        )
+    items = available.set_index(levels).index
+    pairs = Pairs(
+        positions(fit.data.items, items), positions(fit.data.workers, available["worker"])
+    )
     pairs = pairs.take(np.lexsort(pairs))  # so that the order of the rows settles no tie
     return pairs.take(np.isin(pairs.worker, crowd))
 

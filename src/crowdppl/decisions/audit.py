@@ -42,6 +42,7 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     """
     require_fit(fit)
     require_share("certainty", certainty)
+    fit.data.require_named_workers()
     panel = panel_of(fit)
     jury = panel.without_spam()
     judged = jury.judged()

@@ -18,7 +18,7 @@ def positions(axis: pd.Index, given: Any) -> np.ndarray:
     found = lookup(axis, names)
     if (found == MISSING).any():
         raise InputError(
-            f"No {axis.name} is named {examples(names[found == MISSING])}. "
+            f"No {axis.name or 'item'} is named {examples(names[found == MISSING])}. "
             f"The data have {examples(axis, 3)}."
         )
     return found

@@ -23,6 +23,7 @@ from crowdppl.results.fit import Fit
 
 DEFAULT_ITEMS = 10
 EXACT_WORKERS = 10  # up to so many on an item, every subset is tried
+SAMPLED_WORKERS = 400  # up to so many, subsets are sampled; above, each worker is tried alone
 MOST_ORDERS = 128
 ITEM_BUDGET = 2 * 10**5  # answers in the subsets of one item, which sets how many orders it gets
 BATCH_ENTRIES = 2**22  # answers x classes in one prediction
@@ -63,7 +64,8 @@ def explain(fit: Fit, items: Any = None) -> pd.DataFrame:
         "weight": rows["weight"].to_numpy(),
     }
     context = verdicts[["label", "runner_up", "confidence", "vote"]]
-    return pd.concat([pd.DataFrame(columns, verdicts.index), context], axis=1)
+    table = pd.concat([pd.DataFrame(columns, verdicts.index), context], axis=1)
+    return data.with_kept(table, rows["cell"].to_numpy() // fitted.shape[1])
 
 
 class Game(NamedTuple):
@@ -80,6 +82,10 @@ def _game(n: int) -> Game:
         others = member.sum(axis=1, keepdims=True) - member
         credit = np.where(member, 1, -1) / (n * comb(n - 1, others))
         return Game(sparse.csr_array(member), sparse.csr_array(credit.T))
+    if n > SAMPLED_WORKERS:
+        alone, ones = sparse.eye_array(n, format="csr"), np.ones((n, 1))
+        subsets = sparse.vstack([0 * ones.T, alone, ones.T], "csr", bool)
+        return Game(subsets, sparse.hstack([-ones, alone, 0 * ones], "csr"))
     # Turns of a few circles, both ways round, put each worker in each place about equally often.
     rng, n_orders = np.random.default_rng(0), np.clip(ITEM_BUDGET // n**2, 1, MOST_ORDERS // 2)
     circles = [rng.permutation(n) for _ in range(max(n_orders // n, 1))]
@@ -141,6 +147,9 @@ def _rows(fit: Fit, items: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[int
             logs = np.log(np.concatenate([predicted, fitted[[case.item]]]) + SMALLEST)
             odds = logs[:, decisions, label] - logs[:, decisions, runner_up]
             weights, rest = case.game.credit @ odds[:-1], odds[-1] - odds[-2]
+            # Weights found alone need not add up. Each takes a share of the gap, by its size.
+            gap, size = odds[-2] - odds[0] - weights.sum(axis=0), abs(weights) + SMALLEST
+            weights = weights + gap * size / size.sum(axis=0)
             for at, cell in enumerate((case.item * len(decisions) + decisions).tolist()):
                 yield cell, "prior", MISSING, odds[0, at]
                 for seat in np.argsort(-weights[:, at].round(6), kind="stable"):

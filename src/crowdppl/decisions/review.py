@@ -43,7 +43,8 @@ def review(fit: Fit, below: float = BELOW) -> pd.DataFrame:
     order = np.lexsort((confidence.round(6), ~is_gold))
     order = order[confidence[order] < below]
     found = doubt[order].cumsum() / max(doubt.sum(), 1e-12)
-    return table.drop(columns="overruled").iloc[order].assign(errors_found=found)
+    queue = table.drop(columns="overruled").iloc[order].assign(errors_found=found)
+    return data.with_kept(queue, order // (len(table) // data.n_items))
 
 
 def leading(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

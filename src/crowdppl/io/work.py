@@ -23,6 +23,7 @@ class Work(NamedTuple):
     headings: Mapping[str, Names] = {}  # of each role, which gold and features may share
     reader: Mapping[str, Any] = {}  # what a reader of new answers needs to know
     subjects: pd.DataFrame | None = None  # by item, where each project numbers its own from 1
+    workers: pd.Series | None = None  # to keep even if they gave no answer
     kept: pd.DataFrame | None = None  # the columns to keep, by item
     roles: Mapping[str, list[Any]] = {}  # the headings that were read, for the user to check
     layout: str = "columns"  # in words
@@ -46,16 +47,16 @@ def by_item(cells: pd.DataFrame, items: pd.Series) -> pd.DataFrame:
     return cells.set_axis(pd.Index(as_text(items), tupleize_cols=False))
 
 
-def encode_items(
+def encode_among(
     column: pd.Series, further: pd.Series | None, levels: Sequence[Hashable] = ()
 ) -> tuple[np.ndarray, pd.Index]:
-    """The codes of a column of items, among names that include the `further` ones."""
+    """The codes of items or workers, among names that include the `further` ones."""
     whole = column if further is None else of_one_kind(pd.concat([column, further]))
-    codes, items = encode(whole.rename("item"))
+    codes, items = encode(whole.rename(column.name))
     if len(levels) > 1 and len(items):
         parts = [encode(of_one_kind(pd.Series(x, dtype=object))) for x in zip(*items, strict=True)]
         rows, order = np.unique([x for x, _ in parts], axis=1, return_inverse=True)
-        items = pd.MultiIndex([names for _, names in parts], rows, names=levels).to_flat_index()
+        items = pd.MultiIndex([names for _, names in parts], rows, names=levels)
         codes = recode(codes, order.ravel())
     return codes[: len(column)], items
 

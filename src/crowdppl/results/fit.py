@@ -1,7 +1,7 @@
 """`Fit`: the data, the model and its posterior, in the user's names."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.account import as_read
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, counted, require_whole
 from crowdppl.files import PathLike
@@ -17,6 +18,8 @@ from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.draws import Draws
 from crowdppl.inference.programs.tracing import Program
+from crowdppl.io.formats.tables import Source
+from crowdppl.io.joining import joined_onto
 from crowdppl.kinds import Kind, kind_of
 from crowdppl.kinds.tags import tag_correlation
 from crowdppl.models.base import Model, check_options
@@ -123,6 +126,14 @@ class Fit:
         """What the command writes: each item's label or value, and how sure that is."""
         return self.truth.to_frame()
 
+    def join(self, table: Source, item: Hashable | list[Hashable] | None = None) -> pd.DataFrame:
+        """Your own table or file, with the columns of `to_frame` added to each row by its item.
+
+        `item` is the column, if it is not the one that was read. A number finds the name that it
+        was parsed from. A heading that the table has already gets the ending `_fit`.
+        """
+        return joined_onto(table, self.truth.columns(), item, self.data.axes.reader)
+
     @property
     def ties(self) -> pd.Series | pd.DataFrame:
         """Whether each item's label won only by being the first of equally likely classes."""
@@ -201,7 +212,7 @@ class Fit:
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        self.data.require_workers()
+        self.data.require_named_workers()
         table = pd.DataFrame({"labels": self.data.answers_by_worker()})
         return table.assign(
             **self.kind.workers(self), **self.model.worker_columns(self.posterior, self.data)
@@ -315,7 +326,7 @@ class Fit:
         return [*lines, *self.model.decisions(self.posterior, self.data)]
 
     def __repr__(self) -> str:
-        return "Fit: " + "\n  ".join([*self.summary(), *self.data.notes])
+        return "Fit: " + "\n  ".join([*self.summary(), *as_read(self.data), *self.data.notes])
 
 
 def load(path: PathLike, model: ModelLike | None = None) -> Fit:

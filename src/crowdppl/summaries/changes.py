@@ -41,6 +41,8 @@ def changes(fit: Fitted, since: Fitted | None) -> pd.DataFrame:
         },
         after.index,
     )
+    item = np.flatnonzero(row != MISSING) // (len(row) // data.n_items)
+    table = data.with_kept(table, item)
     # The vote's ties had no label to change from.
     changed = ~top_classes(before.to_numpy())[rows, new] if is_vote else old_now != new
     return table[changed].sort_values("old_label_now", kind="stable")

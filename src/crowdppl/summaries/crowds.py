@@ -24,6 +24,9 @@ def identification(fit: Fitted[Discrete]) -> Iterator[Finding]:
     answered, n_gold = data.overlap(), int(np.sum(data.gold >= 0))
     if data.n_classes == 1:
         yield Finding("one class", data.ONE_CLASS, "Check the label column, or pass classes=.")
+    elif data.is_anonymous:
+        text = "The workers are unnamed, so every answer counts as that of a typical worker."
+        yield Finding("identification", text)
     elif data.n_workers < 3 or answered.max() < 2:
         cause = "No two workers share an item"
         if data.n_workers < 3:

@@ -45,9 +45,7 @@ class Truth[Container: Data](ABC):
 
     def to_frame(self) -> pd.DataFrame:
         """What the command writes, indexed by item."""
-        table = self.columns()
-        kept = pd.DataFrame(self.data.kept, table.index).infer_objects()
-        return pd.concat([table, kept], axis=1) if self.data.kept else table
+        return self.data.with_kept(self.columns(), np.arange(self.data.n_items))
 
     @classmethod
     @abstractmethod

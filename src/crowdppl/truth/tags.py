@@ -30,7 +30,9 @@ class TagSets(Probabilities[TagAnnotations]):
 
     @property
     def decisions(self) -> pd.DataFrame:
-        cells = pd.MultiIndex.from_product([self.data.items, self.data.tags])
+        item, tag = np.divmod(np.arange(self.beliefs.size), self.data.n_tags)
+        levels = self.data.item_columns(item) | {"tag": self.data.tags[tag]}
+        cells = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
         return pd.DataFrame(self.data.single_probabilities(self.beliefs), cells, STATES)
 
     def columns(self) -> pd.DataFrame:

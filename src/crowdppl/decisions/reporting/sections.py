@@ -21,6 +21,7 @@ from crowdppl.truth.tags import TagSets
 GAP = "\N{EN DASH}"
 SHOWN_ROWS = 10
 SHOWN_REVIEWS = 200
+SHOWN_TEXT = 300
 SHOWN_CLASSES = 40
 MATRIX_CLASSES = 10
 EXAMPLES, EXAMPLE_ROWS, EXAMPLE_ANSWERS = 2, 12, 150  # explaining costs an item's answers squared
@@ -67,6 +68,13 @@ def spoken(fit: Fit, label: Any, gap: str = GAP) -> str:
         return gap
     is_state = isinstance(label, bool | np.bool_) and has_tags(fit)
     return ("present" if label else "absent") if is_state else str(label)
+
+
+def kept_text(fit: Fit, item: Any) -> str:
+    """The start of what was kept with an item."""
+    cells = (column[fit.data.items.get_loc(item)] for column in fit.data.kept.values())
+    text = " · ".join(str(cell) for cell in cells if not pd.isna(cell))
+    return text if len(text) <= SHOWN_TEXT else f"{text[:SHOWN_TEXT]}…"
 
 
 def _records(table: pd.DataFrame, most: int) -> list[dict]:

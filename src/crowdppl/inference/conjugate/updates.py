@@ -21,6 +21,8 @@ from crowdppl.numerics.loop import as_arrays
 from crowdppl.numerics.padding import pad, resized
 
 MAX_TABLE_ENTRIES = 3 * 10**8  # workers x states x responses
+# An entry takes about 45 bytes while fitting, so few answers must not call for huge tables.
+CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER = 4 * 10**7, 2000
 
 type Statistics = Mapping[str, Array]
 
@@ -172,9 +174,11 @@ def _log_posterior(shard: Shard, scores: Array, context: tuple[Array, Array, Arr
 
 
 def check_table_size(data: Annotations, n_states: int) -> None:
-    if (entries := data.n_workers * n_states * data.n_responses) > MAX_TABLE_ENTRIES:
+    limit = max(CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER * data.n_answers)
+    limit = min(limit, MAX_TABLE_ENTRIES)
+    if (entries := data.n_workers * n_states * data.n_responses) > limit:
         raise InputError(
             f"{data.size()} make worker tables of {entries:,} entries, past the limit of "
-            f"{MAX_TABLE_ENTRIES:,}. Check the label and worker columns. The default model gives "
+            f"{limit:,}. Check the label and worker columns. The default model gives "
             "labels and accuracies without such tables, as one-coin does if nobody abstains."
         )

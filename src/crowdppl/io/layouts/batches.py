@@ -148,6 +148,7 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         rows[role] = of_one_kind(rows[role])
     items = [part.items for part in parts if part.items is not None]
     gold = [part.gold for part in parts if part.gold is not None]
+    workers = [part.workers for part in parts if part.workers is not None]
     kept = [part.kept for part in parts if part.kept is not None]
     checks = [check for part in parts for check in part.repeat_checks]
     guesses = [part for part in parts if part.is_guess and not part.reader["numbered"]]
@@ -158,6 +159,7 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         pd.concat(gold) if gold else None,
         {role: [name for part in parts for name in part.headings.get(role, ())] for role in roles},
         {name: value for part in parts for name, value in part.reader.items()},
+        workers=pd.concat(workers) if workers else None,
         kept=pd.concat(kept) if kept else None,
         roles=parts[0].roles,
         layout=", and ".join(dict.fromkeys(part.layout for part in parts)),

@@ -131,7 +131,7 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
     if is_numbered:
         keys = pd.Series(first_number + np.arange(len(cells)))
     filled = {at: np.flatnonzero(is_filled(cells[at])) for at in columns.answers}
-    row = np.concatenate(list(filled.values()))
+    row, idle = np.concatenate(list(filled.values())), not all(map(len, filled.values()))
     labels = _stacked([cells[at].iloc[rows] for at, rows in filled.items()])
     if len(row) == len(cells) * len(names) and is_str(labels) and labels.eq("NA").any():
         notes.append("Kept 'NA' as a label. If it means no answer, map it to nothing (--map NA=).")
@@ -154,6 +154,7 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
         names.to_series() if by_worker else keys,
         headings={"item": () if by_worker else key},
         reader=reader,
+        workers=names.to_series() if layout.worker is None and idle else None,
         kept=by_item(kept, keys) if kept_at else None,
         roles={"item": list(names), "worker": key}
         if by_worker
