@@ -9,9 +9,9 @@ import pandas as pd
 from crowdppl.data.answers import Answers
 from crowdppl.data.basis import ABSENCE, NUMBER, Basis, Recipe
 from crowdppl.data.features import Features
-from crowdppl.data.names import MISSING, encode, spelling
+from crowdppl.data.names import MISSING, encode, encode_tuples, spelling
 from crowdppl.data.text import is_str
-from crowdppl.errors import InputError, counted
+from crowdppl.errors import InputError, counted, examples
 
 STANDARD = Recipe()
 
@@ -53,8 +53,13 @@ class Featured(Answers):
         row = self.match_items(table.items, "feature", None)
         extra = table.items[row == MISSING]
         row[row == MISSING] = self.n_items + np.arange(len(extra))
-        extra = extra.map(spelling) if is_str(self.items) else extra
-        code, items = encode(pd.Series(self.items.append(extra) if len(extra) else self.items))
+        if self.items.nlevels > 1:
+            if not all(isinstance(name, tuple) for name in extra):
+                raise InputError(f"The features need the columns {examples(self.items.names)}.")
+            code, items = encode_tuples(pd.Series([*self.items, *extra]), self.items.names)
+        else:
+            extra = extra.map(spelling) if is_str(self.items) else extra
+            code, items = encode(pd.Series(self.items.append(extra) if len(extra) else self.items))
         if (code == MISSING).any():
             raise InputError("A row of the features has no item. Fill it in or remove the row.")
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -52,6 +52,16 @@ def encode(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     for part in cached_blocks(len(codes)):
         codes[part] = rank[codes[part]]
     return codes, names[order].infer_objects()
+
+
+def encode_tuples(values: pd.Series, levels: Sequence[Hashable]) -> tuple[np.ndarray, pd.Index]:
+    """As `encode`, for names of several parts, each of which becomes a level."""
+    codes, names = _factorize(values)
+    if not len(names):
+        return codes, names
+    parts = [encode(of_one_kind(pd.Series(x, dtype=object))) for x in zip(*names, strict=True)]
+    rows, order = np.unique([own for own, _ in parts], axis=1, return_inverse=True)
+    return recode(codes, order.ravel()), pd.MultiIndex([x for _, x in parts], rows, names=levels)
 
 
 def _encode_dense(numbers: np.ndarray, low: int, high: int) -> tuple[np.ndarray, pd.Index]:

@@ -14,7 +14,7 @@ import pandas as pd
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import names_or_gaps, positions, require_fit
 from crowdppl.decisions.outlook import Outlook, Pairs
-from crowdppl.errors import InputError, choices, examples, require_share, require_whole
+from crowdppl.errors import InputError, choices, require_share, require_whole
 from crowdppl.results.fit import Fit
 
 BATCH = 100
@@ -88,9 +88,8 @@ def outcome_of(advice: pd.DataFrame, n: int = BATCH, min_gain: float = MIN_GAIN)
 def _listed_pairs(fit: Fit, available: pd.DataFrame, crowd: np.ndarray) -> Pairs:
     levels = list(fit.data.items.names)
     if not (isinstance(available, pd.DataFrame) and {*levels, "worker"} <= set(available)):
-        raise InputError(
-            f"available must be a DataFrame with the columns {examples([*levels, 'worker'])}."
-        )
+        names = ", ".join(map(str, levels))
+        raise InputError(f"available must be a DataFrame with the columns {names} and worker.")
     items = available.set_index(levels).index
     pairs = Pairs(
         positions(fit.data.items, items), positions(fit.data.workers, available["worker"])

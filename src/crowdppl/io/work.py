@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.codes import recode
-from crowdppl.data.names import MISSING, encode, is_mixed, lookup, of_one_kind, spelling
+from crowdppl.data.names import (
+    MISSING,
+    encode,
+    encode_tuples,
+    is_mixed,
+    lookup,
+    of_one_kind,
+    spelling,
+)
 from crowdppl.errors import InputError, advice, counted, examples
 from crowdppl.io.arrow import as_text
 from crowdppl.io.columns import Names, Table, is_filled, matches
@@ -52,13 +60,9 @@ def encode_among(
 ) -> tuple[np.ndarray, pd.Index]:
     """The codes of items or workers, among names that include the `further` ones."""
     whole = column if further is None else of_one_kind(pd.concat([column, further]))
-    codes, items = encode(whole.rename(column.name))
-    if len(levels) > 1 and len(items):
-        parts = [encode(of_one_kind(pd.Series(x, dtype=object))) for x in zip(*items, strict=True)]
-        rows, order = np.unique([x for x, _ in parts], axis=1, return_inverse=True)
-        items = pd.MultiIndex([names for _, names in parts], rows, names=levels)
-        codes = recode(codes, order.ravel())
-    return codes[: len(column)], items
+    whole = whole.rename(column.name)
+    codes, names = encode_tuples(whole, levels) if levels else encode(whole)
+    return codes[: len(column)], names
 
 
 def kept_columns(kept: pd.DataFrame, items: pd.Index, notes: list[str]) -> dict[str, np.ndarray]:
