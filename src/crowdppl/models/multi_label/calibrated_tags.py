@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax import Array
 from numpyro import plate, sample
 from scipy.special import expit, logit
 
+from crowdppl.data.error_correlation import error_correlation
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.conjugate.expected_counts import Factors
 from crowdppl.inference.conjugate.factors import Dirichlet, Priors
@@ -17,13 +20,16 @@ from crowdppl.inference.programs.tracing import Values
 from crowdppl.likelihoods.tags import observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
-from crowdppl.models.single_label.calibration import MISFIT, Dependence
-from crowdppl.models.single_label.dependence import error_correlation
+from crowdppl.models.single_label.calibration import Dependence
 from crowdppl.numerics.padding import pad
 
 CLUSTERS = 8
 WORKER_PRIOR = 8.0  # judgements' worth of pull towards the crowd's sensitivity and specificity
-CLUSTER_PRIOR = 10.0  # items' worth of pull towards each tag's overall rate
+# A rate is pulled towards its prior mean by so many items, or by as many as hold so many uses of
+# the tag. Under a weaker pull, a lone tick would multiply its rare tag's rate and vouch for itself.
+OVERALL_ITEMS, CLUSTER_ITEMS, PRIOR_USES = 2.0, 10.0, 2.0
+MISSED = 0.1  # the most that softening adds to a probability, as a share of the tag's rate
+MISFIT = 0.01  # simulated independent workers stay under this error correlation
 # Real crowds' errors correlate by about this much, which little data cannot refute.
 USUAL_CORRELATION, USUAL_PAIRS = 0.05, 5000.0
 CORRELATION_CELLS = 10**6  # enough to measure it
@@ -44,8 +50,9 @@ class CalibratedTags(ConjugateTagProgram):
 
         crowd_confusion[z] ~ Dirichlet(4 on z, 1.01 otherwise)
         confusion[j, z]    ~ Dirichlet, worth 8 judgements, around crowd_confusion[z]
-        overall_rate[l]    ~ Beta(1, 1)
-        tag_rate[r, l]     ~ Beta, worth 10 items, around overall_rate[l], in each of 8 clusters
+        usual_rate         ~ Beta(1, 1)
+        overall_rate[l]    ~ Beta, worth 2 items or 2 uses, around usual_rate
+        tag_rate[r, l]     ~ Beta, worth 10 items or 2 uses, around overall_rate[l], in 8 clusters
 
     Mean field adds a final pass (see docs/tags.md). NUTS and SVI give the program's own posterior.
     """
@@ -62,12 +69,11 @@ class CalibratedTags(ConjugateTagProgram):
         share = sample("cluster_share", dist.Dirichlet(np.ones(CLUSTERS)))
         with plate("true_class", 2):
             crowd = sample("crowd_confusion", dist.Dirichlet(TICK_PRIOR))
+        usual = sample("usual_rate", dist.Beta(1.0, 1.0))
         with plate("tag", data.n_tags):
-            overall = sample("overall_rate", dist.Beta(1.0, 1.0))
+            overall = sample("overall_rate", dist.Beta(*_around(usual, OVERALL_ITEMS).T))
             with plate("cluster", CLUSTERS, dim=-2):
-                rate = sample(
-                    "tag_rate", dist.Beta(CLUSTER_PRIOR * overall, CLUSTER_PRIOR * (1 - overall))
-                )
+                rate = sample("tag_rate", dist.Beta(*_around(overall, CLUSTER_ITEMS).T))
         observe_tags(data, rate, sample_confusion(data, WORKER_PRIOR * crowd), share)
 
     def priors(self, data: TagAnnotations) -> Priors:
@@ -83,11 +89,11 @@ class CalibratedTags(ConjugateTagProgram):
         crowd = counts["confusion"].sum(axis=0) + TICK_PRIOR
         by_tag = counts["tag_rate"].sum(axis=0)
         everywhere = by_tag.sum(axis=0) + 1
-        overall = by_tag + 2 * everywhere / everywhere.sum()
+        overall = by_tag + _around(everywhere[0] / everywhere.sum(), OVERALL_ITEMS)
         return {
             **priors,
             "tag_rate": Dirichlet(
-                CLUSTER_PRIOR * overall / overall.sum(-1, keepdims=True), scalar=True
+                _around(overall[:, 0] / overall.sum(axis=1), CLUSTER_ITEMS), scalar=True
             ),
             "confusion": Dirichlet(WORKER_PRIOR * crowd / crowd.sum(-1, keepdims=True)),
         }
@@ -99,6 +105,7 @@ class CalibratedTags(ConjugateTagProgram):
         sites = super().starting_values(data, run)
         means = {
             "crowd_confusion": sites["confusion"].mean(axis=0),
+            "usual_rate": sites["tag_rate"].mean(),
             "overall_rate": sites["tag_rate"].mean(axis=0),
         }
         return {**means, **sites}
@@ -128,6 +135,9 @@ class CalibratedTags(ConjugateTagProgram):
         plain = super().predict(posterior, data, replace(new, asked=new.asked * kept))
         log_odds = logit(plain.clip(1e-6, 1 - 1e-6)) + lean * strength
         softened = expit(tail / strength * np.arcsinh(log_odds * strength / tail))
+        # What every worker missed is no likelier than the tag is common.
+        rate = posterior.estimates["cluster_share"] @ posterior.estimates["tag_rate"]
+        softened = np.minimum(softened, expit(log_odds) + MISSED * rate)
 
         skill = (np.einsum("wzz->w", posterior.estimates["confusion"]) - 1).clip(0)  # Youden's J
         skill = pad(skill, new.n_workers, skill.mean())[new.worker, None]
@@ -144,12 +154,14 @@ class CalibratedTags(ConjugateTagProgram):
         ]
 
 
+def _around(rate: Array, items: float) -> Array:
+    """The Beta prior of that mean, as counts of (present, absent) on a last axis."""
+    return jnp.maximum(items, PRIOR_USES / rate)[..., None] * jnp.stack([rate, 1 - rate], axis=-1)
+
+
 def _error_correlation(data: TagAnnotations, beliefs: np.ndarray) -> float:
     step = -(-data.asked.size // CORRELATION_CELLS)
-    cells = data.of_items(np.arange(0, data.n_items, step))[0].single_labels()
-    votes = cells.support()["item"]
-    pairs = max(votes @ (votes - 1), 0)
-    measured = pairs and error_correlation(
-        cells, data.single_probabilities(beliefs[::step]), np.arange(data.n_workers)
-    )
+    chosen, present = data.of_items(np.arange(0, data.n_items, step))[0], beliefs[::step]
+    states = np.stack([1 - present, present], axis=-1)
+    measured, pairs = error_correlation(chosen, chosen.cell_weight, states)
     return (pairs * measured + USUAL_PAIRS * USUAL_CORRELATION) / (pairs + USUAL_PAIRS)
