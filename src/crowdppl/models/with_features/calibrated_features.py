@@ -1,6 +1,6 @@
 """The default model of single labels with features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -8,7 +8,9 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.error_correlation import error_correlation
 from crowdppl.data.one_class import top_classes
+from crowdppl.errors import examples
 from crowdppl.inference import gold
 from crowdppl.inference.posterior import Arrays, Learned, Posterior
 from crowdppl.learners.stacking import (
@@ -19,9 +21,9 @@ from crowdppl.learners.stacking import (
     describe_stack,
     stack_over,
 )
-from crowdppl.models.single_label.calibration import Dependence
 from crowdppl.models.with_features.corrector import Correction, Corrector
 from crowdppl.models.with_features.learners import learn, names_of, scores_of
+from crowdppl.models.with_features.sources import suspect_features
 
 FEWEST_ITEMS = 10
 CLOSE = 0.1  # the chance of a wrong label, from which a vote counts as close
@@ -29,7 +31,7 @@ SHARED_ERRORS = 0.03  # the crowd's error correlation at which features count fo
 POWER_PRIOR = 0.5  # standard deviation of the log of each power, against the gold
 
 
-Verdict = IntEnum("Verdict", "NO_GAIN REFUTED LONE_ANSWERS ECHO UNCHECKED CHECKED")
+Verdict = IntEnum("Verdict", "NO_GAIN REFUTED LONE_ANSWERS ECHO UNCHECKED CHECKED SUSPECT")
 USED = "The features were used, at weight {weight:.2f}: they gain {gain:,.0f} nats on the answers"
 SAYINGS = {
     Verdict.NO_GAIN: "The features were not used: they gain {gain:,.0f} nats on the answers, "
@@ -42,19 +44,26 @@ SAYINGS = {
     "it is close, so they were probably made from it.",
     Verdict.UNCHECKED: f"{USED}. Only gold could show whether they just sway the workers.",
     Verdict.CHECKED: f"{USED}, and help on the gold.",
+    Verdict.SUSPECT: "The features label only items without answers.",
 }
+SET_ASIDE = (
+    "{names} was set aside: it names a class, and may be a copy of an answer or a pre-label that "
+    "the workers took over."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class FeaturePrior(Learned):
-    """Whether the features were used, and how. Unused ones have only the first two fields."""
+    """Whether the features were used, and how. Unused ones have no powers, nor what follows."""
 
     verdict: int
     gain: float  # in nats, on the answers
+    suspect: np.ndarray | None = None  # (feature,) those that judge no answered item
     powers: np.ndarray | None = None  # of the answers' evidence and the features'
     prevalence: np.ndarray | None = None
     learners: Arrays = field(default_factory=dict)  # from `learners.learn`
     stack: Arrays = field(default_factory=dict)  # the fields of `Stack`
+    hidden: np.ndarray | None = None  # (feature,) those that the learners did not see
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +73,8 @@ class CalibratedFeatures(Corrector):
     Kernel ridge regressions and a random forest learn the aggregator's probabilities, and score
     each item without its own. Stacked, they must explain the answers better than knowing who
     gave them does, and help on any gold, or else the aggregator's result stands as it is.
-    Features that are a classifier's probabilities take the learners' place.
+    Features that are a classifier's probabilities take the learners' place. A column of labels
+    that may be the answers' source or copy is set aside first (see `sources`).
 
     Where workers err together, a classifier is likely to err with them, so the prior counts for
     less. A fair sample of gold then adjusts the power of both the prior and the answers.
@@ -76,23 +86,30 @@ class CalibratedFeatures(Corrector):
     def correct(self, alone: Posterior, data: Annotations, seed: int) -> Correction:
         beliefs = self.inner.truth(alone, data)
         taught = data.has_features & (data.is_answered | data.has_gold)
+        suspect = suspect_features(data)
 
         def unused(verdict: Verdict, gain: float) -> Correction:
-            return Correction(beliefs, FeaturePrior(verdict, gain), alone.out_of_fold)
+            return Correction(beliefs, FeaturePrior(verdict, gain, suspect), alone.out_of_fold)
 
         if taught.sum() < FEWEST_ITEMS or not np.ptp(beliefs[taught], axis=0).any():
             return unused(Verdict.NO_GAIN, 0.0)
-        members, learners = learn(data, beliefs, taught, seed)
         prevalence = beliefs[taught].mean(axis=0) + 1e-9
-        stack, gain = _stack(members, data, beliefs, prevalence, taught)
-        if gain < GATE:
+        # If only the suspect features say anything, they still serve items without answers.
+        for hidden in [suspect, np.zeros_like(suspect)] if suspect.any() else [suspect]:
+            members, learners = learn(_without(data, hidden), beliefs, taught, seed)
+            stack, gain = _stack(members, data, beliefs, prevalence, taught)
+            if gain >= GATE:
+                break
+        else:
             return unused(Verdict.NO_GAIN, gain)
 
         evidence, out_of_fold = _evidence(stack, members, prevalence, data), None
-        rho = alone.learned.error_correlation if isinstance(alone.learned, Dependence) else 0
+        rho = _shared_errors(data, beliefs)
         verdict, powers = Verdict.UNCHECKED, np.array([1, 1 / (1 + (rho / SHARED_ERRORS) ** 2)])
         if not data.reveals_accuracy:
             verdict, powers[1] = Verdict.LONE_ANSWERS, 0
+        elif suspect.sum() > hidden.sum():
+            verdict, powers[1] = Verdict.SUSPECT, 0
         elif _echoes_the_vote(evidence + np.log(prevalence), data, beliefs):
             verdict, powers[1] = Verdict.ECHO, 0
         elif (data.has_gold & data.has_features).sum() >= FEWEST_ITEMS:
@@ -105,7 +122,9 @@ class CalibratedFeatures(Corrector):
                 return unused(Verdict.REFUTED, gain)
             if alone.out_of_fold is not None:
                 out_of_fold = softmax(np.tensordot(powers, parts, 1) + np.log(prevalence), 1)
-        own = FeaturePrior(verdict, gain, powers, prevalence, learners, stack._asdict())
+        own = FeaturePrior(
+            verdict, gain, suspect, powers, prevalence, learners, stack._asdict(), hidden
+        )
         return Correction(_joined(powers, prevalence, data, beliefs, evidence), own, out_of_fold)
 
     def combine(
@@ -114,7 +133,7 @@ class CalibratedFeatures(Corrector):
         own = fitted.found(FeaturePrior)
         if own.powers is None or own.prevalence is None:
             return crowd
-        members = scores_of(own.learners, data, new)
+        members = scores_of(own.learners, _without(data, own.hidden), _without(new, own.hidden))
         evidence = _evidence(Stack(**own.stack), members, own.prevalence, new)
         return _joined(own.powers, own.prevalence, new, crowd, evidence)
 
@@ -122,6 +141,8 @@ class CalibratedFeatures(Corrector):
         own = posterior.found(FeaturePrior)
         weight = 0 if own.powers is None else float(own.powers[1])
         said = SAYINGS[Verdict(own.verdict)].format(gain=max(own.gain, 0), weight=weight)
+        if own.suspect is not None and own.suspect.any():
+            said = f"{SET_ASIDE.format(names=examples(data.axes.features[own.suspect]))} {said}"
         return [" ".join([said, *super().decisions(posterior, data)]) if weight else said]
 
     def findings(self, posterior: Posterior, data: Annotations) -> list[str]:
@@ -129,6 +150,21 @@ class CalibratedFeatures(Corrector):
         if not own.stack:
             return lines
         return [*lines, describe_stack(names_of(own.learners), own.stack["strengths"])]
+
+
+def _without(data: Annotations, hidden: np.ndarray | None) -> Annotations:
+    """The data with the marked features at 0."""
+    if hidden is None or data.basis is None or not hidden.any():
+        return data
+    design = data.design * ~hidden[data.basis.source]
+    return replace(data, features=data.features * ~hidden, design=design)
+
+
+def _shared_errors(data: Annotations, beliefs: np.ndarray) -> float:
+    """The error correlation against the crowd's labels, which calibration does not move."""
+    labels = top_classes(beliefs)[:, None] * 1.0
+    weight = data.weight * (data.label < data.n_classes) * ~data.has_gold[data.item]
+    return error_correlation(data, weight[:, None], labels / labels.sum(2, keepdims=True))[0]
 
 
 def _stack(
