@@ -17,6 +17,7 @@ from crowdppl.learners.stacking import (
     stack_over,
 )
 from crowdppl.likelihoods.classes import TINY
+from crowdppl.models.partial_label.distractors import distractor_rates
 from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 from crowdppl.numerics.loop import progress_bar
 
@@ -34,7 +35,8 @@ class PLStack(PartialMethod):
     error, and are stacked to make the candidate sets likeliest. Each round, an item's confidences
     become the squares of its left-out predictions, within its set. Left alone, frequent classes
     would swallow their usual companions, so class masses are pulled the share `balance` of the
-    way (in logs) back to the even split of the sets. Scores are log probabilities.
+    way (in logs) back to the first split of the sets. Throughout, a candidate counts for less the
+    more often its class is a false one. Scores are log probabilities.
     """
 
     name = "pl-stack"
@@ -46,16 +48,20 @@ class PLStack(PartialMethod):
 
     def fit_ridge(self, data: PartialLabels, run: Run, *, max_iter: int = 9) -> Posterior:
         """`max_iter` rounds always run."""
-        shares = confidence = even_shares(data)
-        sets = shares > 0
+        sets = data.known_candidates
         weight = np.where(sets.all(axis=1), 1e-3, 1)  # a full set says nothing
-        judge = by_evidence(np.where(sets, 0, np.log(TINY)))
         with progress_bar(max_iter + 1, "rounds", run.progress) as bar:
             smoothers = list(
                 kernel_ridge.smoothers(
-                    data, shares, weight, landmarks=self.landmarks, trial=TRIAL_ITEMS
+                    data, even_shares(data), weight, landmarks=self.landmarks, trial=TRIAL_ITEMS
                 )
             )
+            # P(set | class) is 1 / rate if false candidates come independently. Real ones come in
+            # company, so that is followed in full only as some rate nears 1.
+            rates = distractor_rates(data, smoothers)
+            worth = rates ** -(min(rates.max(), 1) ** 2)
+            shares = confidence = as_shares(sets * worth)
+            judge = by_evidence(np.log(sets * worth + TINY))
             for done in range(max_iter + 1):
                 choosing = done % ROUNDS_A_CHOICE == 0 or done == max_iter
                 if choosing:
@@ -67,22 +73,25 @@ class PLStack(PartialMethod):
                     break  # further rounds would only find patterns in noise
                 if done < max_iter:
                     mean = np.average(members, axis=0, weights=stack.strengths + 1e-9)
-                    confidence = self._balanced(sets * np.maximum(mean, LEAST_SUPPORT) ** 2, shares)
+                    confidence = as_shares(sets * worth * np.maximum(mean, LEAST_SUPPORT) ** 2)
+                    confidence = as_shares(confidence * self._pull(confidence, shares))
                 bar.update()
         # Self-teaching breeds false confidence, the more so the less the features know.
         hits = data.match(np.exp(stack.log_probabilities(members)))
         stack = stack._replace(strengths=stack.strengths * hits / (hits + TEMPERING * (1 - hits)))
+        scores = stack.log_probabilities(members)
+        worth = worth * self._pull(data.clamp(np.exp(scores) * worth), shares)
         functions = [smoother.function(confidence, level) for smoother, level in chosen]
-        fitted = kernel_ridge.to_arrays(functions) | stack._asdict()
-        result = self.result(fitted, data, scores=stack.log_probabilities(members))
-        return replace(
-            result, probabilities=self._balanced(data.clamp(self.truth(result, data)), shares)
-        )
+        fitted = kernel_ridge.to_arrays(functions) | stack._asdict() | {"candidate_worth": worth}
+        result = self.result(fitted, data, scores=scores)
+        return replace(result, probabilities=as_shares(np.exp(scores) * worth))
 
-    def _balanced(self, support: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        confidence = as_shares(support)
-        pull = (shares.sum(axis=0) + 1) / (confidence.sum(axis=0) + 1)
-        return as_shares(confidence * pull**self.balance)
+    def _pull(self, confidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return ((shares.sum(axis=0) + 1) / (confidence.sum(axis=0) + 1)) ** self.balance
+
+    def predict(self, posterior: Posterior, data: PartialLabels, new: PartialLabels) -> np.ndarray:
+        worth = np.where(new.is_answered[:, None], posterior.estimates.get("candidate_worth", 1), 1)
+        return as_shares(super().predict(posterior, data, new) * worth)
 
     def scores(self, fitted: Arrays, data: PartialLabels, design: np.ndarray) -> np.ndarray:
         members = np.array([f(data, design) for f in kernel_ridge.from_arrays(fitted)])
