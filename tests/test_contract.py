@@ -32,6 +32,7 @@ DEFAULTS = {"calibrated", "calibrated-tags", "calibrated-features", "pl-stack", 
 # In the quick run, these stand for the zoo in the tests that fit a model again.
 TYPICAL = DEFAULTS | {"dawid-skene", "glad", "latent-truth", "dirichlet-regression"}
 WITHOUT_CROWD = {"partial-label", "distribution"}
+WORKERS_ALIKE = {"multinomial", "paun-item-difficulty"}
 # These make random draws class by class, so a new order is like a new seed. The bound is on the
 # mean change of a probability.
 DRAWS_BY_CLASS = {
@@ -39,6 +40,9 @@ DRAWS_BY_CLASS = {
     "m3pl": 0.003,
     "hierarchical-dawid-skene": 0.015,
     "item-difficulty": 0.01,
+    "paun-item-difficulty": 0.015,
+    "logistic-random-effects": 0.015,
+    "community-bcc": 0.01,
 }
 REFUSALS = {
     ("fa-method", "unanimous"): "needs gold",
@@ -142,13 +146,17 @@ def test_every_engine_finds_the_truth_and_keeps_gold(entry, method):
         assert fit.labels.equals(fit.probabilities > 0.50001)
     if fit.data.task == "partial-label":
         assert not fit.probabilities.to_numpy()[~fit.data.candidates].any()
-    if fit.data.n_workers:
+    if entry.name in WORKERS_ALIKE:
+        assert np.ptp(fit.workers["accuracy"]) < 0.02
+    elif fit.data.n_workers:
         assert fit.workers["accuracy"].iloc[0] > fit.workers["accuracy"].iloc[-1]
     else:
         assert_predicts(fit, task)
 
 
-@every_entry(lambda entry: entry.task.praise is not None, is_typical)
+@every_entry(
+    lambda entry: entry.task.praise is not None and entry.name not in WORKERS_ALIKE, is_typical
+)
 def test_gold_teaches_about_the_workers(entry):
     before = entry.fitted(entry.cheapest).workers["accuracy"]
     after = entry.fit(entry.task.data(gold=entry.task.praise), entry.cheapest).workers["accuracy"]

@@ -16,7 +16,11 @@ from crowdppl.models.single_label.spammer_hammer import SpammerHammer as Spammer
 from crowdppl.models.single_label.two_coin import TwoCoin as TwoCoin
 from crowdppl.models.single_label.kos import KOS as KOS
 from crowdppl.models.single_label.dawid_skene import DawidSkene as DawidSkene
-from crowdppl.models.single_label.hierarchical_dawid_skene import (
+from crowdppl.models.single_label.multinomial import Multinomial as Multinomial
+from crowdppl.models.single_label.class_conditional import (
+    ClassConditionalDawidSkene as ClassConditionalDawidSkene,
+)
+from crowdppl.models.single_label.hierarchical.dawid_skene import (
     HierarchicalDawidSkene as HierarchicalDawidSkene,
 )
 from crowdppl.models.single_label.mace import MACE as MACE
@@ -24,7 +28,16 @@ from crowdppl.models.single_label.glad import GLAD as GLAD
 from crowdppl.models.single_label.minimax_entropy import MinimaxEntropy as MinimaxEntropy
 from crowdppl.models.single_label.ebcc import EBCC as EBCC
 from crowdppl.models.single_label.bwa import BWA as BWA
-from crowdppl.models.single_label.item_difficulty import ItemDifficulty as ItemDifficulty
+from crowdppl.models.single_label.hierarchical.item_difficulty import (
+    ItemDifficulty as ItemDifficulty,
+)
+from crowdppl.models.single_label.hierarchical.paun_item_difficulty import (
+    PaunItemDifficulty as PaunItemDifficulty,
+)
+from crowdppl.models.single_label.hierarchical.logistic_random_effects import (
+    LogisticRandomEffects as LogisticRandomEffects,
+)
+from crowdppl.models.single_label.hierarchical.community_bcc import CommunityBCC as CommunityBCC
 from crowdppl.models.single_label.ordinal import Ordinal as Ordinal
 from crowdppl.models.single_label.correlated_workers import CorrelatedWorkers as CorrelatedWorkers
 from crowdppl.models.single_label.calibrated import Calibrated as Calibrated

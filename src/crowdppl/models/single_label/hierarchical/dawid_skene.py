@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 import numpyro.distributions as dist
-from jax import Array
-from numpyro import deterministic, plate, sample
+from numpyro import deterministic, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
+from crowdppl.models.single_label.hierarchical.logits import worker_logits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,14 +41,3 @@ class HierarchicalDawidSkene(Program[Annotations]):
     def program(self, data: Annotations) -> None:
         prevalence = sample("prevalence", dist.Dirichlet(np.ones(data.n_classes)))
         observe(data, prevalence, deterministic("confusion", jax.nn.softmax(worker_logits(data))))
-
-
-def worker_logits(data: Annotations) -> Array:
-    """Sample each worker's log odds of each response against the true class."""
-    k = data.n_classes
-    with plate("true_class", k, dim=-2), plate("response", k, dim=-1):
-        crowd = sample("crowd_logit", dist.Normal(-np.log(2 * (k - 1)), 1.0))
-        scale = sample("worker_scale", dist.HalfNormal(1.0))
-        with plate("worker", data.n_workers, dim=-3):
-            effect = sample("worker_effect", dist.Normal(0.0, 1.0))
-    return (crowd + scale * effect) * (1 - np.eye(k))

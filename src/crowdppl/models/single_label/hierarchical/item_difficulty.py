@@ -13,7 +13,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.likelihoods.classes import observe, safe_log
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
-from crowdppl.models.single_label.hierarchical_dawid_skene import worker_logits
+from crowdppl.models.single_label.hierarchical.logits import worker_logits
 from crowdppl.numerics.kernels import rows_of
 
 
@@ -27,7 +27,8 @@ class ItemDifficulty(Program[Annotations]):
         response[n]      ~ confusion[worker[n], truth], with the odds of each error
                            multiplied by exp(item_scale * difficulty[item[n]])
 
-    After the logistic random-effects model of Paun et al. (2018), whose items have an effect on
+    Not the model of this name in Paun et al. (2018), which ignores the workers and is
+    `PaunItemDifficulty`. It follows their `LogisticRandomEffects`, whose items have an effect on
     each response. Such effects can stand in for the class itself, which then stops meaning what
     the workers mean by it; one effect an item cannot.
     """
