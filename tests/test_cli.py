@@ -133,6 +133,22 @@ assert settings() == before
 
 
 @pytest.mark.slow
+def test_importing_neither_patches_numpyro_nor_breaks_its_lazy_loading():
+    script = """
+import numpyro.infer
+del numpyro.distributions.distribution  # as it is after ArviZ's lazy loader
+import crowdppl as cp
+cp.fit, cp.observe
+assert not hasattr(numpyro.distributions, "distribution")
+"""
+    lazy = (
+        "import arviz, crowdppl as cp; cp.fit; import numpyro; numpyro.distributions.distribution"
+    )
+    for code in script, lazy:
+        assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.slow
 def test_gradients_work_when_arviz_was_imported_first():
     script = "import arviz, numpyro.distributions, crowdppl as cp, sys; cp.fit(sys.argv[1], 'glad')"
     assert (

@@ -16,6 +16,7 @@ import crowdppl as cp
 from crowdppl import kinds
 from crowdppl.data.axes import Axes
 from crowdppl.data.base import Data, array
+from crowdppl.io.readers.any_kind import Reader
 from crowdppl.truth.values import Values
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -172,7 +173,9 @@ def tosses(data):
 
 def test_a_new_kind_needs_only_its_container_and_a_registration(monkeypatch, tmp_path):
     monkeypatch.setattr(kinds, "KINDS", dict(kinds.KINDS))
-    kinds.register(kinds.Kind(name="duel", container=Duels, truth=Values, read_by="Duels"))
+    kinds.register(
+        kinds.Kind(name="duel", container=Duels, truth=Values, reader=Reader(Duels, "Duels"))
+    )
     rng, score = np.random.default_rng(0), np.array([-2.0, -1, 0, 1, 2])
     left, right = rng.integers(5, size=(2, 600))
     data = Duels(

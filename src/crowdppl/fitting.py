@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from crowdppl.data.answers import Discrete
 from crowdppl.data.base import Data
 from crowdppl.errors import ConvergenceWarning, InputError, require_whole
 from crowdppl.inference.hosts import ALONE
 from crowdppl.inference.posterior import Run
+from crowdppl.io.formats.tables import Sources
 from crowdppl.io.readers.any_kind import read_any
-from crowdppl.kinds import as_task, kind_of, model_for
+from crowdppl.kinds import kind_named, kind_of, model_for
 from crowdppl.models.base import check_options
 from crowdppl.models.catalogue import ModelLike, any_model
 from crowdppl.results.fit import Fit
@@ -24,7 +26,7 @@ SMALLEST = {"seed": 0, "max_iter": 1, "draws": 1, "warmup": 0, "chains": 1, "thi
 
 
 def fit(
-    data: Any,
+    data: Data | Share | Sources,
     model: ModelLike | None = None,
     *,
     method: str | None = None,
@@ -50,11 +52,11 @@ def fit(
     """
     hosts = ALONE
     if isinstance(data, Share):
-        data, hosts, model = data.data, data.hosts, model or "dawid-skene"
+        hosts, data, model = data.hosts, data.data, model or "dawid-skene"
     data = data if isinstance(data, Data) else read_any(data)
     if model is not None:
         model = any_model(model)
-        data = as_task(data, model.task)
+        data = kind_named(model.task).container.converted(data) if model.task else data
     if data.label is None:
         raise InputError("These data have no labels to fit. Use the data that cp.read returned.")
     _check_numbers({"seed": seed, **options})
@@ -87,7 +89,7 @@ def _check_numbers(options: Mapping[str, Any]) -> None:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
 
 
-def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Any) -> Run:
+def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Data) -> Run:
     if init is None:
         return run
     if isinstance(init, Mapping):
@@ -99,5 +101,6 @@ def _starting(run: Run, init: Fit | Mapping[str, Any] | None, data: Any) -> Run:
     earlier = init.discrete
     if init.data.same_answers(data):
         return run._replace(beliefs=earlier.beliefs)
+    assert isinstance(data, Discrete)
     aligned, beliefs = init.apply_to(data.limited_to(init.data))
     return run._replace(beliefs=replace(earlier, data=aligned, beliefs=beliefs).as_start(data))

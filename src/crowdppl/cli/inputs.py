@@ -9,31 +9,6 @@ from crowdppl.io.readers.any_kind import READERS, loaded, task_of
 from crowdppl.io.readers.questions import read_questions
 
 ALL_QUESTIONS = "all"
-
-# By task: the options that show it, and the others that its reader takes.
-TELLING = {
-    "single-label": ("label", "abstain", "count", "probabilities", "ordered", "time"),
-    "multi-label": ("tags", "tag", "value", "seen"),
-    "partial-label": ("candidates",),
-    "distribution": ("distribution",),
-}
-OF_CROWDS: tuple[str, ...] = (
-    "item",
-    "worker",
-    "gold",
-    "repeats",
-    "wide",
-    "question",
-    "map",
-    "unknown",
-)
-OF_CROWDS += ("header", "encoding", "keep")
-TAKEN = {
-    "single-label": (*OF_CROWDS, "classes", "features"),
-    "multi-label": (*OF_CROWDS, "separator"),
-    "partial-label": ("item", "worker", "gold", "classes", "features", "separator"),
-    "distribution": ("item", "features"),
-}
 READER_NAMES = {"distribution": "labels", "probabilities": "label", "map": "mapping"}
 
 
@@ -45,7 +20,7 @@ def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
 def read_data(options: Namespace) -> Any:
     """The data that the options of `data_arguments` describe."""
     source, arguments = loaded(options.file, options.encoding), _arguments(options)
-    told = [task for task, names in TELLING.items() if arguments.keys() & names]
+    told = [task for task, reader in READERS.items() if arguments.keys() & reader.telling]
     task = (
         told[0]
         if told
@@ -53,10 +28,11 @@ def read_data(options: Namespace) -> Any:
         if options.wide
         else task_of(source, **_for_reader(arguments))
     )
-    for name in sorted(arguments.keys() - {*TELLING[task], *TAKEN[task]}):
-        reason = f"--{min(arguments.keys() & TELLING[task])}" if told else "the file"
+    reader = READERS[task]
+    for name in sorted(arguments.keys() - {*reader.telling, *reader.taken}):
+        reason = f"--{min(arguments.keys() & reader.telling)}" if told else "the file"
         raise InputError(f"--{name} is not for {task} data, which {reason} points to.")
-    return READERS[task](source, **_for_reader(arguments))
+    return reader.read(source, **_for_reader(arguments))
 
 
 def read_by_question(options: Namespace) -> dict[Any, Any]:
@@ -77,7 +53,9 @@ def refuse_all_questions(options: Namespace, *names: str) -> None:
 
 
 def _arguments(options: Namespace) -> dict[str, Any]:
-    arguments = given(options, {x for names in (*TELLING.values(), *TAKEN.values()) for x in names})
+    arguments = given(
+        options, {x for reader in READERS.values() for x in reader.telling + reader.taken}
+    )
     if {"label", "probabilities"} <= arguments.keys():
         raise InputError("Give either --label or --probabilities.")
     if "label" in arguments and arguments.keys() & {"tags", "tag"}:

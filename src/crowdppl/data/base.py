@@ -56,6 +56,11 @@ class Data(ABC):
     def size(self) -> str:
         """The size of the data, in words."""
 
+    @classmethod
+    def converted(cls, data: "Data") -> "Data":
+        """Data of another kind as this one, where they can be; else as they are."""
+        return data
+
     def align(self, new: Self) -> Self:
         """Recode new answers to these names. Unseen workers are added at the end."""
         worker, axes = self._align_workers(new)

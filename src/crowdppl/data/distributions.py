@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.base import Data
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
 from crowdppl.data.features import as_table, encode_features, read_features, row_name
 from crowdppl.errors import InputError, counted
@@ -84,6 +85,10 @@ class LabelDistributions(Examples):
         table = data.feature_rows._replace(values=data.features[usable], items=data.items[usable])
         fields = cls._fields(table, votes[usable], data.classes)
         return reported(cls(**fields | {"axes": replace(fields["axes"], counts=True)}), notes)
+
+    @classmethod
+    def converted(cls, data: Data) -> Data:
+        return cls.from_annotations(data) if isinstance(data, Annotations) else data
 
     @property
     def is_counts(self) -> bool:

@@ -31,6 +31,12 @@ class Featured(Answers):
         return Features(self.features, self.items, self.axes.features, self.axes.feature_levels)
 
     @property
+    def spreads(self) -> np.ndarray:
+        """The standard deviation of what each column of `design` was made from."""
+        assert self.basis is not None
+        return self.basis.spread
+
+    @property
     def design_names(self) -> pd.Index:
         """What each column of `design` holds."""
         assert self.basis is not None

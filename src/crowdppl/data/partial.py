@@ -10,6 +10,7 @@ from scipy import sparse
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.axes import Axes
+from crowdppl.data.base import Data
 from crowdppl.data.examples import Examples, class_columns, in_rows_of
 from crowdppl.data.features import Features, as_table, encode_features, read_features, row_name
 from crowdppl.data.names import MISSING
@@ -101,6 +102,10 @@ class PartialLabels(Examples):
             return data
         data = data.with_features(read_features(features, notes), notes)
         return replace(reported(data, notes), notes=(*tags.notes, *notes))
+
+    @classmethod
+    def converted(cls, data: Data) -> Data:
+        return cls.from_tags(data) if isinstance(data, TagAnnotations) else data
 
     @property
     def candidates(self) -> np.ndarray:

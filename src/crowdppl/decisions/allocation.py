@@ -13,7 +13,7 @@ import pandas as pd
 
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import names_or_gaps, positions, require_fit
-from crowdppl.decisions.outlook import Outlook, Pairs
+from crowdppl.decisions.expected_gain import ExpectedGain, Pairs
 from crowdppl.errors import InputError, choices, require_share, require_whole
 from crowdppl.results.fit import Fit
 
@@ -54,16 +54,16 @@ def next_labels(
     require_share("min_gain", min_gain, closed=True)
     if by not in RANKINGS:
         raise InputError(f"Cannot rank by {by!r}. {choices(by, RANKINGS)}")
-    data, outlook = fit.data, Outlook.of(fit)
+    data, expected = fit.data, ExpectedGain.of(fit)
     crowd = np.arange(data.n_workers) if workers is None else positions(data.workers, workers)
     pairs = None if available is None else _listed_pairs(fit, available, crowd)
     crowd = np.unique(crowd if pairs is None else pairs.worker)
     if per_worker is None:
         per_worker = -(-n // np.clip(len(crowd), 1, FEWEST_HANDS))
     require_whole("per_worker", per_worker, 1, Integral)
-    plan = Plan(outlook, n, by, per_worker, min_gain)
+    plan = Plan(expected, n, by, per_worker, min_gain)
     pairs = plan.promising(crowd, newcomers=workers is None) if pairs is None else pairs
-    rows = list(islice(plan.picks(pairs.take(outlook.is_open(pairs))), n))
+    rows = list(islice(plan.picks(pairs.take(expected.is_open(pairs))), n))
     item, worker, gain, information = np.reshape(rows, (-1, 4)).T
     columns = {
         "worker": names_or_gaps(data.workers, worker.astype(int)),
@@ -100,7 +100,7 @@ def _listed_pairs(fit: Fit, available: pd.DataFrame, crowd: np.ndarray) -> Pairs
 
 @dataclass(frozen=True)
 class Plan:
-    outlook: Outlook
+    expected: ExpectedGain
     n: int
     by: str
     per_worker: int
@@ -108,16 +108,16 @@ class Plan:
 
     def promising(self, crowd: np.ndarray, *, newcomers: bool) -> Pairs:
         """The doubtful items, each with a few of the best workers: never items by workers."""
-        outlook, needed = self.outlook, max(CANDIDATES, 2 * self.n // self.per_worker)
-        best = crowd[np.argsort(-outlook.skill()[crowd], kind="stable")[:needed]]
-        items = np.flatnonzero(outlook.unknown)
+        expected, needed = self.expected, max(CANDIDATES, 2 * self.n // self.per_worker)
+        best = crowd[np.argsort(-expected.skill()[crowd], kind="stable")[:needed]]
+        items = np.flatnonzero(expected.unknown)
         if not newcomers:
-            done = outlook.heard.take(np.isin(outlook.heard.worker, best))
+            done = expected.heard.take(np.isin(expected.heard.worker, best))
             done_items = np.unique(np.column_stack(done), axis=0)[:, 0]
             items = items[
-                np.bincount(done_items, minlength=len(outlook.unknown))[items] < len(best)
+                np.bincount(done_items, minlength=len(expected.unknown))[items] < len(best)
             ]
-        promise = outlook.worth(Pairs(items, np.full(len(items), MISSING)))[self.by]
+        promise = expected.worth(Pairs(items, np.full(len(items), MISSING)))[self.by]
         items = items[np.argsort(-promise, kind="stable")[: max(2 * self.n, FEWEST_ITEMS)]]
         # An even stride through the best workers, which starts one further on for each item.
         stride = np.linspace(0, len(best), min(len(best), CANDIDATES), endpoint=False).astype(int)
@@ -127,11 +127,11 @@ class Plan:
 
     def picks(self, pairs: Pairs) -> Iterator[tuple[int, int, float, float]]:
         """Choose greedily. An answer that settles a share of an item cheapens the next by that."""
-        worth, at_stake = self.outlook.worth(pairs), self.outlook.at_stake()[self.by]
+        worth, at_stake = self.expected.worth(pairs), self.expected.at_stake()[self.by]
         order = np.lexsort((-worth[self.by], pairs.item))
         order = order[worth["gain"][order] >= self.min_gain]
         pairs, worth = pairs.take(order), {name: x[order] for name, x in worth.items()}
-        score, turns = worth[self.by], self.outlook.turns(pairs)
+        score, turns = worth[self.by], self.expected.turns(pairs)
         opens = np.diff(pairs.item, prepend=MISSING, append=MISSING) != 0
         # For each item: minus the score of its best untried pair, that pair, and the share left.
         heap = [(-score[at], at, 1.0) for at in np.flatnonzero(opens[:-1]).tolist()]

@@ -102,7 +102,7 @@ def _evidence(judged: Judged, crowd: np.ndarray) -> tuple[dict[str, np.ndarray],
         return np.array([by_response(x * wrong + (1 - x) / k).sum(axis=1) for x in SPITE])
 
     leanings = np.array([biased(*form) for form in product(LEANING, EXPERTISE)])
-    swapped = spiteful(_swapped(judged)) - k * np.log(k - 1)  # it was the best of so many swaps
+    swapped = spiteful(_swapped(judged)) - k * np.log(k - 1)  # a uniform prior over swaps
     evidence = {
         "sound": np.array(
             [by_response(sound(*x)).sum(axis=1) for x in product(EXPERTISE, GUESSING, guesses)]

@@ -86,7 +86,7 @@ def _game(n: int) -> Game:
         alone, ones = sparse.eye_array(n, format="csr"), np.ones((n, 1))
         subsets = sparse.vstack([0 * ones.T, alone, ones.T], "csr", bool)
         return Game(subsets, sparse.hstack([-ones, alone, 0 * ones], "csr"))
-    # Turns of a few circles, both ways round, put each worker in each place about equally often.
+    # Stratified, antithetic orders: cyclic shifts of a few permutations, and their reversals.
     rng, n_orders = np.random.default_rng(0), np.clip(ITEM_BUDGET // n**2, 1, MOST_ORDERS // 2)
     circles = [rng.permutation(n) for _ in range(max(n_orders // n, 1))]
     turns = np.linspace(0, n, min(n_orders, n), endpoint=False).astype(int)

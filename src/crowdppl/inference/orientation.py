@@ -56,7 +56,7 @@ def best_oriented[Result: Fitted](
     result = fit_from(data.vote_shares())
     explained = gold_explained(result)
     if n_gold - explained > max(GOLD_MARGIN, n_gold / 3):
-        # Rows of zeros teach nothing, so this start learns about workers from gold alone.
+        # Beliefs of 0 add no counts, so the first M-step sees only the gold items.
         rival = fit_from(data.vote_shares() * has_gold[:, None])
         if gold_explained(rival) > explained + max(GOLD_MARGIN, n_gold / 10):
             return rival

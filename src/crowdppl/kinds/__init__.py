@@ -34,12 +34,6 @@ def kind_named(name: str) -> Kind:
     return KINDS[name]
 
 
-def as_task(data: Data, task: str | None) -> Data:
-    """The same data as a model of another task needs them, where they can be."""
-    convert = KINDS[task].converters.get(type(data)) if task in KINDS else None
-    return convert(data) if convert else data
-
-
 def model_for(model: ModelLike | None, data: Data) -> Model:
     """The model in the form that fits these data; without one, their default."""
     kind = kind_of(data)
@@ -55,5 +49,5 @@ def model_for(model: ModelLike | None, data: Data) -> Model:
         return kind.wrappers[chosen.task](chosen)
     raise InputError(
         f"{chosen.name} is for {chosen.task} data, and these are {data.task}. "
-        f"Read them with {kind_named(chosen.task).read_by}."
+        f"Read them with {kind_named(chosen.task).reader.how}."
     )

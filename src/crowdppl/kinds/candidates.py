@@ -7,8 +7,7 @@ import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.partial import CrowdCandidates, PartialLabels
-from crowdppl.data.tags import TagAnnotations
-from crowdppl.io.readers.examples import read_partial
+from crowdppl.io.readers.any_kind import READERS
 from crowdppl.io.readers.new_items import read_like
 from crowdppl.kinds.kind import OF_CROWDS, OF_LABELS, Kind
 from crowdppl.summaries import crowds, statistics
@@ -26,10 +25,8 @@ CANDIDATES = Kind(
     name="partial-label",
     container=PartialLabels,
     truth=Classes,
-    read_by="cp.read_partial (--candidates)",
-    read=read_partial,
+    reader=READERS["partial-label"],
     read_new=read_like,
-    converters={TagAnnotations: PartialLabels.from_tags},
     blank=_blank,
     defaults=("pl-stack", "latent-truth"),
     rivals=("pl-em", "pl-knn"),

@@ -6,7 +6,7 @@ import pandas as pd
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import require_whole
-from crowdppl.io.readers.examples import read_distributions
+from crowdppl.io.readers.any_kind import READERS
 from crowdppl.io.readers.new_items import read_like
 from crowdppl.kinds.kind import Kind
 from crowdppl.summaries import statistics
@@ -26,10 +26,8 @@ DISTRIBUTIONS = Kind(
     name="distribution",
     container=LabelDistributions,
     truth=Degrees,
-    read_by="cp.read_distributions (--distribution)",
-    read=read_distributions,
+    reader=READERS["distribution"],
     read_new=read_like,
-    converters={Annotations: LabelDistributions.from_annotations},
     blank=_blank,
     defaults=("ldl-stack",),
     rivals=("sa-bfgs", "aa-knn"),

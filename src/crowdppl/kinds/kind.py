@@ -10,6 +10,7 @@ import pandas as pd
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError
+from crowdppl.io.readers.any_kind import Reader
 from crowdppl.models.base import Model
 from crowdppl.summaries.diagnosis import Finding
 from crowdppl.summaries.fitted import Fitted
@@ -36,13 +37,10 @@ class Kind[Container: Data]:
     name: str  # in saved files; the container's `task`, unless two kinds share that
     container: type[Container]
     truth: type[Truth]
-    read_by: str  # how users read such data, for messages
+    reader: Reader
 
-    read: Callable[..., Container] = lacking("reader")
     # Of the fitted data, a source of new answers or features, and features to go with answers.
     read_new: Callable[[Container, Any, Any], Container] = lacking("predict. Fit all the answers")
-    # From data of other kinds, for a model of this one.
-    converters: Mapping[type[Data], Callable[[Any], Container]] = field(default_factory=dict)
     # Without answers yet, for `cp.simulate`: from a crowd's design, any features, and any votes.
     blank: Callable[[Annotations, Any, int | None], Container] = lacking("design. Pass like=")
 

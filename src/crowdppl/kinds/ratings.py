@@ -5,6 +5,7 @@ import pandas as pd
 
 from crowdppl.data.names import MISSING
 from crowdppl.data.ratings import Ratings
+from crowdppl.io.readers.any_kind import Reader
 from crowdppl.io.readers.ratings import numbers_in, read_ratings
 from crowdppl.io.readers.single_labels import Labels, read_labels
 from crowdppl.kinds.kind import Kind
@@ -41,8 +42,7 @@ RATINGS = Kind(
     name="rating",
     container=Ratings,
     truth=Values,
-    read_by="cp.read_ratings",
-    read=read_ratings,
+    reader=Reader(read_ratings, "cp.read_ratings"),
     diagnoses=(separate_parts,),
     statistics=_statistics,
     score=_score,

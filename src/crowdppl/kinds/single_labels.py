@@ -7,8 +7,8 @@ import numpy as np
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.features import read_features
 from crowdppl.errors import DataWarning
+from crowdppl.io.readers.any_kind import READERS
 from crowdppl.io.readers.new_items import read_like
-from crowdppl.io.readers.single_labels import read
 from crowdppl.kinds.kind import OF_CROWDS, Kind
 from crowdppl.models.single_label.majority_vote import MajorityVote
 from crowdppl.summaries import crowds, statistics
@@ -33,8 +33,7 @@ SINGLE_LABELS = Kind(
     name="single-label",
     container=Annotations,
     truth=VotedClasses,
-    read_by="cp.read",
-    read=read,
+    reader=READERS["single-label"],
     read_new=read_like,
     blank=_blank,
     defaults=("calibrated-features", "calibrated", "calibrated-one-coin"),

@@ -8,8 +8,8 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.programs.draws import AtDraw
+from crowdppl.io.readers.any_kind import READERS
 from crowdppl.io.readers.new_items import read_like
-from crowdppl.io.readers.tags import read_tags
 from crowdppl.kinds.kind import OF_CROWDS, Kind
 from crowdppl.models.multi_label.per_tag import DrawsByTag, PerTag
 from crowdppl.summaries import crowds, statistics
@@ -60,8 +60,7 @@ TAGS = Kind(
     name="multi-label",
     container=TagAnnotations,
     truth=TagSets,
-    read_by="cp.read_tags (--tags)",
-    read=read_tags,
+    reader=READERS["multi-label"],
     read_new=read_like,
     blank=_blank,
     defaults=("calibrated-tags",),

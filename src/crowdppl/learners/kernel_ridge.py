@@ -18,6 +18,7 @@ from crowdppl.data.basis import (
     spread_rows,
     typical_distance,
 )
+from crowdppl.data.featured import Featured
 
 LINEAR, GAUSSIAN, LAPLACE = range(3)
 STANDARD, RAW, RANKS, WHITENED = range(4)  # views of the features
@@ -55,7 +56,7 @@ class Similarity:
         self.kernel, self.spread = kernel, (spread / spread.max()).astype(np.float32)
         self.sorted = np.sort(landmarks.T) if kernel.view == RANKS else landmarks.T
         if kernel.view == WHITENED:
-            # Only in part: the leading directions, often nuisances, shrink and the others stay.
+            # Partial whitening: only the leading principal components, often nuisances, shrink.
             sample = landmarks[:WHITENING_SAMPLE] * self.spread
             _, sizes, self.axes = np.linalg.svd(sample, full_matrices=False)
             self.cuts = 1 - (1 + sizes**2 / (4 * np.mean(sizes**2) + 1e-30)) ** -0.5
@@ -113,9 +114,9 @@ class Function(NamedTuple):
     def described(self) -> Kernel:
         return Kernel(int(self.kernel[0]), int(self.kernel[1]), float(self.kernel[2]))
 
-    def __call__(self, data: Any, design: np.ndarray) -> np.ndarray:
+    def __call__(self, data: Featured, design: np.ndarray) -> np.ndarray:
         """Predictions for a new `design`; `data` is what was fitted."""
-        similarity = Similarity(self.described, data.design[self.rows], data.basis.spread)
+        similarity = Similarity(self.described, data.design[self.rows], data.spreads)
         return similarity.times(design, self.coefficients) + self.intercept
 
 
@@ -155,7 +156,7 @@ class Smoother:
         parts = blocks(*features.shape)
         roots = (features[rows] * np.sqrt(self.weight[rows]) for rows in parts)
         values, vectors = _eigh(sum(x.T @ x for x in roots))
-        self.penalties = PENALTIES + 1e-6 * values[-1]  # float32 resolves no less
+        self.penalties = PENALTIES + 1e-6 * values[-1]  # above float32's rounding
         self.gains = (1 / (values.clip(0)[:, None] + self.penalties)).astype(np.float32)
         self.leverage = np.empty((len(design), len(PENALTIES)), np.float32)
         for rows in parts:
@@ -200,10 +201,10 @@ class Smoother:
 
 
 def smoothers(
-    data: Any, targets: np.ndarray, weight: np.ndarray, *, landmarks: int, trial: int
+    data: Featured, targets: np.ndarray, weight: np.ndarray, *, landmarks: int, trial: int
 ) -> Iterator[Smoother]:
     """The best kernel of each family, as judged on `trial` of the items, fitted to them all."""
-    design, spread = data.design, data.basis.spread
+    design, spread = data.design, data.spreads
     rows = np.flatnonzero(weight)
     rows = rows[np.argsort(row_keys(design[rows], seed=1), kind="stable")[:trial]]
 

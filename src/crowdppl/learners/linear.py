@@ -40,7 +40,7 @@ class LinearProblem:
         if width <= MAX_WHITENED:
             correlation = curvature * (design.T @ design) * self.scale * self.scale.T
             np.fill_diagonal(correlation, 1 + 1e-4)  # float32 products are not quite definite
-            self.root = np.linalg.cholesky(correlation).T  # SciPy's would not heed Ctrl-C
+            self.root = np.linalg.cholesky(correlation).T
 
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
         if self.root is None:

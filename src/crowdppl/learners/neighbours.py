@@ -9,7 +9,7 @@ from crowdppl.data.basis import blocks
 
 MAX_ITEMS = 200_000  # the search compares every pair
 TREE_FEATURES = 15  # with so few, scikit-learn searches a tree instead
-CACHED_ENTRIES, FEWEST_ROWS = 2**17, 64  # a product of fewer rows would not run at speed
+CACHED_ENTRIES, FEWEST_ROWS = 2**17, 64  # BLAS is slow on fewer rows
 MEASURING_COST = 25  # of one distance, in units of one group's share of the shortlisting
 SPARE = 3  # further groups, in case rounding has swapped some
 ROUNDING = 4 * np.finfo(np.float32).eps  # of a sum of products, times the root of their number
@@ -87,7 +87,7 @@ def reconstruction(
     weights, last = np.empty(index.shape), np.eye(1, items.shape[1] + 1, items.shape[1])[0]
     for at, (rows, point) in enumerate(zip(index, points, strict=True)):
         if convex:
-            # Asking for a sum near 1 only rescales the constrained solution.
+            # A penalty on (sum - 1)^2 gives the solution with sum = 1, up to a factor.
             weights[at] = nnls(np.vstack([(items[rows] - point).T, np.ones(len(rows))]), last)[0]
         else:
             weights[at] = nnls(items[rows].T, point)[0]

@@ -30,7 +30,7 @@ class State(NamedTuple):
     first_step: Array
 
 
-class Problem(NamedTuple):
+class Observed(NamedTuple):
     observed: Array
     mask: Array
     alpha: Array  # (mode,)
@@ -81,19 +81,19 @@ def blend_at_once(tensor: Array, thresholds: Array, shares: Array) -> tuple[Arra
     return matmul(matrix, operator).reshape(tensor.shape), spectra
 
 
-def sweep(state: State, problem: Problem) -> tuple[State, Progress]:
-    thresholds = problem.alpha / jnp.maximum(problem.beta, 1e-30)
+def sweep(state: State, given: Observed) -> tuple[State, Progress]:
+    thresholds = given.alpha / jnp.maximum(given.beta, 1e-30)
     is_long = len(state.tensor) ** 2 >= state.tensor.size
     blend, spectra = (blend_at_once if is_long else blend_by_mode)(
-        state.tensor, thresholds, problem.beta / problem.beta.sum()
+        state.tensor, thresholds, given.beta / given.beta.sum()
     )
     objective = 0.0
     for singular, threshold, alpha, beta in zip(
-        spectra, thresholds, problem.alpha, problem.beta, strict=True
+        spectra, thresholds, given.alpha, given.beta, strict=True
     ):
         removed = jnp.minimum(singular, threshold)
         objective += alpha * (singular - removed).sum() + beta / 2 * (removed**2).sum()
-    tensor = jnp.where(problem.mask, problem.observed, blend)
+    tensor = jnp.where(given.mask, given.observed, blend)
     step = jnp.linalg.norm((tensor - state.tensor).ravel())
     first_step = jnp.where(state.first_step < 0, step, state.first_step)
     return State(tensor, first_step), Progress(step / jnp.maximum(first_step, 1e-30), objective)
@@ -141,9 +141,9 @@ def silrtc(
         raise InputError(
             f"alpha and beta each take 1 or {len(shape)} numbers, not negative and not all 0."
         )
-    problem = Problem(observed, mask, *(np.broadcast_to(x, len(shape)) for x in weights))
+    given = Observed(observed, mask, *(np.broadcast_to(x, len(shape)) for x in weights))
     solution = iterate(
-        sweep, State(observed, -1.0), problem, max_iter=max_iter, tol=tol, progress=progress
+        sweep, State(observed, -1.0), given, max_iter=max_iter, tol=tol, progress=progress
     )
     return Completion(
         np.asarray(solution.state.tensor),

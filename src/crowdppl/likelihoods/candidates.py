@@ -1,7 +1,5 @@
 """`observe_candidates`: the likelihood of candidate sets, with each item's truth summed out."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -24,10 +22,12 @@ class CandidateSets(Responses):
 
     support = dist.constraints.independent(dist.constraints.boolean, 2)
 
-    def __init__(self, data: Any, prevalence: Array, distractor: Array, hit: Array) -> None:
+    def __init__(
+        self, data: PartialLabels, prevalence: Array, distractor: Array, hit: Array
+    ) -> None:
         self.distractor, self.hit = distractor, hit
         eye = jnp.eye(data.n_classes)
-        super().__init__(data, safe_log(prevalence), self._log_rows, eye, None)
+        super().__init__(data, safe_log(prevalence), self._log_rows, eye, None)  # type: ignore[arg-type]
         self._event_shape = data.n_answers, data.n_classes
 
     def _log_rows(self, sets: Array) -> Array:

@@ -99,7 +99,7 @@ class TagResponses(Likelihood):
 
     def second_moments(self) -> Array:
         """The prior chance that two tags are both present, as (tag, tag)."""
-        # Row l takes tag l as present; the last row takes nothing.
+        # p(l, m) = p(l) p(m | l). Row l conditions on tag l, and the last row on nothing.
         n_tags = self.data.n_tags
         given = self.marginals(
             self._no_evidence(n_tags + 1), self.gold_bias(2 * np.eye(n_tags + 1, n_tags) - 1)

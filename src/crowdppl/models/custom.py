@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from crowdppl.data.base import Data
+from crowdppl.data.featured import Featured
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import holds_own_items, sites_of
@@ -44,9 +45,11 @@ class Custom(Program[Data]):
                 f"{self.name} samples a site twice, or calls cp.observe twice."
             ) from error
 
-    def prepared(self, data: Any) -> Any:
+    def prepared(self, data: Data) -> Data:
         data = super().prepared(data)
-        return data if data.features is None or data.basis else data.with_design()
+        if isinstance(data, Featured) and data.features is not None and not data.basis:
+            return data.with_design()
+        return data
 
     def best_method(self, data: Data) -> str:
         return "svi" if self._has_params(self.prepared(data)) else "nuts"

@@ -5,20 +5,23 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from crowdppl.data.account import as_read
+from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
+from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, counted, require_whole
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.draws import Draws
 from crowdppl.inference.programs.tracing import Program
-from crowdppl.io.formats.tables import Source
+from crowdppl.io.formats.tables import Source, Sources
 from crowdppl.io.joining import joined_onto
 from crowdppl.kinds import Kind, kind_of
 from crowdppl.kinds.tags import tag_correlation
@@ -35,15 +38,16 @@ from crowdppl.truth.base import Probabilities, Truth
 if TYPE_CHECKING:
     import xarray
 
+ONLY_TAGS, NOT_LABELS = "Only a fit of cp.read_tags has tags.", "For other data, see cp.compare."
 # All threads share NumPyro's stack of handlers, so fits take turns.
 _TURN = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit[Container: Data]:
     """What `cp.fit` returns."""
 
-    data: Any  # a container, such as `cp.Annotations`
+    data: Container
     model: Model  # with whatever it estimates from the data filled in
     method: str
     posterior: Posterior
@@ -56,7 +60,7 @@ class Fit:
         guard_forks()
 
     @classmethod
-    def of(cls, data: Data, requested: Model, method: str, run: Run, **options: Any) -> Self:
+    def of(cls, data: Container, requested: Model, method: str, run: Run, **options: Any) -> Self:
         """Run an engine and wrap its result."""
         check_options(requested, method, options)
         if refusal := requested.refusal(data):
@@ -102,11 +106,15 @@ class Fit:
             )
         return self.truth
 
-    def _require(self, task: str, instead: str) -> None:
-        if self.data.task != task:
-            raise InputError(f"This is for {task} data, and these are {self.data.task}. {instead}")
+    def _of[Other: Data](self, container: type[Other], instead: str = "") -> "Fit[Other]":
+        """This fit, for a method that serves one kind of data."""
+        if self.data.task != container.task:
+            raise InputError(
+                f"This is for {container.task} data, and these are {self.data.task}. {instead}"
+            )
+        return cast("Fit[Other]", self)
 
-    def refit(self, data: Data) -> Self:
+    def refit(self, data: Container) -> Self:
         """Fit the same model in the same way to other data, such as a fold."""
         if self.hosts > 1:
             raise InputError("This needs refits, and a fit over several hosts holds only a share.")
@@ -222,22 +230,20 @@ class Fit:
     def confusion(self) -> pd.DataFrame:
         """The chance of each response, by worker and true class."""
         rows = self.outcomes / (self.outcomes.sum(axis=-1, keepdims=True) + 1e-300)
-        classes, responses = self.data.confusion_axes()
+        classes, responses = self.discrete.data.confusion_axes()
         index = pd.MultiIndex.from_product([self.data.workers, classes])
         return pd.DataFrame(rows.reshape(len(index), -1), index, responses)
 
     @property
     def tag_correlation(self) -> pd.DataFrame:
         """Tags by tags: how the model takes an item's true tags to go together."""
-        self._require("multi-label", "Only a fit of cp.read_tags has tags.")
-        return tag_correlation(self)
+        return tag_correlation(self._of(TagAnnotations, ONLY_TAGS))
 
     def tuned_labels(self) -> pd.DataFrame:
         """Tag sets cut at a threshold learned from the gold items, in place of 1/2."""
-        self._require("multi-label", "Only a fit of cp.read_tags has tags.")
-        return validation.tuned_tags(self)
+        return validation.tuned_tags(self._of(TagAnnotations, ONLY_TAGS))
 
-    def predict(self, new: Any, features: Any = None) -> pd.DataFrame:
+    def predict(self, new: Data | Sources, features: Any = None) -> pd.DataFrame:
         """Probabilities of new items, from their answers or their features.
 
         `new` is data, a DataFrame, a path or a feature matrix; `features` go with new answers.
@@ -246,22 +252,22 @@ class Fit:
         aligned, beliefs = self.apply_to(new, features)
         return self.kind.truth(aligned, beliefs).table
 
-    def apply_to(self, new: Any, features: Any = None) -> tuple[Any, np.ndarray]:
+    def apply_to(self, new: Data | Sources, features: Any = None) -> tuple[Container, np.ndarray]:
         """The new items in this fit's terms, and their probabilities."""
         aligned = self._aligned(new, features)
         beliefs = self.model.predict(self.posterior, self.data, aligned)
         return aligned, self.kind.truth(aligned, beliefs).constrained(self.data).beliefs
 
-    def _aligned(self, new: Any, features: Any = None) -> Any:
+    def _aligned(self, new: Data | Sources, features: Any = None) -> Container:
         return self.data.align(self.kind.read_new(self.data, new, features))
 
-    def intervals(self, new: Any = None, coverage: float = 0.9) -> pd.DataFrame:
+    def intervals(self, new: Data | Sources | None = None, coverage: float = 0.9) -> pd.DataFrame:
         """Predictive intervals for each degree of the fitted or the `new` items' distributions.
 
         `result["low"]` and `result["high"]` are shaped like `probabilities`.
         """
-        self._require("distribution", "Only label distributions have them; see label_sets.")
-        return intervals(self, self.data if new is None else self._aligned(new), coverage)
+        fit = self._of(LabelDistributions, "Only label distributions have them; see label_sets.")
+        return intervals(fit, fit.data if new is None else fit._aligned(new), coverage)
 
     def changes(self, since: "Fit | None" = None) -> pd.DataFrame:
         """The labels that changed, `from` what `to` what, the most suspect first.
@@ -293,16 +299,14 @@ class Fit:
 
         Gold is weighted to resemble all the items; where it cannot be, the error says why.
         """
-        self._require("single-label", "For other data, see cp.compare.")
-        return validation.gold_accuracy(self)
+        return validation.gold_accuracy(self._of(Annotations, NOT_LABELS))
 
     def label_sets(self, coverage: float = 0.9) -> pd.DataFrame:
         """Conformal sets, as items by classes, that hold the truth for `coverage` of the items.
 
         They rest on gold as `gold_accuracy` does, and always include the likeliest class.
         """
-        self._require("single-label", "For other data, see cp.compare.")
-        return validation.label_sets(self, coverage)
+        return validation.label_sets(self._of(Annotations, NOT_LABELS), coverage)
 
     def diagnose(self) -> Diagnosis:
         """Findings in plain words, each problem with its remedy."""

@@ -46,7 +46,7 @@ def label_sets(fit: Fitted[Annotations], coverage: float) -> pd.DataFrame:
     truth, weights = _fair_sample(fit)
     of_truth = fit.out_of_fold[np.arange(len(truth)), truth]
     order = np.argsort(-of_truth)
-    # The item being judged counts as one more member of the sample.
+    # The conformal quantile is among n + 1 scores: the new item's counts too.
     covered = weights[order].cumsum() / (weights.sum() + 1)
     threshold = np.concatenate([of_truth[order], [0]])[np.searchsorted(covered, coverage)]
     probabilities = fit.truth.beliefs
@@ -87,7 +87,7 @@ def _best_cut(scores: np.ndarray, truth: np.ndarray, near: float) -> float:
     cuts = np.concatenate(
         [[near, values[0] - 1e-3], (values[1:] + values[:-1]) / 2, [values[-1] + 1e-3]]
     )
-    # Passing a score makes its present tags misses, and mends its absent ones.
+    # Raising the cut past a score adds an error for each present tag, and removes one if absent.
     errors = np.concatenate([[0], np.bincount(level, 2 * truth - 1).cumsum()])
     errors = np.concatenate([[errors[np.searchsorted(values, near, "right")]], errors])
     return float(cuts[np.lexsort((abs(cuts - near), errors))[0]])

@@ -26,7 +26,7 @@ def leave_one_out(
     tail = np.minimum(cutoff[rows] + scale / shape * np.expm1(-shape * np.log(left)), 1)
     log_gains[rows] = np.log(tail) - (log_ratios[rows, -length:] - largest[rows])
     ratios[rows, -length:], pareto_k[rows] = tail, shape[:, 0]
-    # A draw's likelihood times its ratio is 1, but for what smoothing changed.
+    # The raw ratio is 1 / p(y | draw), so weight * p(y | draw) is smoothed ratio / raw ratio.
     total = np.logaddexp(np.log(n_draws - length), logsumexp(log_gains, axis=1))
     return total - np.log(ratios.sum(axis=1)) - largest[:, 0], pareto_k
 

@@ -63,7 +63,7 @@ def sweep(state: State, graph: Graph) -> tuple[State, Progress]:
     def node_evidence(answers: Answers, to_worker: Array) -> Array:
         outcomes = to_worker[:, :, None] * jax.nn.one_hot(answers.label, k)[:, None, :]
         evidence = safe_log(outcomes.reshape(-1, k * k) @ flat_tables.T)
-        # Centring keeps a busy worker's sum within float32's precision.
+        # Subtracting one node's value cancels in the softmax, and keeps float32 sums small.
         return answers.weight[:, None] * (evidence - evidence[:, n_nodes // 2, None])
 
     def collect(total: Array, block: tuple[Answers, Array]) -> tuple[Array, None]:

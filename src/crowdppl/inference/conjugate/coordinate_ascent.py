@@ -44,7 +44,7 @@ class Sites(NamedTuple):
     statistics: Statistics
     factors: Mapping[str, Factor]
     tables: Tables
-    objective: Array  # their part of it
+    objective: Array  # the priors' and the entropy's terms
 
 
 class State(NamedTuple):
@@ -82,10 +82,10 @@ def sweep(rule: Rule, problem: Problem, is_linear: bool, state: State) -> tuple[
     prior = Prior(log_prevalence, model.readout, np.True_)
     beliefs, totals = shards.visit(crowd, update_items, state.beliefs, log_confusion, prior)
     objective = float(totals.log_likelihood) + float(sites.objective)
-    # Among millions of items some are always on the move, which would keep a fit from ending.
+    # The largest change grows with the number of items, so a small mean change also counts.
     mean_change = float(totals.summed_change) / max(np.asarray(totals.states).sum(), 1)
     change = min(float(totals.largest_change), LARGEST_TO_MEAN * mean_change)
-    if not is_linear:  # sites can then move while the items stand still
+    if not is_linear:  # parameters can then change while the beliefs do not
         change = max(change, float(_largest_move(state.sites.statistics, sites.statistics)))
     return State(beliefs, totals, sites), Progress(change, objective)
 

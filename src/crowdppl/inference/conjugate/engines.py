@@ -10,6 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.base import Data
 from crowdppl.errors import InputError
 from crowdppl.inference.conjugate import belief_propagation, coordinate_ascent, gibbs, updates
 from crowdppl.inference.conjugate.coordinate_ascent import Rule
@@ -32,10 +33,10 @@ class ConjugateModel(Protocol):
     @property
     def is_linear(self) -> bool: ...
     def tables(self, statistics: Statistics, /) -> Tables: ...
-    def priors(self, data: Any, /) -> Priors: ...
+    def priors(self, data: Annotations, /) -> Priors: ...
     def readout(self, data: Annotations, /) -> np.ndarray: ...
     def lift(self, beliefs: np.ndarray, data: Annotations, seed: int, /) -> np.ndarray: ...
-    def start(self, data: Any, run: Run, /) -> Run: ...
+    def start(self, data: Annotations, run: Run, /) -> Run: ...
 
 
 def as_conjugate(model: ConjugateModel, data: Annotations, coins: bool = False) -> Conjugate:
@@ -94,7 +95,7 @@ def _ascend(
 
 
 def _em(
-    ascend: Ascent, model: Any, data: Any, run: Run, *, max_iter: int = 1000, tol: float = 1e-3
+    ascend: Ascent, model: Any, data: Data, run: Run, *, max_iter: int = 1000, tol: float = 1e-3
 ) -> Posterior:
     for name, prior in model.priors(data).random.items():
         if not isinstance(prior, Categorical) and prior.parameter.min() < 1:
@@ -108,7 +109,7 @@ def _em(
 def _mean_field(
     ascend: Ascent,
     model: Any,
-    data: Any,
+    data: Data,
     run: Run,
     *,
     max_iter: int = 1000,

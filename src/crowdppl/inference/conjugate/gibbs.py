@@ -40,7 +40,7 @@ class Gibbs:
     def record(self, state: State, problem: Problem) -> tuple[tuple[dict, dict], list[Array]]:
         model, crowd = problem
         kept = _values(model, state.statistics, state.totals.log_likelihood, crowd.is_worker)
-        # The average of the beliefs is less noisy than that of the states drawn from them.
+        # Rao-Blackwellisation: average p(state | sites), and not the drawn states.
         return kept, state.beliefs
 
 

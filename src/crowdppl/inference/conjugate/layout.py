@@ -25,15 +25,15 @@ from crowdppl.numerics.kernels import ROW_SLOTS, Block, Shard
 from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, with_headroom
 
 SHARD_ENTRIES = 2**18  # beliefs and answers; with them, a shard's work stays in a core's cache
-TABLE_PASSES = 8
+TABLE_PASSES = 8  # a shard has at least this many entries for each cell of the workers' table
 FEW_ITEMS = 128  # of the narrowest shards
-MOST_THREADS = 8  # beyond that they wait for the interpreter
-FILLED_SHARE = 1 / 3  # one more slot for every item pays while this many would fill it
-LONGEST_SUM = 2**12  # terms that float32 adds one by one to 1 part in 10,000 at the very worst
+MOST_THREADS = 8  # more would only contend for the GIL
+FILLED_SHARE = 1 / 3  # every item gets a slot if this share of the items would fill it
+LONGEST_SUM = 2**12  # terms; a float32 sum of n has a relative error of n * 2^-25 at most
 
 # Compiling costs as much as a thousand sweeps of a small problem, so those all share shapes.
 SMALL_ANSWERS, SMALL_STATES = 160_000, 64
-SMALL_WORKERS = {1024: 32, 512: 256}  # with the most states x responses at which so many are cheap
+SMALL_WORKERS = {1024: 32, 512: 256}  # padded workers: the most states x responses for so many
 
 
 class Shape(NamedTuple):
@@ -112,7 +112,7 @@ def lay_out(
         (SMALL_SHARD.items, (None,)) if is_small else _plan_lanes(sizes, n_states, n_cells)
     )
     usual = n_answers * capacity // n_items
-    # A run of crowded items is cut too, so that the lanes stay level.
+    # A shard's answers are capped as well as its items, to balance the lanes' load.
     bounds = _cut(starts, capacity, SMALL_SHARD.singles if is_small else usual * 3 // 2)
     offset = sum(hosts.gather(data.n_items)[: hosts.rank])
     shards, shapes = [], list[Shape]()
@@ -148,7 +148,7 @@ def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
     if copies.any():
         first, is_busy = n_cells + copies.cumsum(dtype=np.int32) - copies, (copies > 0)[cell]
         busy = cell[is_busy]
-        # Taking turns could fall in step with the order of the answers.
+        # At random, since round-robin could alias with a periodic order of the answers.
         chance = np.random.default_rng(0).integers(2**31, size=len(busy), dtype=np.int32)
         cell[is_busy] = first[busy] + chance % copies[busy]
     return np.repeat(np.arange(n_cells, dtype=np.int32), copies)
@@ -159,7 +159,7 @@ def _plan_lanes(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int,
     (n_items, _, n_answers), devices = sizes, tuple(jax.local_devices())
     if jax.config.jax_default_device is not None:  # the user chose one
         devices = (jax.device_put(0).device,)
-    # The kernels take turns with the cache, so each must pass over a large table several times.
+    # `score` and `count` evict each other's table, so a shard must be worth reloading it.
     entries = max(SHARD_ENTRIES, TABLE_PASSES * n_cells)
     in_cache = _power_of_two(entries // (n_states + n_answers // n_items) // 2, FEW_ITEMS)
     if n_items <= 2 * in_cache:
@@ -169,7 +169,7 @@ def _plan_lanes(sizes: Sequence[int], n_states: int, n_cells: int) -> tuple[int,
         return in_cache if is_cpu else with_headroom(n_items // len(devices)), devices
     if devices[0].platform != "cpu":
         return n_items, (None,)
-    # XLA adds into a table on one core, so each thread gets a table, where the answers repay it.
+    # XLA's scatter uses one core, so each thread counts into a table of its own.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     threads = min(cores, MOST_THREADS, n_items // in_cache, n_answers // n_cells)
     return in_cache, (None,) * max(threads, 1)
@@ -229,7 +229,7 @@ def _shard(answers: _Answers, gold: np.ndarray, shape: Shape, empty: int, first_
     blocks = _slots(item[slotted], cell[slotted], shape, empty) if shape.rows else []
 
     single = np.flatnonzero(~slotted & (weight > 0))
-    # In item order, each addition would wait for the one before it. So would padding in one place.
+    # Interleave answers and padding: consecutive additions to one row cannot be pipelined.
     single = single[np.argsort(single.astype(np.uint8) % ROW_SLOTS, kind="stable")]
     spread = np.arange(shape.singles - len(single), dtype=np.int32) % ROW_SLOTS
     singles = Block(

@@ -14,6 +14,7 @@ from numpyro import optim
 from numpyro.infer import SVI, init_to_value
 from numpyro.primitives import Messenger
 
+from crowdppl.data.base import Data
 from crowdppl.inference.programs.density import Weighted, log_terms, unconstrain
 from crowdppl.inference.programs.tracing import ANY_KEY, Program, Unconstrained, Values, trace_at
 
@@ -35,7 +36,7 @@ class Normals:
     program: Program
     mirrored: bool
 
-    def first(self, key: Array, start: Start, whole: Any, _: Weighted) -> Values:
+    def first(self, key: Array, start: Start, whole: Data, _: Weighted) -> Values:
         centres = unconstrain(self.program, start.values, {}, whole)
         return {name: (x, jnp.log(jnp.expm1(start.scales[name]))) for name, x in centres.items()}
 
@@ -49,7 +50,7 @@ class Normals:
             drawn = {name: x + sign * scale * noise[name] for name, (x, scale) in normals.items()}
             terms, _ = log_terms(self.program, drawn, {}, part)
             for name, x in drawn.items():
-                # Holding the density still drops a term of mean 0 (Roeder et al. 2017).
+                # The path derivative: stop_gradient drops the score term (Roeder et al. 2017).
                 own = norm.logpdf(x, *jax.lax.stop_gradient(normals[name]))
                 own = own.sum(tuple(range(terms[name].ndim, own.ndim)))
                 terms[name] -= part.weights.get(name, 1) * own
@@ -72,7 +73,7 @@ class Normals:
 
 def _noise(key: Array, like: Values, sizes: Values) -> dict[str, Array]:
     """Standard normals, of which padding changes none that falls on a real entry."""
-    # Each call to the generator is slow to compile, and without a barrier so is each use.
+    # One draw for all sites compiles once; the barrier keeps XLA from copying it into each use.
     flat = jax.random.normal(key, (sum(x.size for x in like.values()),))
     flat, place, noise = jax.lax.optimization_barrier(flat), 0, {}
     for name, x in like.items():
@@ -109,7 +110,7 @@ class Guided:
         svi = SVI(program, guide, optim.SGD(0.0), self.loss)
         return svi, svi.optim.get_params(svi.init(jnp.asarray(key), part.data).optim_state)
 
-    def first(self, key: Array, start: Start, _: Any, part: Weighted) -> Values:
+    def first(self, key: Array, start: Start, _: Data, part: Weighted) -> Values:
         return self.build(start, part, key)[1]
 
     def gradient(

@@ -170,7 +170,7 @@ def _pilot(data: Answers, seed: int) -> tuple[Answers, dict[str, np.ndarray]]:
     shuffled = shuffled[lengths[shuffled] <= max(PILOT_ANSWERS // 10, np.median(lengths))]
     chosen = np.zeros(data.n_items, bool)
     chosen[shuffled[: 1 + np.searchsorted(lengths[shuffled].cumsum(), PILOT_ANSWERS)]] = True
-    chosen[shuffled[data.has_gold[shuffled]][:PILOT_GOLD]] = True  # it tells the classes apart
+    chosen[shuffled[data.has_gold[shuffled]][:PILOT_GOLD]] = True  # against label switching
     items = np.flatnonzero(chosen)
     part, answers = data.of_items(items)
     part = unambiguous(part)

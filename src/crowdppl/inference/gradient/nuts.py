@@ -62,7 +62,7 @@ class Kernel:
             return -log_density(self.program, position, Weighted(data))
 
         settings = dict(self.settings)
-        if isinstance(dense := settings.get("dense_mass", False), bool):  # as for a program
+        if isinstance(dense := settings.get("dense_mass", False), bool):  # one block of all sites
             settings["dense_mass"] = [tuple(sorted(start.z))] * dense
         kernel = NUTS(potential_fn=potential, **settings)
         return kernel, kernel.init(key, self.warmup, start)

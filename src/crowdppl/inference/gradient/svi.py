@@ -64,7 +64,7 @@ class LocalAdam(NamedTuple):
         return cls(params, *[jax.tree.map(jnp.zeros_like, params)] * 2)
 
     def updated(self, gradient: Any, passes: Array) -> "LocalAdam":
-        (first, second), rate = LOCAL_DECAYS, 0.3 / (1 + passes / 10)  # so few steps must be long
+        (first, second), rate = LOCAL_DECAYS, 0.3 / (1 + passes / 10)
         mean = jax.tree.map(lambda x, g: first * x + (1 - first) * g, self.mean, gradient)
         square = jax.tree.map(lambda x, g: second * x + (1 - second) * g**2, self.square, gradient)
 
@@ -88,7 +88,7 @@ class Whole(NamedTuple):
         return Batch(self.part, {})
 
 
-class Inputs(NamedTuple):
+class Context(NamedTuple):
     key: Array
     start: Start
     source: Whole | Batches
@@ -111,7 +111,7 @@ class Step:
 
     @property
     def optim(self) -> Any:
-        # Adam must remember several passes, or it would discount the rare batches of a rare worker.
+        # 1 / (1 - b2) spans several passes, since a rare worker has a gradient in few batches.
         memory = max(1000, 4 * self.n_batches)
         default = optim.Adam(lambda step: 0.05 / (1 + step / WINDOW), b2=1 - 1 / memory)
         return SVI(None, None, self.optimizer or default, None).optim  # which wraps Optax's too
@@ -121,13 +121,13 @@ class Step:
         """Whole passes, over which the batches' own noise cancels."""
         return math.ceil(WINDOW / self.n_batches) * self.n_batches
 
-    def __call__(self, state: State, inputs: Inputs) -> tuple[State, Progress]:
-        part, rows = inputs.source.take(state.step)
+    def __call__(self, state: State, context: Context) -> tuple[State, Progress]:
+        part, rows = context.source.take(state.step)
         own = {name: jax.tree.map(itemgetter(rows[name]), x) for name, x in state.local.items()}
         shared = self.optim.get_params(state.shared)
         params = shared | {name: x.params for name, x in own.items()}
-        key = inputs.key + state.step.astype(inputs.key.dtype)
-        loss, gradient = self.family.gradient(params, key, part, inputs.start)
+        key = context.key + state.step.astype(context.key.dtype)
+        loss, gradient = self.family.gradient(params, key, part, context.start)
 
         def moved() -> tuple[Any, Values]:
             passes = state.step // self.n_batches
@@ -161,9 +161,9 @@ def _put(rows: tuple, whole: Array, part: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _first_state(step: Step, inputs: Inputs) -> tuple[Any, Values, Values]:
-    part, rows = inputs.source.take(0)
-    params = step.family.first(inputs.key, inputs.start, inputs.source.data, part)
+def _first_state(step: Step, context: Context) -> tuple[Any, Values, Values]:
+    part, rows = context.source.take(0)
+    params = step.family.first(context.key, context.start, context.source.data, part)
     shared = {name: x for name, x in params.items() if name not in rows}
     local = {name: LocalAdam.at(x) for name, x in params.items() if name in rows}
     return step.optim.init(shared), local, shared
@@ -196,18 +196,18 @@ def family_for(
 
 
 def _optimise(
-    family: Normals | Guided, inputs: Inputs, n_batches: int, settings: Settings, run: Run
+    family: Normals | Guided, context: Context, n_batches: int, settings: Settings, run: Run
 ) -> Solution:
     """Step until a window gains under `tol` of the loss. The state is the parameters by site."""
     if isinstance(family, Guided) and not isinstance(family.guide, type):
         # A guide's first call must not be under jit.
-        trace_at(family.guide, inputs.source.take(0).part.data, {}, jnp.asarray(ANY_KEY))
-    step, inputs = Step(family, settings.optimizer, n_batches), as_arrays(inputs)
-    shared, local, mean = _first_state(step, inputs)
+        trace_at(family.guide, context.source.take(0).part.data, {}, jnp.asarray(ANY_KEY))
+    step, context = Step(family, settings.optimizer, n_batches), as_arrays(context)
+    shared, local, mean = _first_state(step, context)
     solution = iterate(
         step,
         State(0, shared, local, mean, 0.0, np.inf),
-        inputs,
+        context,
         max_iter=settings.max_iter or max(MOST_STEPS, MOST_PASSES * n_batches),
         tol=settings.tol,
         progress=run.progress,
@@ -223,14 +223,14 @@ def _scales(program: Program, data: Data) -> dict[str, np.ndarray]:
 
 
 def _drawn(
-    family: Normals | Guided, params: Values, inputs: Inputs, data: Data, count: int, seed: int
+    family: Normals | Guided, params: Values, context: Context, data: Data, count: int, seed: int
 ) -> Values:
     if isinstance(family, Normals):
         return family.draws(params, count, seed)
     sites = sites_of(family.program, data)
     names = tuple(name for name, site in sites.items() if site.kind != "deterministic")
-    keys, part = chain_keys(seed, count + 1)[1:], inputs.source.take(0).part
-    return jax.device_get(draw_guided(family, names, params, keys, inputs.start, part))
+    keys, part = chain_keys(seed, count + 1)[1:], context.source.take(0).part
+    return jax.device_get(draw_guided(family, names, params, keys, context.start, part))
 
 
 def fit(
@@ -268,10 +268,10 @@ def _fit_whole(program: Program, data: Data, settings: Settings, run: Run) -> Po
     values, scales = program.starting_values(data, run), _scales(program, data)
     sizes = {name: x.size for name, x in scales.items()}
     start = Start(padding.lengthened(values), padding.lengthened(scales), sizes)
-    inputs = Inputs(chain_keys(run.seed, 1)[0], start, Whole(padding.part))
-    solution = _optimise(family, inputs, 1, settings, run)
+    context = Context(chain_keys(run.seed, 1)[0], start, Whole(padding.part))
+    solution = _optimise(family, context, 1, settings, run)
     params = padding.trimmed(solution.state) if isinstance(family, Normals) else solution.state
-    latent = _drawn(family, params, inputs, data, settings.draws, run.seed)
+    latent = _drawn(family, params, context, data, settings.draws, run.seed)
     values, probabilities = complete(program, padding.part.data, padding.lengthened(latent, 1))
     real = None if probabilities is None else probabilities[: data.n_items]
     return _posterior(real, padding.trimmed(values, 1), solution)
@@ -284,9 +284,9 @@ def _fit_in_batches(
     family = family_for(program, data, settings, batched=True)
     batches = minibatches.partition(program, data, size, run.seed)
     start = Start(minibatches.piloted(program, data, run), _scales(program, data), {})
-    inputs = Inputs(chain_keys(run.seed, 1)[0], start, batches)
-    solution = _optimise(family, inputs, len(batches), settings, run)
-    draw = partial(_drawn, family, solution.state, inputs, data, seed=run.seed)
+    context = Context(chain_keys(run.seed, 1)[0], start, batches)
+    solution = _optimise(family, context, len(batches), settings, run)
+    draw = partial(_drawn, family, solution.state, context, data, seed=run.seed)
     few = draw(PROBABILITY_DRAWS)
     probabilities = minibatches.probabilities(program, as_arrays(batches), few)
     return _posterior(

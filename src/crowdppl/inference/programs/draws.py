@@ -38,7 +38,7 @@ class AtDraw(NamedTuple):
     """A program at one draw. Any site that the draw lacks comes from its prior."""
 
     program: Program
-    data: Any
+    data: Data
     values: Values
     key: Array
 
@@ -52,10 +52,10 @@ class AtDraw(NamedTuple):
 type Measure = Callable[..., Any]  # of an `AtDraw`, a key and any further arguments
 
 
-class Draws(ABC):
+class Draws[Container: Data](ABC):
     """Draws from a generative model's posterior. A point estimate is one draw."""
 
-    data: Data
+    data: Container
 
     @abstractmethod
     def sites(self) -> dict[str, tuple[Axes, np.ndarray]]:
@@ -67,7 +67,7 @@ class Draws(ABC):
         """What can be left out, the best first. An item's own effect would outlive the item."""
 
     @abstractmethod
-    def pointwise(self, unit: str, whole: Any) -> np.ndarray:
+    def pointwise(self, unit: str, whole: Container) -> np.ndarray:
         """`log_likelihood`, with a place for the items without answers too."""
 
     @abstractmethod
@@ -85,19 +85,20 @@ class Draws(ABC):
     def mean(self, measure: Measure) -> np.ndarray:
         return self.stacked(measure).mean(axis=0, dtype=float)
 
-    def log_likelihood(self, unit: str, whole: Any = None) -> np.ndarray:
+    def log_likelihood(self, unit: str, whole: Container | None = None) -> np.ndarray:
         """Log probability of each item, or of each vote given its item's others: (draw, unit).
 
         If these are draws from a fold, `whole` is the data with what it held out.
         """
         whole = whole or self.data
         values = self.pointwise(unit, whole)
-        is_whole = unit != "item" or whole.is_answered.all()
-        return values if is_whole else values[:, whole.is_answered]
+        if unit != "item" or (is_answered := whole.support()["item"] > 0).all():
+            return values
+        return values[:, is_answered]
 
 
 @dataclass(frozen=True, eq=False)
-class ProgramDraws(Draws):
+class ProgramDraws(Draws[Data]):
     program: Program
     data: Data
     values: Arrays  # by site: (chain, draw, ...)

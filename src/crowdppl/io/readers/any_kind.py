@@ -1,13 +1,10 @@
 """Reading a source without being told its kind."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from crowdppl.data.annotations import Annotations
-from crowdppl.data.answers import Answers
-from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.base import Data
 from crowdppl.data.names import is_mixed
-from crowdppl.data.partial import PartialLabels
-from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError, advice
 from crowdppl.io.columns import Table, find_heading, matches, roles
 from crowdppl.io.formats import array_files
@@ -27,12 +24,54 @@ from crowdppl.io.readers.examples import (
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
 
-CONTAINERS = {x.task: x for x in (Annotations, TagAnnotations, PartialLabels, LabelDistributions)}
-READERS: dict[str, Any] = {
-    "single-label": read,
-    "multi-label": read_tags,
-    "partial-label": read_partial,
-    "distribution": read_distributions,
+
+class Reader(NamedTuple):
+    """How one kind of data is read. It is the part of a `Kind` that needs no JAX."""
+
+    read: Callable[..., Data]
+    how: str  # for messages
+    telling: tuple[str, ...] = ()  # the command's options that show this kind
+    taken: tuple[str, ...] = ()  # its other options for this kind
+
+
+OF_TABLES = ("item", "worker", "gold")
+OF_CROWDS = (
+    *OF_TABLES,
+    "repeats",
+    "wide",
+    "question",
+    "map",
+    "unknown",
+    "header",
+    "encoding",
+    "keep",
+)
+# The kinds that `task_of` and the command line can tell apart.
+READERS = {
+    "single-label": Reader(
+        read,
+        "cp.read",
+        ("label", "abstain", "count", "probabilities", "ordered", "time"),
+        (*OF_CROWDS, "classes", "features"),
+    ),
+    "multi-label": Reader(
+        read_tags,
+        "cp.read_tags (--tags)",
+        ("tags", "tag", "value", "seen"),
+        (*OF_CROWDS, "separator"),
+    ),
+    "partial-label": Reader(
+        read_partial,
+        "cp.read_partial (--candidates)",
+        ("candidates",),
+        (*OF_TABLES, "classes", "features", "separator"),
+    ),
+    "distribution": Reader(
+        read_distributions,
+        "cp.read_distributions (--distribution)",
+        ("distribution",),
+        ("item", "features"),
+    ),
 }
 
 
@@ -42,10 +81,10 @@ def loaded(source: Any, encoding: str | None = None) -> Any:
     return parts if len(parts) > 1 else parts[0]
 
 
-def read_any(source: Any) -> Answers:
+def read_any(source: Any) -> Data:
     """Read a source with the defaults of the reader that suits it."""
     source = loaded(source)
-    return READERS[task_of(source)](source)
+    return READERS[task_of(source)].read(source)
 
 
 def has_headings(source: Any) -> bool:
@@ -91,12 +130,3 @@ def _task_of_one(table: Table, layout: Layout) -> str:
             f"holds tags, or with cp.read (--label {label}) if it holds single labels."
         )
     return "single-label" if tag is None else "multi-label"
-
-
-def as_task(data: Answers, task: str | None) -> Answers:
-    """The same data as a model of another task needs them, where they can be."""
-    if isinstance(data, TagAnnotations) and task == "partial-label":
-        return PartialLabels.from_tags(data)
-    if isinstance(data, Annotations) and task == "distribution":
-        return LabelDistributions.from_annotations(data)
-    return data

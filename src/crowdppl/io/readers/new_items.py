@@ -9,6 +9,7 @@ import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
+from crowdppl.data.base import Data
 from crowdppl.data.features import Features, encode_features, indexed_by_item, read_features
 from crowdppl.data.names import MISSING, bare, lookup
 from crowdppl.errors import InputError
@@ -18,7 +19,7 @@ from crowdppl.io.formats.workbooks import Workbook
 from crowdppl.io.layouts.batches import unusable
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.platforms import SHEET, platform_of
-from crowdppl.io.readers.any_kind import as_task, has_headings, loaded
+from crowdppl.io.readers.any_kind import has_headings, loaded
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
 
@@ -32,8 +33,8 @@ def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
         if fitted.features is None or not fitted.n_workers:
             raise InputError("features= is for new answers, in a fit of a crowd with features.")
         return read_like(fitted, source).with_features(_new_features(fitted, features), [])
-    if isinstance(source, Answers):
-        source = as_task(source, fitted.task)
+    if isinstance(source, Data):
+        source = fitted.converted(source)
         if source.task != fitted.task:
             raise InputError(
                 f"This fit is of {fitted.task} data, and cannot read {source.task} data."
@@ -98,7 +99,7 @@ def _read_answers(fitted: Any, source: Any, tables: list[Table], options: dict[s
         return new
     is_listed = options.pop("listed", False) or "unknown" in options
     tags = fitted.axes.classes if is_listed else None
-    return as_task(read_tags(source, tags=tags, **{"unknown": "keep", **options}), fitted.task)
+    return fitted.converted(read_tags(source, tags=tags, **{"unknown": "keep", **options}))
 
 
 def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, Any]) -> dict:

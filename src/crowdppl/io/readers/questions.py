@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from itertools import compress
 from typing import Any
 
-from crowdppl.data.answers import Answers
+from crowdppl.data.base import Data
 from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.errors import DataWarning, InputError, examples
 from crowdppl.io.columns import Frame, Table
@@ -24,7 +24,7 @@ from crowdppl.io.work import question_columns
 
 def read_questions(
     source: Sources, questions: Iterable[Hashable] | None = None, **options: Any
-) -> dict[Any, Answers]:
+) -> dict[Any, Data]:
     """Read each question of a form, as single labels or, if any answer has several, as tags.
 
     Args:
@@ -47,7 +47,7 @@ def read_questions(
         try:
             task = "multi-label" if "tag" in own or "tags" in own else task_of(source, **own)
             with warnings.catch_warnings(action="ignore", category=DataWarning):
-                found[name] = READERS[task](
+                found[name] = READERS[task].read(
                     source, **{x: own[x] for x in own.keys() & _parameters(task)}
                 )
         except NotLabels as error:
@@ -64,7 +64,7 @@ def read_questions(
 
 
 def _parameters(task: str) -> set[str]:
-    return set(inspect.signature(READERS[task]).parameters)
+    return set(inspect.signature(READERS[task].read).parameters)
 
 
 def _questions(table: Table, layout: Layout, notes: list[str]) -> list[Any]:

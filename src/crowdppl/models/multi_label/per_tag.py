@@ -97,7 +97,7 @@ def _presence(by_tag: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class DrawsByTag(Draws):
+class DrawsByTag(Draws[TagAnnotations]):
     """Tags are independent here, so log-likelihoods add up. Measures of workers are averaged."""
 
     data: TagAnnotations

@@ -59,7 +59,7 @@ class NDDS(ConjugateTagProgram):
 
         information = mutual_information(data)
         tree = minimum_spanning_tree(np.triu(1 + information.max() - information, k=1))
-        # The root is the tag that tells most of the others, wherever it stands in the list.
+        # The root has the most mutual information in all, so the order of the tags does not matter.
         _, parents = breadth_first_order(tree, information.sum(axis=0).argmax(), directed=False)
         return replace(self, parents=parents.clip(-1).tolist())
 

@@ -1,7 +1,6 @@
 """One against one, on the items whose sets hold just one of the two classes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,7 +32,7 @@ class PALOC(DistanceMethod):
     cost: float = 5.0
     width: float = 0.7
 
-    def refusal(self, data: Any) -> str | None:
+    def refusal(self, data: PartialLabels) -> str | None:
         if data.n_items * data.n_classes * (data.n_classes - 1) // 2 > MAX_ENTRIES:
             return (
                 f"paloc takes at most {MAX_ENTRIES:,} items x pairs of classes, and there are "

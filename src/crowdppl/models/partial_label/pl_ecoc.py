@@ -66,7 +66,7 @@ def draw_code(sets: np.ndarray, eligible: float, rng: np.random.Generator) -> np
     kept: dict[tuple[int, ...], float] = {}
     for _ in range(MOST_DRAWS // DRAWS_AT_ONCE):
         code = rng.choice([-1, 1], (k, DRAWS_AT_ONCE))
-        code *= code[0]  # a split and its mirror image are one
+        code *= code[0]  # c and -c are the same split
         side = sides(sets, code)
         usable = (side > 0).any(axis=0) & (side < 0).any(axis=0)
         share = np.minimum((side != 0).mean(axis=0), eligible)

@@ -80,7 +80,7 @@ def smooth(shares: np.ndarray, index: np.ndarray, weights: np.ndarray) -> np.nda
     """Minimise |F - AF|² over confidences F within the sets, by projected gradient."""
     residual = sparse.eye_array(len(index)) - as_graph(index, weights)
     curvature = residual.T @ residual
-    # A step for each row, from a diagonal bound, so that one hub does not slow them all.
+    # A step size for each row, from a diagonal majoriser of the Hessian.
     step = 1 / (abs(curvature).sum(axis=1)[:, None] + 1e-12)
     confidence = shares
     for _ in range(SMOOTHING_STEPS):

@@ -33,7 +33,7 @@ class State(NamedTuple):
     workers: Workers | None = None
 
 
-class Problem(NamedTuple):
+class Constants(NamedTuple):
     answers: Array  # (worker, class): how often each worker said each class
     is_worker: Array
     n_items: Array
@@ -49,15 +49,15 @@ def weights_of(precision: Any) -> Any:
 
 
 @jax.jit
-def update_workers(totals: Totals, problem: Problem) -> tuple[Workers, Array]:
-    # Squared errors expand into sums of scores and of their squares, which are what is counted.
+def update_workers(totals: Totals, constants: Constants) -> tuple[Workers, Array]:
+    # sum (score - tick)^2 = sum score^2 - 2 sum score * tick + ticks, all of which are counted.
     sums, squares = jnp.split(totals.counts, 2, axis=1)
-    errors = squares.sum(-1) - 2 * jnp.einsum("wkk->wk", sums) + problem.answers
-    evidence = problem.prior_answers + problem.answers.sum(1, keepdims=True)
-    precision = evidence / (problem.prior_error + errors.clip(0))
+    errors = squares.sum(-1) - 2 * jnp.einsum("wkk->wk", sums) + constants.answers
+    evidence = constants.prior_answers + constants.answers.sum(1, keepdims=True)
+    precision = evidence / (constants.prior_error + errors.clip(0))
     total, total_square = jnp.split(totals.states, 2)
-    mean = total / problem.n_items
-    objective = problem.is_worker @ (evidence * jnp.log(precision)) - total_square + total * mean
+    mean = total / constants.n_items
+    objective = constants.is_worker @ (evidence * jnp.log(precision)) - total_square + total * mean
     return Workers(precision, mean, objective.sum() / 2), weights_of(precision)
 
 
@@ -73,8 +73,8 @@ def update_items(shard: Shard, weights: Array, old: Array, context: tuple[Array,
     return Items(scores, jnp.hstack([scores, scores**2]), jnp.zeros_like(change), change)
 
 
-def sweep(crowd: Crowd, problem: Problem, state: State) -> tuple[State, Progress]:
-    workers, weights = update_workers(state.totals, problem)
+def sweep(crowd: Crowd, constants: Constants, state: State) -> tuple[State, Progress]:
+    workers, weights = update_workers(state.totals, constants)
     context = workers.mean, np.True_
     scores, totals = shards.visit(crowd, update_items, state.scores, weights, context)
     return State(scores, totals, workers), Progress(totals.largest_change, workers.objective)
@@ -111,11 +111,11 @@ class BWA(Model[Annotations]):
         prior_error = np.maximum(4 * (1 - 1 / k) * self.prior_answers * disagreement, 1e-3)
         answers = pad(data.worker_counts(), len(crowd.is_worker))
         n_items = max(np.sum(data.is_answered | data.has_gold), 1)
-        problem = Problem(answers, crowd.is_worker, n_items, self.prior_answers, prior_error)
+        constants = Constants(answers, crowd.is_worker, n_items, self.prior_answers, prior_error)
         start = crowd.split(shares if run.beliefs is None else run.beliefs)
         blank, context = as_arrays((np.zeros(crowd.table_shape), (np.zeros(k), False)))
         solution = repeat(
-            partial(sweep, crowd, as_arrays(problem)),
+            partial(sweep, crowd, as_arrays(constants)),
             State(*shards.visit(crowd, update_items, start, blank, context)),
             max_iter=max_iter,
             tol=tol,

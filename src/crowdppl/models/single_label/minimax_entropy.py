@@ -42,7 +42,7 @@ class MinimaxEntropy(Program[Annotations]):
     name = "minimax-entropy"
     citation = "Zhou et al. (2012, 2014)"
     methods = ("lbfgs", "nuts", "svi")
-    dims = {}  # the effects' own axes depend on `ordinal`: see `__post_init__`
+    dims = {}  # completed below, since the effects' axes depend on `ordinal`
 
     ordinal: bool = False
     skill: float = 0.25

@@ -97,7 +97,7 @@ class Task:
     def __init__(
         self, classifier: Any, data: Annotations, rows: np.ndarray, beliefs: np.ndarray, seed: int
     ) -> None:
-        # Classifiers break ties by position, so the classes go in an order that the data set.
+        # Classifiers break ties by position, so classes are ordered by their beliefs, not names.
         order = np.lexsort(beliefs[:1000].round(2)) if len(rows) else np.arange(data.n_classes)
         beliefs, self.columns = beliefs[:, order], order.argsort()
         self.classifier, self.rows, self.beliefs = classifier, rows, beliefs

@@ -1,4 +1,4 @@
-"""What one more answer would be worth."""
+"""The expected gain from one more answer: its value of information."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -32,7 +32,7 @@ class Pairs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outlook:
+class ExpectedGain:
     """An item is one decision, or one for each tag."""
 
     beliefs: np.ndarray  # (item, decision, class)
