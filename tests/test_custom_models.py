@@ -31,7 +31,6 @@ def fits(crowd):
     return mine, cp.fit(data, twin, method="gibbs")
 
 
-@pytest.mark.slow
 def test_it_matches_the_same_model_from_the_zoo(fits):
     mine, twin = fits
     np.testing.assert_allclose(mine.probabilities, twin.probabilities, atol=0.02)
