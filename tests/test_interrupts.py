@@ -51,11 +51,11 @@ COMMAND = """
 import hashlib, crowdppl as cp
 from crowdppl.__main__ import run
 
-def endless(self, data, run):
+def endless(*args):
     print("started", flush=True)
     hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
 
-cp.models.MajorityVote.fit_count = endless
+{} = endless
 raise SystemExit(run())
 """
 
@@ -64,10 +64,13 @@ def test_a_stopped_fit_gives_way_to_the_next():
     assert interrupted("-c", NOTEBOOK) == (0, ["0 1 0 1 0 1 0 1"])
 
 
-def test_the_command_exits_from_a_native_call_and_writes_nothing(tmp_path):
+@pytest.mark.parametrize("slow", ["cp.models.MajorityVote.fit_count", "cp.Fit.save"])
+def test_the_command_exits_from_a_native_call_and_writes_nothing(tmp_path, slow):
     source = tmp_path / "answers.csv"
     source.write_text("item,worker,label\na,ann,cat\nb,ann,dog\n")
     outputs = "--out", tmp_path / "labels.csv", "--save", tmp_path / "fit.nc"
-    status, _ = interrupted("-c", COMMAND, "fit", source, "--model", "majority-vote", *outputs)
+    status, _ = interrupted(
+        "-c", COMMAND.format(slow), "fit", source, "--model", "majority-vote", *outputs
+    )
     assert status == 130
     assert list(tmp_path.iterdir()) == [source]

@@ -133,6 +133,8 @@ def test_what_does_not_apply_says_so(fit):
     for ask in (lambda: fit.probabilities, lambda: fit.confusion, lambda: cp.review(fit)):
         with pytest.raises(cp.InputError, match="for classes or tags"):
             ask()
+    with pytest.raises(cp.InputError, match="classes or tags"):
+        cp.metrics.krippendorff_alpha(fit.data)
     with pytest.raises(cp.InputError, match="no predict"):
         fit.predict(TABLE)
     with pytest.raises(cp.InputError, match="Pass a NumPyro function"):

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -10,6 +11,7 @@ import threading
 import time
 
 from crowdppl.cli import main
+from crowdppl.files import SCRATCH_FOLDERS
 
 GRACE_SECONDS = 0.5
 
@@ -24,6 +26,8 @@ def _exit_soon_after_ctrl_c() -> None:
         while receiver.recv(1)[0] != signal.SIGINT:
             pass
         time.sleep(GRACE_SECONDS)  # in which the main thread most often tidies up and exits
+        for folder in list(SCRATCH_FOLDERS):
+            shutil.rmtree(folder, ignore_errors=True)
         print("crowdppl: interrupted", file=sys.stderr, flush=True)
         os._exit(130)
 
@@ -39,9 +43,7 @@ def run() -> int:
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), out.encoding, out.errors)
     _exit_soon_after_ctrl_c()
     status = main()
-    if (
-        status == 130
-    ):  # a sampler's threads may still be in native code, which an orderly exit can crash
+    if status == 130:  # an orderly exit can crash a sampler's threads in native code
         os._exit(status)
     gc.freeze()
     return status

@@ -5,6 +5,7 @@ import shutil
 import signal
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from crowdppl.errors import InputError
 type PathLike = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+SCRATCH_FOLDERS: deque[str] = deque(maxlen=64)  # the latest, for an exit that cannot unwind
 UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".feather", ".zip", ".bz2", ".xz", ".zst")
 
 
@@ -92,6 +94,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             _unwound_before_termination(),
             tempfile.TemporaryDirectory(dir=target.parent, prefix=".crowdppl-") as folder,
         ):
+            SCRATCH_FOLDERS.append(folder)
             scratch = Path(folder, target.name)
             yield scratch
             with scratch.open("rb+") as written:  # or a power cut could leave the new name empty

@@ -5,6 +5,7 @@ import pandas as pd
 
 from crowdppl.data.agreement import counts_by_pair
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Discrete
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.names import as_numbers
 from crowdppl.errors import InputError, choices
@@ -54,6 +55,8 @@ def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float:
     For tags, each tag of each item is one unit.
     `level` is `"nominal"`, `"ordinal"` or `"interval"`.
     """
+    if not isinstance(data, Discrete):
+        raise InputError("Alpha takes classes or tags. Read numbers on a short scale with cp.read.")
     data = data.single_labels().without_abstentions()
     counts = data.vote_counts()
     # Pairs within one worker's repeats are no agreement between workers.
