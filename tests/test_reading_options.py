@@ -233,3 +233,65 @@ def test_a_file_that_unpacks_to_too_much_is_refused_before_it_is_held(monkeypatc
         cp.read(io.BytesIO(gzip.compress(b"item,worker,label\n" + b"a,v,x\n" * 10**6)))
     sound = "item,worker,label\n" + "".join(f"{n},v,x\n" for n in range(3 * 10**5))
     assert cp.read(io.BytesIO(gzip.compress(sound.encode(), 1))).n_items == 3 * 10**5
+
+
+def test_chatbots_with_uneven_numbers_of_runs_are_no_repeats():
+    frame = judged("model", [*"ABCD"]).merge(pd.DataFrame({"run": range(3)}), how="cross")
+    with pytest.raises(cp.InputError, match="'model' tells them apart"):
+        cp.read(frame.sample(frac=0.8, random_state=0))
+
+
+def test_pairs_of_a_worker_and_a_label_column():
+    text = "text,annotator1,label1,annotator2,label2\na,v,x,w,y\nb,w,y,,\nc,u,x,w,x\n"
+    assert rows_of(read(text)) == ANSWERS
+
+
+def test_listed_records_without_workers_are_unnamed():
+    records = [{"id": "a", "experts": [{"fluency": 1}, {"fluency": 2}, {"fluency": 2}]}]
+    assert read(json.dumps(records), label="experts.fluency").vote_counts().tolist() == [[1, 2]]
+
+
+def test_lists_of_shares_are_no_answers():
+    with pytest.raises(cp.InputError, match="sum to 1"):
+        cp.read(pd.DataFrame({"item": [1, 2], "label": [[0.7, 0.3], [0, 1]]}))
+
+
+@pytest.mark.parametrize("separator", ["\t", " "])
+def test_advice_on_a_table_without_a_header_beside_its_gold(separator):
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"A{w}Z", n, rng.integers(2), n % 2) for n in range(40) for w in rng.permutation(9)[:4]
+    ]
+    text = pd.DataFrame(rows).to_csv(sep=separator, header=False, index=False)
+    with pytest.raises(cp.InputError, match=r"\(--no-header --item 2 --worker 1 --label 3\)"):
+        read(text)
+    assert read(text, header=False, item=2, worker=1, label=3).n_answers == 160
+
+
+def test_a_survey_with_questions_about_its_respondents():
+    answers = np.random.default_rng(0).choice(["x", "y"], (12, 3))
+    form = pd.DataFrame(answers, columns=["Q one", "Q two", "Q three"])
+    about = {"Timestamp": "1/1/2025 10:00:00", "Age": [20, 30, 40] * 4, "Name": [*"abcdefghijkl"]}
+    text = pd.concat([pd.DataFrame(about), form], axis=1).to_csv(index=False)
+    with pytest.raises(cp.InputError, match=r"--wide 'Q one,Q two,Q three' --worker Timestamp"):
+        read(text, wide=True, worker="Timestamp")
+    data = read(text, wide=list(form), worker="Timestamp")
+    assert (data.n_items, data.n_workers, data.notes) == (3, 12, ())
+    for source in (
+        text,
+        form.assign(Timestamp=about["Timestamp"]).iloc[:, ::-1].to_csv(index=False),
+    ):
+        with pytest.raises(cp.InputError, match=r"--wide.* --worker Timestamp"):
+            read(source)
+
+
+def test_a_row_of_small_numbers_is_no_second_header():
+    assert read("1,2,3\n3,1,2\n", header=False, item=1, worker=2, label=3).n_answers == 2
+
+
+def test_labels_beside_confidences_are_not_all_workers():
+    frame = pd.DataFrame(
+        {"ann": [*"xyxy"], "ann_sure": [*"1212"], "bob": [*"xyyy"], "bob_sure": [*"2212"]}
+    )
+    with pytest.raises(cp.InputError, match="groups"):
+        cp.read(frame, wide=True)

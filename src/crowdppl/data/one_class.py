@@ -34,6 +34,7 @@ class OneClass(Featured, Discrete):
     def size(self) -> str:
         sizes = {"item": self.n_items, "worker": self.n_workers, "class": self.n_classes}
         sizes = {"answer": self.answers_by_worker().sum(), **sizes}
+        sizes["worker"] *= not self.is_anonymous
         sizes["feature"] = len(self.axes.features)
         return ", ".join(counted(size, noun) for noun, size in sizes.items() if size)
 

@@ -27,6 +27,7 @@ def _equals(words: str, endings: Sequence[str] = ("",)) -> frozenset[str]:
 
 THINGS = "example question image photo document doc instance sample subject object unit text"
 PEOPLE = "annotator rater judge coder labeler labeller reviewer grader contributor performer"
+PERSON = f"worker {PEOPLE} user username person participant respondent turker volunteer"
 HEADINGS: Wanted = {
     "item": ("item", "item_id", "task_id", "task", _equals(THINGS, ["_id"])),
     "worker": ("worker", "worker_id", _equals(PEOPLE, ["", "_id", "_name"])),

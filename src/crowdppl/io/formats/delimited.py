@@ -1,4 +1,4 @@
-"""Text tables, whose cells are separated by commas, semicolons, tabs or bars."""
+"""Text tables, whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
 import csv
 import io
@@ -54,13 +54,17 @@ class Text:
         head = self.content[:SEARCHED_BYTES].decode(errors="ignore")
         lines = list(islice(io.StringIO(head, newline=""), 20 * SEARCHED_ROWS))
         ends = list(accumulate(len(line.encode()) for line in lines))
-        starts = [Start(separator, [], []) for separator in SEPARATORS]
+        starts = [Start(separator, [], []) for separator in f"{SEPARATORS} "]
         for start in starts:
             reader = csv.reader(lines, delimiter=start.separator, skipinitialspace=True)
             with suppress(csv.Error):  # a huge cell, as the wrong separator makes of a wide row
                 for row in islice(reader, SEARCHED_ROWS):
                     start.rows.append([cell.strip() for cell in row])
                     start.ends.append(ends[reader.line_num - 1])
+        # Spaces separate only where nothing else does, and evenly.
+        share, width = starts[-1].regularity
+        if share < 1 or width < 3 or any(start.regularity[0] for start in starts[:-1]):
+            starts.pop()
         return sorted((x for x in starts if x.rows), key=lambda x: x.regularity, reverse=True)
 
     def opened(self, wanted: Wanted, header: bool = True) -> Table:

@@ -8,7 +8,7 @@ from crowdppl.io.columns import HEAD_ROWS, HEADINGS, VAGUE, Table, find_heading,
 from crowdppl.io.layouts.choices import only_choice
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
-from crowdppl.io.layouts.lists import dug_out, lists_in, unfolded
+from crowdppl.io.layouts.lists import dug_out, lists_in, slots_melted, unfolded
 from crowdppl.io.layouts.long import long_work
 from crowdppl.io.layouts.platforms import PLAIN, platform_of
 from crowdppl.io.layouts.probabilities import probability_cells, probability_columns, spread
@@ -25,7 +25,7 @@ def arranged(table: Table, layout: Layout, notes: list[str]) -> Form | tuple[Tab
         return table, layout
     if (platform := platform_of(table)) and not isinstance(layout.label, list):
         return Form(table, platform, layout)
-    table, layout = dug_out(table, layout)
+    table, layout = slots_melted(*dug_out(table, layout))
     if (layout.label is not None or not layout.has_tags) and (lists := lists_in(table, layout)):
         return unfolded(table, layout, *lists)
     if layout.question is not None and layout.label is None and not _has_rows_of(table, layout):

@@ -8,6 +8,7 @@ import pandas as pd
 from crowdppl.errors import InputError, counted
 from crowdppl.io.columns import (
     HEADINGS,
+    PERSON,
     PLURAL,
     VAGUE,
     Frame,
@@ -15,11 +16,23 @@ from crowdppl.io.columns import (
     cell_text,
     comparable,
     find_heading,
+    has_word,
     is_filled,
     matches,
 )
+from crowdppl.io.labels import NotLabels
 from crowdppl.io.layouts.layout import Layout
-from crowdppl.io.layouts.steps import column_of, family, members, parsed, unfold, unpack
+from crowdppl.io.layouts.steps import (
+    column_of,
+    family,
+    melt_slots,
+    members,
+    parsed,
+    slots,
+    unfold,
+    unpack,
+)
+from crowdppl.io.reals import MOST_ROUNDING
 from crowdppl.io.work import row_at
 
 
@@ -31,11 +44,26 @@ def dug_out(table: Table, layout: Layout) -> tuple[Table, Layout]:
         while (outer := _holder(table, name)) is not None:
             whole = table.whole()
             item = naming_column(table, []) if layout.item is None else None
-            frame = unpack(whole, outer, f"{outer}.")
-            if len(frame) > len(whole) and item is not None:
-                layout = layout._replace(item=item)
-            table = Frame(frame, table.name)
+            table = Frame(frame := unpack(whole, outer, f"{outer}."), table.name)
+            if len(frame) > len(whole):  # it lists several answers, or several workers
+                is_named = any(has_word(x, f"{PERSON} id") for x in family(frame, f"{outer}."))
+                is_unnamed = layout.worker is None and not (
+                    is_named or table.find(layout.keys)["worker"]
+                )
+                layout = layout._replace(
+                    item=item or layout.item, worker=False if is_unnamed else layout.worker
+                )
     return table, layout
+
+
+def slots_melted(table: Table, layout: Layout) -> tuple[Table, Layout]:
+    """A row for each of the pairs `annotator1, label1`, `annotator2, label2` and so on."""
+    stems = [stem for stem, own in slots(table.headings, "").items() if len(own) > 1]
+    worker, label = (find_heading(stems, layout.columns.get(x, ())) for x in ("worker", "label"))
+    if worker is None or label is None or matches(table.headings, [worker, label]):
+        return table, layout
+    item = naming_column(table, []) if layout.item is None else layout.item
+    return Frame(melt_slots(table.whole(), worker, label), table.name), layout._replace(item=item)
 
 
 def _holder(table: Table, name: Any) -> Any:
@@ -158,6 +186,14 @@ def lists_in(table: Table, layout: Layout) -> tuple[Any, Any] | None:
     )
 
 
+def _are_shares(lists: list[list[Any]]) -> bool:
+    totals = [sum(x) for x in lists if all(isinstance(y, int | float) for y in x)]
+    has_fractions = any(isinstance(y, float) and 0 < y < 1 for x in lists for y in x)
+    return (
+        has_fractions and len(totals) == len(lists) and np.allclose(totals, 1, atol=MOST_ROUNDING)
+    )
+
+
 def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Table, Layout]:
     """A row for each answer that `lists_in` found."""
     cells = _answer_cells(table, label)
@@ -179,6 +215,11 @@ def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Tab
         raise InputError(
             f"{row_at(cells.index, odd)} of {table.name} has {counted(len(people[at]), 'worker')} "
             f"and {counted(len(said[at]), 'answer')}. Mend the row."
+        )
+    if _are_shares(said[:50]):
+        raise NotLabels(
+            f"Column {label!r} of {table.name} holds shares that sum to 1, not workers' answers. "
+            "See cp.read_distributions."
         )
     if not isinstance(table, Frame):  # a file's cells are text
         people, said = ([list(map(cell_text, x)) for x in lists] for lists in (people, said))

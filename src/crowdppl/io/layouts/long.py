@@ -9,7 +9,8 @@ from crowdppl.io.columns import Table, is_filled
 from crowdppl.io.layouts.layout import UNNAMED_WORKER, Layout
 from crowdppl.io.layouts.long_checks import check_long, refuse_pooled_items
 from crowdppl.io.layouts.proposals import located
-from crowdppl.io.layouts.wide import COUNT_HEADINGS, counts_in
+from crowdppl.io.layouts.wide import counts_in
+from crowdppl.io.layouts.wide_columns import COUNT_HEADINGS
 from crowdppl.io.work import Work, as_tuples, by_item, rows_of_question
 
 

@@ -17,6 +17,7 @@ from crowdppl.io.columns import (
     has_word,
     is_filled,
     matches,
+    numbered,
 )
 from crowdppl.io.reals import TOTALS
 from crowdppl.io.times import are_times
@@ -76,15 +77,19 @@ def refuse_pooled_items(
     size = np.bincount(pair[worker != MISSING], minlength=pair.max() + 1)
     if 2 * size[size > 1].sum() <= size.sum() or np.sum(size > 1) < FEWEST_REPEATED:
         return
+    others = list(zip(rest, codes[n_levels + 1 :], names[n_levels + 1 :], strict=True))
+    occasions = {at: code for at, code, own in others if _tells_occasions(table.headings[at], own)}
+    # Things that each have a different number of runs still come equally often in one run.
+    runs = [x for at, x in occasions.items() if has_word(table.headings[at], OCCASIONS)]
     telling = []
-    for at, code, own in zip(rest, codes[n_levels + 1 :], names[n_levels + 1 :], strict=True):
-        if _tells_occasions(table.headings[at], own):
-            continue
+    for at, code, own in others:
         is_few = len(own) <= FEW_NAMES
         # What was shown goes to several workers. Their remarks, and the ids of their work, do not.
         shown = code if is_few else _groups(item, code)
         is_shared = _groups(shown, worker).max() + 1 >= 1.5 * (_groups(shown).max() + 1)
-        if (is_shared or (is_few and len(names[n_levels]) == 1)) and _is_balanced(pair, code, size):
+        if at in occasions or not (is_shared or (is_few and len(names[n_levels]) == 1)):
+            continue
+        if any(_is_balanced(x, code) for x in [pair, *(_groups(pair, run) for run in runs)]):
             telling.append((-_groups(pair, code).max(), len(own), at, own))
     if telling:
         *_, at, own = min(telling, key=lambda x: x[:3])
@@ -116,11 +121,12 @@ def _groups(*codes: np.ndarray) -> np.ndarray:
     return group
 
 
-def _is_balanced(pair: np.ndarray, code: np.ndarray, size: np.ndarray) -> bool:
-    """Whether a worker's repeats take several values equally often, as by design, not by chance."""
-    cell = _groups(pair, code)
-    times = pd.Series(np.bincount(cell)[cell]).groupby(pair).agg(["min", "max"]).to_numpy().T
-    return bool(np.mean(((times[0] == times[1]) & (times[1] < size))[size > 1]) >= 0.9)
+def _is_balanced(pair: np.ndarray, code: np.ndarray) -> bool:
+    """Whether repeats take several values equally often, as by design and not by chance."""
+    cell, size = _groups(pair, code), np.bincount(pair)
+    fewest, most = pd.Series(np.bincount(cell)[cell]).groupby(pair).agg(["min", "max"]).to_numpy().T
+    is_even = ((fewest == most) & (most < size))[size > 1]
+    return bool(2 * size[size > 1].sum() > size.sum() and is_even.mean() >= 0.9)
 
 
 def _fault(rows: pd.DataFrame, role: str) -> str | None:
@@ -139,6 +145,8 @@ def _refuse_other_rows(table: Table, rows: pd.DataFrame) -> None:
     if not is_text(items := rows.iloc[:, 0]):
         return
     headings = [str(table.headings[at]) for at in table.named_columns()]
+    if headings == numbered(len(headings)):  # as any row of small numbers might be
+        headings = []
     if (is_header := is_among(items, headings)).any():
         is_header[is_header] = rows[is_header].astype("str").isin(headings).all(axis=1)
     if is_header.any():

@@ -12,7 +12,7 @@ from crowdppl.errors import InputError
 from crowdppl.io.columns import Frame, Table
 from crowdppl.io.formats.tables import is_table
 from crowdppl.io.labels import Rules, listed
-from crowdppl.io.layouts.wide import (
+from crowdppl.io.layouts.wide_columns import (
     FEWEST_TO_TELL_CODES,
     has_key_pair,
 )

@@ -1,16 +1,17 @@
 """Where a table lacks the columns that are sought: the options that its cells point to."""
 
 import re
-from itertools import combinations
+from collections.abc import Sequence
+from itertools import combinations, permutations
 from typing import Any
 
 import pandas as pd
 
-from crowdppl.data.names import encode
+from crowdppl.data.names import MISSING, encode
 from crowdppl.errors import InputError, advice, examples
 from crowdppl.io.columns import (
     HEADINGS,
-    PEOPLE,
+    PERSON,
     THINGS,
     VAGUE,
     Frame,
@@ -18,7 +19,6 @@ from crowdppl.io.columns import (
     Wanted,
     comparable,
     has_word,
-    is_filled,
     is_named,
     matches,
     numbered,
@@ -26,13 +26,9 @@ from crowdppl.io.columns import (
 from crowdppl.io.labels import listed
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.lists import nested_columns, sample
-from crowdppl.io.layouts.wide import wide_options
+from crowdppl.io.layouts.wide_columns import wide_options
 from crowdppl.io.times import are_times
 
-WORDS = {
-    "item": f"item task id ids {THINGS}",
-    "worker": f"worker {PEOPLE} user username person participant respondent turker volunteer",
-}
 MOST_COLUMNS = 40  # that are examined
 
 
@@ -62,6 +58,8 @@ def _remedy(table: Table, known: dict[str, int], lacking: list[str], layout: Lay
         return f"If each column of answers is {what}, pass {advice(**options)}."
     if options := _roles(table, known, lacking):
         return f"If {_meaning(options)}, pass {advice(**options)}."
+    if lacking == ["worker"] and not (layout.has_tags or table.named_columns(known.values())):
+        return f"If the workers are not known, pass {advice(worker=False)}."
     return None
 
 
@@ -75,65 +73,54 @@ def _are_answers(cells: list[Any]) -> bool:
     return are_plain and len(said) > len(cells) and 2 * len(set(said)) <= len(said)
 
 
-def _roles(table: Table, known: dict[str, int], lacking: list[str]) -> dict[str, Any] | None:
-    """Columns for the lacking roles, under which each item has several workers, once each."""
+class _Counts:
+    """How many combinations of values some columns of a table have."""
+
+    def __init__(self, table: Table, positions: list[int]) -> None:
+        cells = table.cells(positions).set_axis(positions, axis=1)
+        coded = {at: encode(comparable(x)) for at, x in cells.items()}
+        self.times = [at for at, (_, names) in coded.items() if are_times(names)]
+        codes = pd.DataFrame({at: code for at, (code, _) in coded.items()})
+        self.codes = codes[(codes != MISSING).any(axis=1)]
+
+    def of(self, *columns: int) -> int:
+        return len(self.codes[list(columns)].drop_duplicates())
+
+    def are_keys(self, item: Sequence[int], worker: int) -> bool:
+        """Whether items would have several workers, who answer about once each."""
+        n_pairs = self.of(*item, worker)
+        return n_pairs >= max(0.9 * len(self.codes), 1.2 * self.of(*item), 1.2 * self.of(worker))
+
+
+def _roles(table: Table, known: dict[str, int], lacking: list[str]) -> dict[str, Any]:
+    """Columns for the lacking roles, as far as headings and cells point to them."""
     rest = table.named_columns(known.values())[:MOST_COLUMNS]
-    cells = table.cells(positions := [*known.values(), *rest])
-    cells = cells[is_filled(cells).any(axis=1).to_numpy()]
-    coded = {at: encode(comparable(x)) for at, (_, x) in zip(positions, cells.items(), strict=True)}
-    codes = pd.DataFrame({at: code for at, (code, _) in coded.items()})
-    rest = [at for at in rest if not are_times(coded[at][1])]
-    chosen = {role: [at] for role, at in known.items()}
+    counts = _Counts(table, [*known.values(), *rest])
+    rest = [at for at in rest if at not in counts.times and counts.of(at) > 1]
 
-    def distinct(columns: list[int]) -> int:
-        return len(codes[columns].drop_duplicates())
+    def named(words: str) -> list[int]:
+        return [at for at in rest if has_word(table.headings[at], words)]
 
-    def named(role: str) -> list[int]:
-        return [
-            at
-            for at in rest
-            if has_word(table.headings[at], WORDS[role])
-            or matches([table.headings[at]], [VAGUE[role]])
-        ]
-
-    if len(positions) == 3 and len(rest) == len(lacking):  # there are fewest labels and most items
-        by_size = sorted(
-            rest,
-            key=lambda at: (
-                (at in named("worker")) + 2 * (at in named("item")) + distinct([at]) / len(codes)
-            ),
+    item = [at for role, at in known.items() if role.startswith("item")]
+    worker = known.get("worker", next(iter(named(PERSON)), None))
+    if worker is None and len(table.named_columns()) <= 4:  # items outnumber workers, as a rule
+        pairs = (
+            [(item, y) for y in rest]
+            if item
+            else [([x], y) for x, y in permutations(rest, 2) if counts.of(x) > counts.of(y)]
         )
-        chosen |= {
-            x: [at]
-            for x, at in zip(
-                [x for x in ("label", "worker", "item") if x in lacking], by_size, strict=True
-            )
-        }
-    people = [at for at in named("worker") if distinct([at]) > 1]
-    if "worker" not in chosen and people:
-        chosen["worker"] = people[:1]
-    if "worker" not in chosen:
-        return None
-
-    def is_item(columns: list[int]) -> bool:
-        n_pairs = distinct([*columns, *chosen["worker"]])
-        return n_pairs >= 0.9 * len(codes) and 1.2 * distinct(columns) <= n_pairs
-
-    rest = [at for at in rest if [at] not in chosen.values()]
-    if not any(role.startswith("item") for role in chosen):
-        ones = ([at] for at in [*named("item"), *rest])
-        chosen["item"] = next(filter(is_item, [*ones, *map(list, combinations(rest[:8], 2))]), [])
-    item = [at for role, own in chosen.items() if role.startswith("item") for at in own]
-    is_named_worker = "worker" in known or chosen["worker"][0] in people
-    if not item or (("item" in lacking or not is_named_worker) and not is_item(item)):
-        return None
-    if "label" in lacking and "label" not in chosen:
-        differing = [
-            at
-            for at in rest
-            if distinct(item) < distinct([*item, at]) and 2 * distinct([at]) <= len(codes)
-        ]
-        chosen["label"] = differing if len(differing) == 1 else []
+        if len(pairs := [pair for pair in pairs if counts.are_keys(*pair)]) == 1:
+            ((item, worker),) = pairs
+    if worker is None:
+        return {}
+    rest = [at for at in rest if at != worker]
+    likely = [[at] for at in (*named("id"), *named(f"item task {THINGS}"), *rest)]
+    likely += map(list, combinations(rest[:8], 2))
+    if not (item := item or next((x for x in likely if counts.are_keys(x, worker)), [])):
+        return {}
+    few = [at for at in rest if 2 * counts.of(at) <= len(counts.codes)]
+    differing = [at for at in few if counts.of(*item, at) > counts.of(*item)]
+    chosen = {"item": item, "worker": [worker], "label": differing * (len(differing) == 1)}
     names = {role: [table.headings[at] for at in chosen[role]] for role in lacking if chosen[role]}
     return {role: own if len(own) > 1 else own[0] for role, own in names.items()}
 
@@ -164,7 +151,7 @@ def check_header(table: Table, layout: Layout) -> None:
 def _first_row_is_data(table: Table) -> InputError:
     cells = table.cells(range(len(table.headings)))
     headless = Frame(cells.set_axis(numbered(cells.shape[1]), axis=1), table.name)
-    options = wide_options(headless, Layout()) or _roles(headless, {}, list(HEADINGS)) or {}
+    options = wide_options(headless, Layout()) or _roles(headless, {}, list(HEADINGS))
     meaning = "each column of answers is a worker" if "wide" in options else _meaning(options)
     return InputError(
         f"The first row of {table.name} looks like data, not a header: "

@@ -161,31 +161,28 @@ def melt_slots(frame: pd.DataFrame, inputs: str, answers: str) -> pd.DataFrame:
 
     The column `slot` then says where in its row an item was.
     """
-    shown, said = _slots(frame, inputs), _slots(frame, answers)
-    numbers = [set(own) for own in shown.values()]
-    said = {stem: own for stem, own in said.items() if len(own) > 1 and set(own) in numbers}
-    slots = sorted({number for own in said.values() for number in own})
-    shown = {stem: own for stem, own in shown.items() if sorted(own) == slots}
+    shown, said = slots(frame, inputs), slots(frame, answers)
+    offered = [set(own) for own in shown.values()]
+    said = {stem: own for stem, own in said.items() if len(own) > 1 and set(own) in offered}
+    numbers = sorted({number for own in said.values() for number in own})
+    shown = {stem: own for stem, own in shown.items() if sorted(own) == numbers}
     if not shown:
         return frame
     stems = shown | said
     rest = frame.drop(columns=[heading for own in stems.values() for heading in own.values()])
+    columns = ({x: frame[own[n]] for x, own in stems.items() if n in own} for n in numbers)
     parts = [
-        rest.assign(
-            **{x: frame[own[slot]] for x, own in stems.items() if slot in own},
-            **{SLOT_COLUMN: slot},
-        )
-        for slot in slots
+        rest.assign(**own, **{SLOT_COLUMN: n}) for n, own in zip(numbers, columns, strict=True)
     ]
-    order = np.arange(len(frame) * len(slots)).reshape(len(slots), -1).T.ravel()
-    long = pd.concat(parts).iloc[order]
-    return long[is_filled(long[list(shown)]).any(axis=1).to_numpy()]  # a last row may have fewer
+    long = pd.concat(parts).iloc[np.argsort(np.tile(range(len(frame)), len(parts)), kind="stable")]
+    return long[is_filled(long[list(stems)]).any(axis=1).to_numpy()]  # a last row may have fewer
 
 
-def _slots(frame: pd.DataFrame, prefix: str) -> dict[str, dict[int, Any]]:
-    """The numbered headings, by their stem and number."""
+def slots(headings: Iterable[Any], prefix: str) -> dict[str, dict[int, Any]]:
+    """The numbered headings that begin with `prefix`, by their stem and number."""
     stems: dict[str, dict[int, Any]] = {}
-    for name, heading in family(frame, prefix).items():
-        if found := SLOT.fullmatch(name):
-            stems.setdefault(prefix + found[1] + (found[3] or ""), {})[int(found[2])] = heading
+    for name, heading in family(headings, prefix).items():
+        # "Answer.1" is a question, and no slot of one.
+        if (found := SLOT.fullmatch(str(heading))) and not (name.isdigit() and "." in prefix):
+            stems.setdefault(found[1] + (found[3] or ""), {})[int(found[2])] = heading
     return stems

@@ -55,7 +55,7 @@ def read_questions(
                 raise
             notes.append(f"Left out the question {name!r}. {error}")
         else:
-            notes += [f"{name}: {note}" for note in found[name].notes]
+            notes += [note if name is None else f"{name}: {note}" for note in found[name].notes]
     if not found:
         raise InputError(" ".join(["Found no question whose answers are labels.", *notes]))
     for note in notes:
@@ -72,11 +72,14 @@ def _questions(table: Table, layout: Layout, notes: list[str]) -> list[Any]:
     if isinstance(form, Form) and not form.has_question_rows:
         return list(form.questions(notes))
     rows, layout = (Frame(form.frame), form.layout) if isinstance(form, Form) else form
-    keys = [at for own in rows.find(layout.keys).values() for at in own[:1]]
-    for at in question_columns(rows, keys)[:1]:
+    found = rows.find(layout.columns)
+    for at in question_columns(rows, [at for own in found.values() for at in own[:1]])[:1]:
         if names := encode(rows.column(at))[1].tolist():
             return names
-    return [None] if isinstance(form, Form) else list(Form(rows, PLAIN, layout).questions(notes))
+    has_one = all(found.values()) and len(rows.named_columns()) == len(found)
+    if isinstance(form, Form) or layout.wide or has_one:
+        return [None]
+    return list(Form(rows, PLAIN, layout).questions(notes))
 
 
 def _gold_by_question(gold: Any, names: list[Any], layout: Layout) -> Mapping[Any, Any]:

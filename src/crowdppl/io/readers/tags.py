@@ -107,6 +107,8 @@ def read_tags(
     cells = parse_cells(
         table.iloc[:, 2:], tag_column, value_column, tags, separator, notes, rules, voters
     )
+    if tag_column is None:
+        work = work._replace(roles={**work.roles, "label": list(cells.tags)})
     if tags is None and work.gold is not None and cells.ticks_only:
         cells = _with_tags_of(work.gold.iloc[:, 0], cells, rules)
     if separator is None and cells.separator:
