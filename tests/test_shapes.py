@@ -142,7 +142,10 @@ def test_a_shape_as_people_and_spreadsheets_save_it(tmp_path, name):
     blank = ";" * (frame.shape[1] - 1)
     (tmp_path / "german.csv").write_bytes(f"Export{blank}\r\n{text}{blank}\r\n".encode("utf-8-sig"))
     frame.to_csv(tmp_path / "unicode.txt", index=False, sep="\t", encoding="utf-16")
-    saved(frame.replace({"true": True, "false": False, "": None}), tmp_path / "book.xlsx")
+    saved(
+        frame.map(lambda x: {"true": True, "false": False, "": None}.get(x, x)),
+        tmp_path / "book.xlsx",
+    )
     saved(frame, tmp_path / "records.jsonl")
     for path in tmp_path.iterdir():
         assert_right(read([path], OPTIONS[name]), name)
