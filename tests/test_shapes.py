@@ -166,6 +166,18 @@ def test_a_table_without_a_header_in_a_workbook(tmp_path, name):
         read([path])
 
 
+@pytest.mark.parametrize("name", [x for x in OPTIONS if x.startswith("no_header")])
+def test_a_table_without_a_header_below_a_title(tmp_path, name):
+    (tmp_path / name).write_text(f"Batch 4\n\n{(FILES / name).read_text()}")
+    assert_right(read([tmp_path / name], OPTIONS[name]), name)
+
+
+@pytest.mark.parametrize("name", ["appen_full.csv", "mturk_task_answers.csv", "zooniverse.csv"])
+def test_an_export_with_tidied_headings(name):
+    frame = text_frame(FILES / name).rename(columns=lambda x: x.strip("_").upper())
+    assert_right(cp.read(frame), name)
+
+
 def test_control_answers_are_gold():
     appen = cp.read(FILES / "appen_full.csv")
     assert dict(

@@ -1,5 +1,6 @@
 """Finding the header among the first rows of a sheet or a text file, below any title."""
 
+import re
 from collections.abc import Sequence
 
 from crowdppl.io.columns import Wanted, matches, numbered
@@ -26,7 +27,9 @@ def header_of(rows: Grid, wanted: Wanted, header: bool) -> tuple[list[str], int]
     """The headings, and the position of the first row below them."""
     if header:
         return list(rows[at := _header_row(rows, wanted)]), at + 1
-    first = next((at for at, row in enumerate(rows) if any(row)), 0)
+    # A title is a phrase on its own, where a lone answer or name is a word.
+    is_data = [any(row[1:]) or bool(re.fullmatch(r"[^\s=]+", "".join(row))) for row in rows]
+    first = is_data.index(True) if any(is_data) else 0
     return numbered(max(map(len, rows))), first
 
 

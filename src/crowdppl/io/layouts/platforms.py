@@ -74,7 +74,7 @@ PLATFORMS = (
         gold="GOLDEN:*",
         separator=",",
     ),
-    Platform(
+    APPEN := Platform(
         "Appen",
         "_unit_id _worker_id",
         "_unit_id",
@@ -85,6 +85,8 @@ PLATFORMS = (
         separator="\n",
         records="_* *_gold *_gold_reason",
     ),
+    # As R's and pandas' tools for tidy headings leave it.
+    APPEN._replace(marks="unit_id worker_id tainted", item="unit_id"),
     Platform(
         "Label Studio",
         "id annotations data*",

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import folded, spelling
-from crowdppl.io.columns import cell_text, is_filled
+from crowdppl.io.columns import cell_text, find_heading, is_filled
 from crowdppl.io.formats.json_tables import MAX_DEPTH, check_depth, flattened
 from crowdppl.io.layouts.tags import WORDS, tick_values
 
@@ -71,7 +71,7 @@ def unpack(
     frame: pd.DataFrame, column: Any, prefix: str = "", keys: Collection[str] | None = None
 ) -> pd.DataFrame:
     """Objects become a column a key, and a list of objects a row each."""
-    if column not in frame:
+    if (column := find_heading(list(frame), [column])) is None:
         return frame
     frame = unfold(frame, {column: list(map(members, frame[column]))})
     records = [cell if isinstance(cell, dict) else {} for cell in frame[column]]
@@ -93,15 +93,16 @@ def split(frame: pd.DataFrame, column: str, key: str) -> pd.DataFrame:
     return unfold(frame, parts)
 
 
-def spread(frame: pd.DataFrame, column: str, key: str, within: str | None = None) -> pd.DataFrame:
+def spread(frame: pd.DataFrame, column: Any, key: str, within: Any = None) -> pd.DataFrame:
     """A list of objects becomes a column for each value of their `key`.
 
     Where the column `within` varies, each of its values has columns of its own.
     """
-    if column not in frame:
+    column, within = (find_heading(list(frame), [name]) for name in (column, within))
+    if column is None:
         return frame
     groups = [_grouped(cell, key) for cell in frame[column]]
-    if within in frame and frame[within][is_filled(frame[within])].nunique() > 1:
+    if within is not None and frame[within][is_filled(frame[within])].nunique() > 1:
         scopes = zip(map(spelling, frame[within]), groups, strict=True)
         groups = [{f"{scope}:{x}": own for x, own in group.items()} for scope, group in scopes]
     inner = {f"{column}.{x}": column_of(y or "" for y in own) for x, own in flattened(groups)}
@@ -129,7 +130,12 @@ def buttons(
         if choice and _is_button(frame[heading], any_word):
             groups.setdefault(question, {})[choice] = heading
     # Buttons without a group, as in `round.on` and `oval.on`, belong together if one is ever on.
-    lone = {x: own[y] for x, own in groups.items() for y in own if len(own) == 1 and y in {"on", x}}
+    lone = {
+        x: own[y]
+        for x, own in groups.items()
+        for y in own
+        if len(own) == 1 and folded(y) in {"on", folded(x)}
+    }
     if len(lone) > 1 and (_ticked(frame, lone, any_word).sum(axis=1) <= 1).all():
         groups["choice"] = lone
     for question, own in groups.items():

@@ -1,7 +1,7 @@
 """Qualtrics' export, which has a row a respondent, under up to three rows of headings."""
 
 from crowdppl.errors import counted
-from crowdppl.io.columns import Frame, Table, find_heading, matches
+from crowdppl.io.columns import Frame, Table, find_heading, is_filled, matches
 from crowdppl.io.layouts.layout import Layout
 
 RESPONSE = "ResponseId"
@@ -29,6 +29,7 @@ def survey(table: Table, layout: Layout, notes: list[str]) -> tuple[Table, Layou
     ):
         return table, layout
     frame, key = table.whole(), find_heading(table.headings, [RESPONSE])
+    frame = frame[is_filled(frame[key]).to_numpy()]
     start = frame.iloc[:2].astype(str)
     are_ids = start[key].str.contains("ImportId").to_numpy()
     n_headers = (are_ids | (start[key].str.casefold() == "response id").to_numpy()).sum()
@@ -38,7 +39,6 @@ def survey(table: Table, layout: Layout, notes: list[str]) -> tuple[Table, Layou
             f"Dropped {counted(is_test.sum(), 'row')} that Qualtrics marks as tests or spam."
         )
         frame = frame[~is_test]
-    frame = frame[(frame[key].fillna("") != "").to_numpy()]
     layout = layout._replace(worker=key if layout.worker is None else layout.worker)
     if (layout.item, layout.label, layout.question) == (None, None, None):
         layout = layout._replace(wide=layout.wide or True)

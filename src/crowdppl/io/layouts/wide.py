@@ -130,7 +130,9 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
         names.to_series() if by_worker else keys,
         headings={"item": () if by_worker else key},
         reader=reader,
-        workers=names.to_series() if layout.worker is None and idle else None,
+        workers=names.to_series()
+        if idle and layout.worker is None and layout.header is not False
+        else None,
         kept=by_item(kept, keys) if kept_at else None,
         roles={"item": list(names), "worker": key}
         if by_worker
