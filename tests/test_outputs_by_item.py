@@ -193,3 +193,10 @@ def test_few_answers_cannot_call_for_huge_tables():
     frame = table([(n // 3, n % 3000, n // 3 % 200) for n in range(9000)])
     with pytest.raises(cp.InputError, match="limit of 40,000,000"):
         cp.fit(frame, "dawid-skene")
+
+
+def test_new_items_of_several_levels_are_predicted_from_features(chats):
+    features = chats[LEVELS].drop_duplicates().assign(x=lambda x: x["turn"] % 3)
+    fit = cp.fit(cp.read(chats, item=LEVELS, features=features), "raykar", max_iter=2)
+    for new in (features[:4], chats.merge(features[:4])):
+        assert fit.predict(new).index.tolist() == [(0, turn) for turn in range(4)]

@@ -203,3 +203,18 @@ def test_an_encoding_serves_the_answers_and_their_gold(encoding, words):
     for wrong in ("ascii", "no-such"):
         with pytest.raises(cp.InputError, match=f"as '{wrong}'"):
             cp.read(io.BytesIO(text), encoding=wrong)
+
+
+@pytest.mark.parametrize("name", [x for x in OPTIONS if "tag" not in x])
+def test_a_fit_reads_its_own_shape_again_and_a_plain_table_too(name):
+    paths = sorted(FILES.glob(name))
+    fit = cp.fit(read(paths, OPTIONS[name]), "majority-vote")
+    assert_right(fit.apply_to(paths)[0], name)
+    assert_right(fit.apply_to(io.StringIO(fit.data.to_frame().to_csv(index=False)))[0], name)
+
+
+def test_a_frames_columns_may_be_numbered_from_0():
+    frame = pd.read_csv(FILES / "no_header_long.tsv", sep="\t", header=None)
+    assert_right(cp.read(frame, worker=0, item=1, label=2), "no_header_long")
+    survey = pd.DataFrame([["v", "x", "y"], ["w", "x", "x"]])
+    assert cp.read(survey, wide=True, worker=0).workers.tolist() == ["v", "w"]

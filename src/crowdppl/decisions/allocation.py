@@ -55,7 +55,13 @@ def next_labels(
     if by not in RANKINGS:
         raise InputError(f"Cannot rank by {by!r}. {choices(by, RANKINGS)}")
     data, expected = fit.data, ExpectedGain.of(fit)
-    crowd = np.arange(data.n_workers) if workers is None else positions(data.workers, workers)
+    names, idle = data.workers, data.axes.reader.get("idle", [])  # whose columns were empty
+    if workers is not None and idle:
+        names, expected = (
+            pd.Index([*names, *idle], name="worker"),
+            expected.with_newcomers(len(idle)),
+        )
+    crowd = np.arange(data.n_workers) if workers is None else positions(names, workers)
     pairs = None if available is None else _listed_pairs(fit, available, crowd)
     crowd = np.unique(crowd if pairs is None else pairs.worker)
     if per_worker is None:
@@ -66,7 +72,7 @@ def next_labels(
     rows = list(islice(plan.picks(pairs.take(expected.is_open(pairs))), n))
     item, worker, gain, information = np.reshape(rows, (-1, 4)).T
     columns = {
-        "worker": names_or_gaps(data.workers, worker.astype(int)),
+        "worker": names_or_gaps(names, worker.astype(int)),
         "information": information,
         "gain": gain,
     }

@@ -1,6 +1,6 @@
 """The expected gain from one more answer: its value of information."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -58,6 +58,13 @@ class ExpectedGain:
             Pairs(data.item, data.worker).take(data.weight > 0),
             (data.gold == MISSING).reshape(data.n_items, -1).any(axis=1),
         )
+
+    def with_newcomers(self, n: int) -> Self:
+        """With `n` more workers, who are typical and copy nobody."""
+        known = len(self.voice) - 1
+        tables = np.minimum(np.arange(known + n + 1), known)
+        voice = np.append(self.voice[:known], known + np.arange(n + 1))
+        return replace(self, confusion=self.confusion[tables], voice=voice)
 
     def turns(self, pairs: Pairs) -> np.ndarray:
         """A number for each pair, the same for copies on one item."""

@@ -31,7 +31,6 @@ class Work(NamedTuple):
     headings: Mapping[str, Names] = {}  # of each role, which gold and features may share
     reader: Mapping[str, Any] = {}  # what a reader of new answers needs to know
     subjects: pd.DataFrame | None = None  # by item, where each project numbers its own from 1
-    workers: pd.Series | None = None  # to keep even if they gave no answer
     kept: pd.DataFrame | None = None  # the columns to keep, by item
     roles: Mapping[str, list[Any]] = {}  # the headings that were read, for the user to check
     layout: str = "columns"  # in words
@@ -55,12 +54,12 @@ def by_item(cells: pd.DataFrame, items: pd.Series) -> pd.DataFrame:
     return cells.set_axis(pd.Index(as_text(items), tupleize_cols=False))
 
 
-def encode_among(
+def encode_items(
     column: pd.Series, further: pd.Series | None, levels: Sequence[Hashable] = ()
 ) -> tuple[np.ndarray, pd.Index]:
-    """The codes of items or workers, among names that include the `further` ones."""
+    """The codes of a column of items, among names that include the `further` ones."""
     whole = column if further is None else of_one_kind(pd.concat([column, further]))
-    whole = whole.rename(column.name)
+    whole = whole.rename("item")
     codes, names = encode_tuples(whole, levels) if levels else encode(whole)
     return codes[: len(column)], names
 

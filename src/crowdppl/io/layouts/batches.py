@@ -110,8 +110,11 @@ def unusable(table: Table, options: Mapping[str, Any]) -> set[str]:
             )
         if option == "question" and matches(table.headings, QUESTION_HEADINGS):
             return True
+        is_origin = value in (FILE, FOLDER, SHEET) and not matches(
+            table.headings, HEADINGS.get(option, ())
+        )
         picks_question = is_export and option in {"label", "tag", "question"}
-        return picks_question or value in (False, FILE, FOLDER, SHEET) or has(value)
+        return picks_question or value is False or is_origin or has(value)
 
     def has(value: Any) -> bool:
         own = [str(name).partition(".")[0] for name in listed(value)]
@@ -148,7 +151,6 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         rows[role] = of_one_kind(rows[role])
     items = [part.items for part in parts if part.items is not None]
     gold = [part.gold for part in parts if part.gold is not None]
-    workers = [part.workers for part in parts if part.workers is not None]
     kept = [part.kept for part in parts if part.kept is not None]
     checks = [check for part in parts for check in part.repeat_checks]
     guesses = [part for part in parts if part.is_guess and not part.reader["numbered"]]
@@ -159,7 +161,6 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         pd.concat(gold) if gold else None,
         {role: [name for part in parts for name in part.headings.get(role, ())] for role in roles},
         {name: value for part in parts for name, value in part.reader.items()},
-        workers=pd.concat(workers) if workers else None,
         kept=pd.concat(kept) if kept else None,
         roles=parts[0].roles,
         layout=", and ".join(dict.fromkeys(part.layout for part in parts)),

@@ -118,8 +118,9 @@ class Form:
 
     def _control(self, question: Any) -> Any:
         """The heading of a question's control answers, if it has any."""
-        name = (self.platform.gold or "").replace("*", str(question)).casefold()
-        return next((x for x in self.frame if str(x).casefold() == name), None)
+        if self.platform.gold is None:
+            return None
+        return find_heading(list(self.frame), [self.platform.gold.replace("*", str(question))])
 
     def questions(self, notes: list[str]) -> dict[Any, Any]:
         """The headings of the questions that anyone answered with labels."""

@@ -40,6 +40,10 @@ class Layout(NamedTuple):
         )
 
     @property
+    def names_workers(self) -> bool:
+        return self.worker is not None and self.worker is not False  # 0 is a heading
+
+    @property
     def levels(self) -> list[Hashable]:
         """The columns that name an item together, if there are several."""
         return self.item if isinstance(self.item, list) and len(self.item) > 1 else []

@@ -51,7 +51,8 @@ def dug_out(table: Table, layout: Layout) -> tuple[Table, Layout]:
                     is_named or table.find(layout.keys)["worker"]
                 )
                 layout = layout._replace(
-                    item=item or layout.item, worker=False if is_unnamed else layout.worker
+                    item=layout.item if item is None else item,
+                    worker=False if is_unnamed else layout.worker,
                 )
     return table, layout
 
@@ -148,7 +149,7 @@ def lists_in(table: Table, layout: Layout) -> tuple[Any, Any] | None:
         return None
     names = (*HEADINGS["worker"], PLURAL["worker"]) if layout.worker is None else (layout.worker,)
     worker = None if layout.worker is False else find_heading(table.headings, names)
-    if worker is None and (layout.worker or table.find(layout.columns).get("worker")):
+    if worker is None and (layout.names_workers or table.find(layout.columns).get("worker")):
         return None
     spread_maps = filter(None, dict.fromkeys(str(x).rpartition(".")[0] for x in table.headings))
     names = (
@@ -227,7 +228,7 @@ def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Tab
     own = [
         at
         for at, x in enumerate(table.headings)
-        if x in {label, worker or None} or str(x).startswith(f"{label}.")
+        if x == label or (worker is not False and x == worker) or str(x).startswith(f"{label}.")
     ]
     item = naming_column(table, own) if layout.item is None else layout.item
     layout = layout._replace(item=item, worker=None, label=None)
@@ -239,6 +240,6 @@ def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Tab
     if item is None:
         has_names = isinstance(table, Frame)
         frame, item = frame.assign(row=cells.index if has_names else np.arange(len(frame))), "row"
-    who = False if worker is False else worker or f"the keys of {label}"
+    who = f"the keys of {label}" if worker is None else worker
     frame = unfold(frame, {label: said} if worker is False else {label: said, who: people})
     return Frame(frame, table.name), layout._replace(item=item, worker=who, label=label)

@@ -50,7 +50,7 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
         ]
         if people and wide is True:
             layout = layout._replace(worker=table.headings[people[0]])
-    by_worker = layout.worker not in (None, False)
+    by_worker = layout.names_workers
     if by_worker and (layout.item is not None or layout.keep):
         raise InputError(
             "Beside wide=, worker= says that each row is a worker and each column an item. "
@@ -107,7 +107,7 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
     if is_numbered:
         keys = pd.Series(first_number + np.arange(len(cells)))
     filled = {at: np.flatnonzero(is_filled(cells[at])) for at in columns.answers}
-    row, idle = np.concatenate(list(filled.values())), not all(map(len, filled.values()))
+    row = np.concatenate(list(filled.values()))
     labels = end_to_end([cells[at].iloc[rows] for at, rows in filled.items()])
     if len(row) == len(cells) * len(names) and is_str(labels) and labels.eq("NA").any():
         notes.append("Kept 'NA' as a label. If it means no answer, map it to nothing (--map NA=).")
@@ -122,17 +122,21 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
     kept = cells[kept_at].set_axis([table.headings[at] for at in kept_at], axis=1)
     beside = [str(table.headings[at]) for at in cells if at not in columns.answers]
     reader = {"beside_workers": beside, "numbered": is_numbered}
+    reader["idle"] = [
+        str(table.headings[at]) for at, rows in filled.items() if not (by_worker or len(rows))
+    ]
     reader |= (
-        {"worker": key[0]} if by_worker else {"unnamed": True} if layout.worker is False else {}
+        {"worker": key[0], "wide": wide is True}
+        if by_worker
+        else {"unnamed": True}
+        if layout.worker is False
+        else {}
     )
     return Work(
         pd.DataFrame(long).set_axis(cells.index[row]),
         names.to_series() if by_worker else keys,
         headings={"item": () if by_worker else key},
         reader=reader,
-        workers=names.to_series()
-        if idle and layout.worker is None and layout.header is not False
-        else None,
         kept=by_item(kept, keys) if kept_at else None,
         roles={"item": list(names), "worker": key}
         if by_worker

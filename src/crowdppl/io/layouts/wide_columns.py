@@ -175,7 +175,7 @@ def _key_and_count(
         is_there = given is not None or matches(table.headings, names)
         return table.locate({role: names})[0] if is_there else None
 
-    if layout.worker not in (None, False):
+    if layout.names_workers:
         return position("worker", layout.worker, ()), position("count", layout.count, ())
     key = position("item", next(iter(listed(layout.item)), None), HEADINGS["item"])
     # "N" may be a worker's initial, but then items have names.

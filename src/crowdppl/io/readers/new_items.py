@@ -16,15 +16,17 @@ from crowdppl.errors import InputError
 from crowdppl.io.columns import HEADINGS, Table, find_heading, matches, roles
 from crowdppl.io.formats.tables import documents, several
 from crowdppl.io.formats.workbooks import Workbook
+from crowdppl.io.labels import listed
 from crowdppl.io.layouts.batches import unusable
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.platforms import SHEET, platform_of
 from crowdppl.io.readers.any_kind import has_headings, loaded
+from crowdppl.io.readers.companions import companion
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
 
 # What a reader found in the fitted answers, which is no option for new ones.
-FINDINGS = ("numbered", "ordered", "columns", "unnamed")
+FINDINGS = ("numbered", "ordered", "columns", "unnamed", "idle")
 
 
 def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
@@ -42,13 +44,15 @@ def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
         return source
     options = {name: x for name, x in fitted.axes.reader.items() if name not in FINDINGS}
     source = loaded(source, options.get("encoding"))
-    keys = Layout.of(options).keys
     files = [x for part in several(source) if has_headings(part) for x in documents(part)]
-    tables = [
-        x.opened(keys, options.get("header") is not False)
-        for x in files
-        if not isinstance(x, Workbook) or options.get("worker") != SHEET
-    ]
+    files = [x for x in files if not isinstance(x, Workbook) or options.get("worker") != SHEET]
+    usual = roles(item=None, worker=None)
+    if options.get("header") is False and any(
+        all(x.opened(usual).find(usual).values()) for x in files
+    ):
+        del options["header"]
+    layout = Layout.of(options)
+    tables = [x.opened(layout.keys, layout.header is not False) for x in files]
     if fitted.features is not None and not any(_has_workers(x, fitted) for x in tables):
         return fitted.unanswered(_new_features(fitted, source))
     if fitted.features is not None and (beside := _features_beside(tables, fitted)) is not None:
@@ -58,7 +62,9 @@ def read_like(fitted: Any, source: Any, features: Any = None) -> Any:
 
 def _new_features(fitted: Any, source: Any) -> Features:
     """A fitted column is a feature, even if a reader would take its heading for something else."""
-    names, item = fitted.axes.features, fitted.axes.reader.get("item")
+    layout = Layout.of(fitted.axes.reader)
+    names, item = fitted.axes.features, None if layout.levels else layout.item
+    source = companion(source, layout)
     if isinstance(source, Mapping) and names.isin(list(source)).all():
         source = pd.DataFrame(source)
     if isinstance(source, list) and isinstance(source[0], Mapping):
@@ -73,14 +79,15 @@ def _new_features(fitted: Any, source: Any) -> Features:
 
 def _features_beside(tables: list[Table], fitted: Any) -> Features | None:
     """The fitted features, where a table of answers has them all as further columns."""
-    wanted: dict[str, Any] = roles(item=fitted.axes.reader.get("item"))
+    keys = Layout.of(fitted.axes.reader).items
+    wanted = dict(keys)
     wanted |= {f"feature {name}": (name,) for name in fitted.axes.features}
     if not tables or not all(
         matches(x.headings, names) for x in tables for names in wanted.values()
     ):
         return None
     rows = pd.concat([table.select(wanted) for table in tables]).drop_duplicates()
-    return encode_features(rows.set_index("item").set_axis(fitted.axes.features, axis=1), [])
+    return encode_features(rows.set_index(list(keys)).set_axis(fitted.axes.features, axis=1), [])
 
 
 def _read_answers(fitted: Any, source: Any, tables: list[Table], options: dict[str, Any]) -> Any:
@@ -105,13 +112,18 @@ def _read_answers(fitted: Any, source: Any, tables: list[Table], options: dict[s
 def _label_options(fitted: Annotations, tables: list[Table], options: dict[str, Any]) -> dict:
     """A few new answers cannot show what is a class, or a worker's column. The fit knows."""
     beside, is_soft = options.pop("beside_workers", None), options.pop("probabilities", False)
-    if beside is not None and options.get("worker") and len(tables) == 1:  # a row a worker
+    is_found = options.pop("wide", False)  # whether a survey's items were found, not listed
+    may_be_wide = len(tables) == 1 and not unusable(tables[0], {"wide": True})
+    if beside is not None and "worker" in options and options["worker"] is not False:
+        names = [tables[0].headings[at] for at in tables[0].named_columns()] if may_be_wide else []
+        options["wide"] = (
+            (is_found or [x for x in names if str(x) not in beside]) if names else None
+        )
+    elif may_be_wide and options.get("worker", False) is False:
         names = [tables[0].headings[at] for at in tables[0].named_columns()]
-        options["wide"] = [name for name in names if str(name) not in beside]
-    if len(tables) == 1 and "worker" not in options and not unusable(tables[0], {"wide": True}):
-        names = [tables[0].headings[at] for at in tables[0].named_columns()]
-        if (lookup(fitted.workers, names) != MISSING).any():
-            item = find_heading(names, (options.get("item"), *HEADINGS["item"]))
+        is_unnamed = beside is not None and fitted.is_anonymous
+        if is_unnamed or (lookup(fitted.workers, names) != MISSING).any():
+            item = find_heading(names, (*listed(options.get("item")), *HEADINGS["item"]))
             options["wide"] = beside is None or [
                 name for name in names if name != item and str(name) not in beside
             ]

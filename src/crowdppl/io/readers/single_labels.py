@@ -27,7 +27,7 @@ from crowdppl.io.layouts.matrices import is_matrix, refuse_minus_one, snorkel_ab
 from crowdppl.io.readers.companions import companion
 from crowdppl.io.times import as_times
 from crowdppl.io.votes import Votes, check_repeats, weighed
-from crowdppl.io.work import Work, check_answered, encode_among, kept_columns
+from crowdppl.io.work import Work, check_answered, encode_items, kept_columns
 
 type Labels = Sources | pd.Series | Mapping[Any, Any]
 
@@ -118,8 +118,8 @@ def read(
     if abstain is None and any(map(is_matrix, sources)):
         abstain = snorkel_abstention(table["label"], classes, rules, notes)
 
-    item_code, items = encode_among(table["item"], work.items, layout.levels)
-    worker_code, workers = encode_among(table["worker"], work.workers)
+    item_code, items = encode_items(table["item"], work.items, layout.levels)
+    worker_code, workers = encode(table["worker"])
     is_soft = "share" in table
     # Classes that come from headings need no vetting.
     vetting = replace(rules, unknown="keep") if is_soft and unknown == "error" else rules

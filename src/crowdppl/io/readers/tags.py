@@ -26,7 +26,7 @@ from crowdppl.io.layouts.wide import wide_work
 from crowdppl.io.readers.companions import companion
 from crowdppl.io.readers.single_labels import Labels, plain_options, reported
 from crowdppl.io.votes import REPEATS, check_repeats
-from crowdppl.io.work import Work, check_answered, encode_among, kept_columns, question_columns
+from crowdppl.io.work import Work, check_answered, encode_items, kept_columns, question_columns
 
 MAX_CELLS = 5 * 10**8  # answers x tags
 
@@ -100,7 +100,7 @@ def read_tags(
         )
     table = work.rows
     pairs = _with_seen(table.iloc[:, :2], work.items, seen, keys)
-    item_code, items = encode_among(pairs["item"], work.items, layout.levels)
+    item_code, items = encode_items(pairs["item"], work.items, layout.levels)
     worker_code, workers = encode(pairs["worker"])
     voters = item_code[: len(table)], worker_code[: len(table)]
     tag_column, value_column = work.headings["tag"][0], work.headings["value"][0]
@@ -300,7 +300,7 @@ def _with_seen(
     if _adds_nothing(seen):
         return pairs
     if isinstance(seen, str) and seen == "all":
-        names = [encode_among(pairs["item"], items)[1], encode(pairs["worker"])[1]]
+        names = [encode_items(pairs["item"], items)[1], encode(pairs["worker"])[1]]
         _check_size(len(names[0]) * len(names[1]), 1)
         return pd.concat([pairs, pd.MultiIndex.from_product(names).to_frame(name=list(pairs))])
     wanted = {role: (*keys[role], *HEADINGS[role]) for role in pairs}
