@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import crowdppl as cp
-from crowdppl.truth.coupling import coupled
+from crowdppl.truth.coupling import coupled, tilted
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -42,7 +41,6 @@ def test_draws_keep_the_dependence_between_an_items_tags():
     rate, table = np.array([[0.9, 0.9], [0.1, 0.1]]), np.array([[0.6, 0.4], [0.4, 0.6]])
 
     def paired(data):
-        numpyro.sample("unused", dist.Normal())
         cp.observe_tags(data, rate, table)
 
     frame = pd.DataFrame({"item": [0, 1], "worker": "w", "sea": [1, 0], "sun": [0, 0]})
@@ -63,12 +61,22 @@ def test_tags_that_were_fitted_one_by_one_are_drawn_independently():
 
 
 @given(st.integers(0, 1000), st.integers(2, 5))
+def test_opposite_tilts_average_to_the_probabilities(seed, k):
+    rng = np.random.default_rng(seed)
+    probabilities, tilt = rng.dirichlet(np.full(k, 0.3), 8), rng.normal(0, 3, (8, k))
+    up, down = tilted(probabilities, tilt), tilted(probabilities, -tilt)
+    np.testing.assert_allclose(up + down, 2 * probabilities, atol=1e-12)
+    np.testing.assert_allclose(up.sum(axis=1), 1)
+    assert up.min() >= 0
+
+
+@given(st.integers(0, 1000), st.integers(2, 5))
 def test_coupling_reaches_the_target_and_moves_no_more_than_it_must(seed, k):
     rng = np.random.default_rng(seed)
     source, target = rng.dirichlet(np.full(k, 0.5), (2, 6))
     target[0] = np.eye(k)[0]
     draws = rng.multinomial(1, source, (2000, 6)).argmax(axis=2)
-    moved = coupled(draws, source, target, rng)
+    moved = np.stack([coupled(x, source, target, rng) for x in draws])
     np.testing.assert_allclose(np.eye(k)[moved].mean(axis=0), target, atol=0.05)
     distance = abs(source - target).sum(axis=1) / 2
     np.testing.assert_allclose(np.mean(moved != draws, axis=0), distance, atol=0.05)

@@ -4,6 +4,7 @@ import numpy as np
 
 from crowdppl.inference.programs.draws import affordable_draws
 from crowdppl.summaries.fitted import Fitted
+from crowdppl.truth.base import Drawn
 
 FEWEST_DRAWS = 200  # fewer would hide the doubt about the workers, since their mean is held fixed
 
@@ -11,11 +12,11 @@ FEWEST_DRAWS = 200  # fewer would hide the doubt about the workers, since their 
 def truth_draws(fit: Fitted, count: int, seed: int = 0) -> np.ndarray:
     """As (draw, item, ...): codes of classes, 0 or 1 for each tag, degrees, or values."""
 
-    def sampler(count: int) -> tuple[np.ndarray, np.ndarray]:
+    def sampler(count: int) -> Drawn:
         enough = max(count, min(FEWEST_DRAWS, affordable_draws(fit.data.n_answers)))
-        most = None if fit.posterior.sample_stats else enough
-        draws = fit.model.draws(fit.posterior, fit.data, seed, most)
+        is_exact = bool(fit.posterior.sample_stats) or not fit.posterior.by_site("estimates")
+        draws = fit.model.draws(fit.posterior, fit.data, seed, None if is_exact else enough)
         truths, probabilities = draws.truths(enough, seed)
-        return truths[:count], probabilities
+        return Drawn(truths[:count], probabilities, not is_exact)
 
     return fit.truth.draw(sampler, count, np.random.default_rng([seed, 1]))

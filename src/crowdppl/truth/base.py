@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,19 @@ import pandas as pd
 from crowdppl.data.answers import Discrete
 from crowdppl.data.base import Data
 from crowdppl.data.names import MISSING, lookup
-from crowdppl.truth.coupling import coupled
+from crowdppl.truth.coupling import coupled, tilted
+from crowdppl.truth.linear_response import LinearResponse
 
-# From a count to as many of a program's draws of the truth, and their probabilities.
-type Sampler = Callable[[int], tuple[np.ndarray, np.ndarray]]
+
+class Drawn(NamedTuple):
+    """A program's own draws of the truth."""
+
+    truths: np.ndarray  # (draw, item, ...)
+    probabilities: np.ndarray  # their expected mean
+    is_approximate: bool  # whether the sites came from a variational fit, or a point estimate
+
+
+type Sampler = Callable[[int], Drawn]  # of how many
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +109,23 @@ class Probabilities[Container: Discrete](Truth[Container]):
         return cls(data, replace(data, gold=values).vote_shares()).labels
 
     def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
-        draws, probabilities = sampler(count)
-        source, target = map(self.data.single_probabilities, (probabilities, self.beliefs))
-        return coupled(draws.reshape(count, -1), source, target, rng).reshape(draws.shape)
+        """The program's draws, moved where the fit was calibrated, or corrected by features.
+
+        What such a correction allows for, such as errors that workers share, does not average out
+        over the items. So its strength varies from draw to draw, between none and double.
+        """
+        data, (truths, probabilities, is_approximate) = self.data, sampler(count)
+        source, target = map(data.single_probabilities, (probabilities, self.beliefs))
+        correction, response = 1 - source / (target + 1e-12), None
+        if is_approximate and data.has_workers:
+            answers = data.single_labels().without_abstentions()
+            response = LinearResponse.of(answers, target, data.n_items)
+
+        def moved(truth: np.ndarray) -> np.ndarray:
+            tilt = rng.uniform(-1, 1) * correction + (response.log_factors(rng) if response else 0)
+            return coupled(truth.ravel(), source, tilted(target, tilt), rng).reshape(truth.shape)
+
+        return np.stack([moved(truth) for truth in truths])
 
     def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
         """A row for each item and column of `table`."""

@@ -60,7 +60,7 @@ class Degrees(Classes):
         return cls(data, values.astype(float)).table
 
     def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
-        return sampler(count)[0]
+        return sampler(count).truths
 
     def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
         return Probabilities.draws_table(self, draws)

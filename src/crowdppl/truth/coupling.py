@@ -4,22 +4,26 @@ import numpy as np
 
 
 def coupled(
-    draws: np.ndarray, source: np.ndarray, target: np.ndarray, rng: np.random.Generator
+    classes: np.ndarray, source: np.ndarray, target: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Turn (draw, item) classes with the probabilities `source` into ones with those of `target`.
+    """Turn a draw from the (item, class) probabilities `source` into one from `target`.
 
-    The two differ where a fit was calibrated, or corrected by features. This is their maximal
-    coupling: a class that is drawn too often gives way to those that are drawn too seldom, and all
-    else stays, with its dependence. What a calibration allows for, such as errors that workers
-    share, does not average out over the items. So its strength varies from draw to draw, between
-    none and double.
+    This is their maximal coupling: a class that is drawn too often gives way to those that are
+    drawn too seldom. Every other item stays, and keeps its dependence on the rest.
     """
-    leaving = 1 - np.minimum(target / (source + 1e-300), 1)
-    lacking = ((target - source).clip(0) + 1e-12 * target).cumsum(axis=1)
-    moved, items = draws.astype(np.min_scalar_type(target.shape[1])), np.arange(len(target))
-    for draw in moved:
-        chance = leaving[items, draw]
-        chance += rng.uniform(-1, 1) * np.minimum(chance, 1 - chance)
-        rows = np.flatnonzero(rng.random(len(draw)) < chance)
-        draw[rows] = (lacking[rows] <= rng.random((len(rows), 1)) * lacking[rows, -1:]).sum(axis=1)
+    cells = np.arange(len(classes)), classes
+    rows = np.flatnonzero(rng.random(len(classes)) * source[cells] >= target[cells])
+    lacking = ((target[rows] - source[rows]).clip(0) + 1e-12 * target[rows]).cumsum(axis=1)
+    moved = classes.astype(np.min_scalar_type(target.shape[1]))
+    moved[rows] = (lacking <= rng.random((len(rows), 1)) * lacking[:, -1:]).sum(axis=1)
     return moved
+
+
+def tilted(probabilities: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
+    """Rows times small factors, to first order. Opposite factors average to no change at all."""
+
+    def centred(x: np.ndarray) -> np.ndarray:
+        return x - np.einsum("ik,ik->i", probabilities, x)[:, None]
+
+    change = centred(centred(log_factors).clip(-1, 1))
+    return probabilities * (1 + change / abs(change).max(axis=1, keepdims=True).clip(1))
