@@ -7,7 +7,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.transforms import offset_copy
 
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
@@ -31,19 +34,21 @@ __all__ = [
 INK, PALE, ALERT = "#1f5f8b", "#a9c7dd", "#c8452c"
 NAMED_ROWS = 40
 NAMED_ENDS = 5
+FEW_ROWS = 8  # of a check, which then each get a bar
 LONGEST_NAME = 24
 RANKS = {"closest": 0, "median": 0.5, "worse than 90%": 0.9, "furthest": 1}
 
 
 def workers(fit: Fit, ax: Axes | None = None) -> Axes:
     """Each worker's accuracy and 90% interval, best first. A large crowd has its ends named."""
-    table = fit.workers.sort_values("accuracy")
+    chance, table = 1 / fit.outcomes.shape[1], fit.workers.sort_values("accuracy")
     few, rows = len(table) <= NAMED_ROWS, np.arange(len(table))
     ax = _tidy(ax or _panels(1, 1, 6.5, 1.4 + 0.22 * len(table) if few else 6)[0])
     if "accuracy_low" in table:
-        ax.hlines(rows, table["accuracy_low"], table["accuracy_high"], PALE, lw=2.5 if few else 0.8)
-    ax.plot(table["accuracy"], rows, "o", color=INK, ms=5 if few else 2)
-    ax.axvline(1 / fit.outcomes.shape[1], color="grey", ls=":", label="chance")
+        low, high = table["accuracy_low"], table["accuracy_high"]
+        ax.hlines(rows, low, high, PALE, lw=2.5 if few else 0.8, label="90% interval")
+    ax.plot(table["accuracy"], rows, "o", color=INK, ms=5 if few else 2, label="estimate")
+    ax.axvline(chance, color="grey", ls=":", label="chance")
     if few:
         ax.set_yticks(rows, _texts(table.index))
     else:
@@ -116,11 +121,12 @@ def uncertainty(fit: Fit) -> np.ndarray:
 def comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The result of `cp.compare`: each model's distance from the best, with two standard errors."""
     table = table.dropna(subset="elpd")[::-1]
-    ax = _tidy(ax or _panels(1, 1, 6.5, 1.5 + 0.4 * len(table))[0])
+    ax = _tidy(ax or _panels(1, 1, 6.5, 1.8 + 0.4 * len(table))[0])
     rows = range(len(table))
-    ax.errorbar(
-        table["elpd_diff"], rows, xerr=2 * table["diff_se"], fmt="o", color=INK, ecolor=PALE, lw=3
-    )
+    low, high = (table["elpd_diff"] + side * table["diff_se"] for side in (-2, 2))
+    ax.hlines(rows, low, high, PALE, lw=3, label="2 standard errors of the difference")
+    ax.plot(table["elpd_diff"], rows, "o", color=INK, label="estimate")
+    _legend_below(ax)
     ax.axvline(0, color="grey", ls=":")
     ax.set_yticks(rows, _texts(table.index))
     how = f"{table['estimator'].iloc[0]}, by {table['unit'].iloc[0]}"
@@ -135,16 +141,20 @@ def comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def checks(table: pd.DataFrame) -> np.ndarray:
     """The result of `cp.check`. Observed values outside the model's 90% range are red."""
     groups = list(table.groupby("check", sort=False))
-    axes = _panels(1, len(groups), 4.2, 4.2)
+    axes = _panels(1, len(groups), 4.2, 4.5)
     for ax, (name, rows) in zip(axes, groups, strict=True):
         colours, subjects = np.where(rows["outside"], ALERT, INK), rows.index.get_level_values(1)
-        if name == "item agreement":
-            ax.bar(range(len(rows)), rows["high"] - rows["low"], bottom=rows["low"], color=PALE)
-            ax.scatter(range(len(rows)), rows["observed"], c=colours, zorder=3)
-            ax.set_xticks(range(len(rows)), subjects, rotation=30, ha="right")
-            ax.set(xlabel="leading share of an item's votes", ylabel="share of items", ylim=0)
+        if name == "item agreement" or len(rows) <= FEW_ROWS:
+            places = range(len(rows))
+            ax.use_sticky_edges = False
+            ax.bar(places, rows["high"] - rows["low"], 0.6, rows["low"], color=PALE, ec=PALE)
+            ax.scatter(places, rows["observed"], c=colours, zorder=3)
+            ax.set_xticks(places, _texts(subjects), rotation=30, ha="right")
+            ax.set(xlim=(-0.7, len(rows) - 0.3))
+            if name == "item agreement":
+                ax.set(xlabel="leading share of an item's votes", ylabel="share of items", ylim=0)
         else:
-            ax.axline((0, 0), slope=1, color="grey", ls=":")
+            ax.axline((rows["expected"].mean(),) * 2, slope=1, color="grey", ls=":")
             ax.scatter(rows["expected"], rows["observed"], c=colours, s=10, alpha=0.6, lw=0)
             worst = np.argmax(
                 (
@@ -159,13 +169,15 @@ def checks(table: pd.DataFrame) -> np.ndarray:
                 size=9,
                 transform=ax.transAxes,
             )
-            ax.set(
-                xlabel="expected by the model",
-                ylabel="observed",
-                xlim=(-0.02, 1.02),
-                ylim=(-0.02, 1.02),
-            )
-        _tidy(ax).set_title(f"{name}: {rows['outside'].mean():.0%} outside")
+            ax.set(xlabel="expected by the model", ylabel="observed")
+        _tidy(ax).set_title(f"{_texts([name])[0]}: {rows['outside'].mean():.0%} outside")
+    marks = [
+        Patch(color=PALE, label="90% of the simulated crowds"),
+        Line2D([], [], marker="o", ls="", color=INK, label="observed, within that"),
+        Line2D([], [], marker="o", ls="", color=ALERT, label="observed, outside"),
+    ]
+    columns = min(len(axes), 2) * 2 - 1
+    axes[0].figure.legend(handles=marks, loc="outside lower center", ncols=columns, frameon=False)
     return axes
 
 
@@ -178,6 +190,8 @@ def convergence(fit: Fit, ax: Axes | None = None) -> Axes:
         style = {"alpha": 0.6, "lw": 0.6, "label": f"chain {chain}"} if stats else {"color": INK}
         ax.plot(np.arange(1, len(trace) + 1), trace, **style)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if stats:
+        _legend_below(ax)
     state = "converged" if fit.converged else "not converged"
     ax.set(xlabel="draw" if stats else "iteration", ylabel="log density" if stats else "objective")
     ax.set_title(f"{_texts([fit.model.name])[0]} by {fit.method}: {state}")
@@ -189,15 +203,18 @@ def reliability(result: Fit | pd.DataFrame, truth: Labels, ax: Axes | None = Non
     bins = metrics.reliability(result, truth)
     ax = _tidy(ax or _panels(1, 1, 4.6, 4.6)[0])
     error = 2 * np.sqrt(bins["confidence"] * (1 - bins["confidence"]) / bins["items"])
-    ax.axline((0, 0), slope=1, color="grey", ls=":")
-    ax.errorbar(bins["confidence"], bins["accuracy"], error, ls="none", ecolor=PALE)
+    ax.axline((0, 0), slope=1, color="grey", ls=":", label="calibrated")
+    low, high = bins["accuracy"] - error, bins["accuracy"] + error
+    ax.vlines(bins["confidence"], low, high, PALE, label="2 standard errors")
     ax.scatter(
         bins["confidence"],
         bins["accuracy"],
         15 + 200 * bins["items"] / bins["items"].sum(),
         INK,
         zorder=3,
+        label="items, sized by number",
     )
+    ax.legend(loc="upper left", frameon=False, markerscale=0.6)
     ax.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="accuracy")
     ax.set_title(f"Reliability (ECE {metrics.calibration_error(bins):.3f})")
     return ax
@@ -248,6 +265,14 @@ def tag_correlation(fit: Fit, ax: Axes | None = None) -> Axes:
 def _panels(rows: int, columns: int, width: float, height: float) -> np.ndarray:
     size = width * columns, height * rows
     return plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1].ravel()
+
+
+def _legend_below(ax: Axes) -> None:
+    """A fixed distance under the axis's label, where it hides nothing."""
+    under = offset_copy(ax.transAxes, ax.figure, y=-32, units="points")
+    ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=under, ncols=4, frameon=False
+    )
 
 
 def _tidy(ax: Axes) -> Axes:
