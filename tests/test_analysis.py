@@ -90,8 +90,6 @@ def test_compare_uses_answers_once_a_model_has_item_effects(data):
     with optimising(False):
         fits["glad"] = cp.fit(data, "glad", method="svi", max_iter=500, draws=200)
     assert set(cp.compare(fits)["unit"]) == {"answer"}
-    with pytest.raises(cp.InputError, match="item effects"):
-        cp.compare(fits, unit="item")
 
 
 @pytest.mark.slow

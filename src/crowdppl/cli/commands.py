@@ -96,15 +96,15 @@ def compare(options: Namespace) -> None:
         name, _, method = entry.partition(":")
         result = cp.fit(data, name or None, method=method or None, seed=options.seed)
         fits[entry or result.model.name] = result
-    table = cp.compare(fits)
+    table = cp.compare(fits, unit=options.unit, folds=options.folds).drop(columns="dse")
     # A terminal shows only the first columns.
     leading = table.filter(["elpd", "elpd_diff", "diff_se", "labels_differ", "gold_accuracy"])
     emit(leading.join(table.drop(columns=leading.columns)).reset_index(), options.out)
     for line in as_read(data):
         say(line)
     say(
-        f"Scored by {table['estimator'].iloc[0]} on {table['unit'].iloc[0]}s. elpd ranks how well "
-        "models predict answers, which is not how well they find the truth."
+        f"Scored by {table['estimator'].iloc[0]}, holding out by {table['unit'].iloc[0]}. elpd "
+        "ranks how well models predict answers, which is not how well they find the truth."
     )
 
 

@@ -65,6 +65,14 @@ def build_parser() -> Parser:
         metavar="NAME[:METHOD]",
         help="the models to compare (default: the default model and two others)",
     )
+    compare.add_argument(
+        "--unit",
+        metavar="NAME",
+        help="what to hold out: answer, item, worker, or a kept column or one that names the items",
+    )
+    compare.add_argument(
+        "--folds", type=int, metavar="N", help="refit on this many folds (default: 5 where needed)"
+    )
     predict = commands.add_parser("predict", help="label new items with a saved fit")
     predict.add_argument("saved", metavar="FIT", help="a file that 'fit --save' wrote")
     predict.add_argument(

@@ -13,9 +13,19 @@ from crowdppl.data.axes import Axes
 from crowdppl.data.basis import Basis
 from crowdppl.data.codes import order_by, totals
 from crowdppl.data.names import MISSING, lookup
+from crowdppl.display import ROWS, card
 from crowdppl.errors import InputError, counted, examples
 
 type Columns = Mapping[str, np.ndarray]
+
+# What the manual shows of the containers.
+PUBLIC = {
+    *("items", "workers", "classes", "tags", "responses", "levels", "notes"),
+    *("n_items", "n_workers", "n_classes", "n_tags", "n_answers"),
+    *("item", "worker", "label", "weight", "gold", "features", "design", "candidates"),
+    *("distributions", "covariates", "item_covariates", "worker_covariates"),
+    *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),
+}
 
 
 def array(*axes: str, codes: str | None = None, fill: object = 0, **options: Any) -> Any:
@@ -60,6 +70,16 @@ class Data(ABC):
     def converted(cls, data: "Data") -> "Data":
         """Data of another kind as this one, where they can be; else as they are."""
         return data
+
+    def __dir__(self) -> list[str]:
+        """Tab completion leaves out what serves only the engines."""
+        return [name for name in super().__dir__() if name in PUBLIC or name.startswith("_")]
+
+    def _repr_html_(self) -> str:
+        head, *lines = repr(self).split("\n  ")
+        first = self.take(np.arange(min(self.n_answers, ROWS)))
+        has_rows = self.has_workers and self.label is not None and hasattr(first, "to_frame")
+        return card(head, lines, first.to_frame() if has_rows else None)  # type: ignore[attr-defined]
 
     def align(self, new: Self) -> Self:
         """Recode new answers to these names. Unseen workers are added at the end."""

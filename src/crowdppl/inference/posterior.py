@@ -46,6 +46,8 @@ class Posterior:
     draws: Arrays = field(default_factory=dict)  # by site: (chain, draw, ...)
     sample_stats: Arrays = field(default_factory=dict)  # of Markov chains: (chain, draw)
     factors: Arrays = field(default_factory=dict)  # by site: parameters of a closed-form posterior
+    # (chain, draw) the draws' log density under a guide, unconstrained and up to a constant
+    log_guide: np.ndarray | None = None
     tables: Arrays = field(default_factory=dict)  # the logs behind a conjugate engine's last E-step
     scores: np.ndarray | None = None  # (item, class), where the method yields no probabilities
     out_of_fold: np.ndarray | None = None  # (gold item, class), if fitting cross-validated on gold
@@ -102,6 +104,7 @@ class Posterior:
             self,
             draws={name: x[chains, draws] for name, x in self.draws.items()},
             sample_stats={name: x[chains, draws] for name, x in self.sample_stats.items()},
+            log_guide=None if self.log_guide is None else self.log_guide[chains, draws],
             children={name: x.with_draws(chains, draws) for name, x in self.children.items()},
         )
 

@@ -32,6 +32,7 @@ CANDIDATES = Kind(
     rivals=("pl-em", "pl-knn"),
     diagnoses=(inseparable_classes,),
     statistics=statistics.of_sets,
+    observation=("candidates", np.sum),
     score=score_classes,
     sections=OF_LABELS,
 )

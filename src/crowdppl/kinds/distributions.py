@@ -33,5 +33,6 @@ DISTRIBUTIONS = Kind(
     rivals=("sa-bfgs", "aa-knn"),
     diagnoses=(inseparable_classes,),
     statistics=statistics.of_distributions,
+    observation=("top degree", np.max),
     score=score_distributions,
 )

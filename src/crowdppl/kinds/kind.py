@@ -53,4 +53,6 @@ class Kind[Container: Data]:
     workers: Callable[[Fitted[Container]], dict[str, np.ndarray]] = site_columns
     statistics: Callable[[Container], Statistics] = lacking("predictive checks")
     score: Callable[[Fitted[Container], Any], pd.Series] = lacking("metrics")
+    # What stands for a unit's answers in ArviZ, and how it follows from their (..., label) tally.
+    observation: tuple[str, Callable[..., np.ndarray]] = "sum of the answers", np.sum
     sections: tuple[str, ...] = ()  # of the report

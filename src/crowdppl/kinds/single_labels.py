@@ -42,6 +42,7 @@ SINGLE_LABELS = Kind(
     diagnoses=(*crowds.OF_VOTES, against_gold),
     workers=accuracy_columns,
     statistics=statistics.of_votes,
+    observation=("votes for the leading response", np.max),
     score=score_classes,
     sections=OF_CROWDS,
 )

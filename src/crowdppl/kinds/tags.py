@@ -69,6 +69,7 @@ TAGS = Kind(
     diagnoses=crowds.OF_VOTES,
     workers=_workers,
     statistics=statistics.of_votes,
+    observation=("ticks", np.sum),
     score=score_tags,
     sections=OF_CROWDS,
 )

@@ -119,7 +119,20 @@ def likelihood_in(trace: Trace, data: Data) -> tuple[Any, Array]:
     for site in trace.values():
         if isinstance(site.get("fn"), Likelihood):
             return site["fn"], site["value"]
-    return PlainSites(data, [x for x in trace.values() if observes_answers(x, data)]), data.label
+    sites = [x for x in trace.values() if observes_answers(x, data)]
+    return PlainSites(data, [x for x in sites if x["value"] is data.label] or sites), data.label
+
+
+def side_observations(trace: Trace, data: Data) -> Trace:
+    """The sites that observe something beside the answers, such as how long each took."""
+    likelihood = likelihood_in(trace, data)[0]
+    plain = {x["name"] for x in likelihood.sites} if isinstance(likelihood, PlainSites) else set()
+    return {
+        name: site
+        for name, site in trace.items()
+        if site.get("is_observed") and name not in plain
+        if not (isinstance(site["fn"], Likelihood) or site["infer"].get("is_auxiliary"))
+    }
 
 
 def marginals_in(trace: Trace, data: Data) -> Array | None:

@@ -1,24 +1,35 @@
 """A fit as the `xarray.DataTree` that ArviZ works on."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import xarray as xr
+from jax import Array
 
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.programs.draws import Draws
-from crowdppl.likelihoods.base import SITE
+from crowdppl.inference.posterior import Arrays
+from crowdppl.inference.programs.density import log_priors, scale_of
+from crowdppl.inference.programs.draws import AtDraw, Draws, Measure, flatten_chains
+from crowdppl.inference.programs.tracing import Axes, every_site
+from crowdppl.kinds import kind_of
+from crowdppl.likelihoods.base import SITE, likelihood_in, side_observations
+from crowdppl.results.site_axes import dimensions, plain_names
 from crowdppl.summaries.fitted import Fitted
 
 # ArviZ makes several float64 copies of the log-likelihood, so draws are thinned to fit this.
 MAX_LOG_LIKELIHOOD_ENTRIES = 2 * 10**7
 FEWEST_DRAWS = 400
-RESERVED = {"label", "variable", "summary", "sample", "column", "chain", "draw"}
+CHAINS = 4  # into which independent draws are dealt, since ArviZ's rank plots need several
+SAMPLING = "chain", "draw"
 
 
-def pointwise(fit: Fitted, unit: str) -> tuple[Draws, np.ndarray]:
-    """Draws, thinned to what ArviZ can hold, and their log-likelihood as (draw, unit)."""
-    require_unit(unit, fit.data)
+def affordable(fit: Fitted, unit: str) -> Draws:
+    """The fit's draws, thinned to what ArviZ can hold for each of these units."""
     draws = fit.draws(_most_draws(fit.data, unit))
     if not fit.posterior.has_draws:
         others = [name for name in fit.model.methods if name not in {"em", "lbfgs", fit.method}]
@@ -26,82 +37,172 @@ def pointwise(fit: Fitted, unit: str) -> tuple[Draws, np.ndarray]:
             f"{fit.method} gives a point estimate here, without draws. "
             f"Fit with one of these methods: {', '.join(others) or 'svi or nuts of its program'}."
         )
-    return draws, draws.log_likelihood(unit)
+    return draws
 
 
-def require_unit(unit: str | None, data: Data) -> None:
-    if unit not in (None, *data.UNITS):
-        raise InputError(f"Unknown unit {unit!r}. {choices(unit, data.UNITS)}")
+def side_sites(draws: Draws) -> dict[str, Axes]:
+    """The axes of each site that a program observes beside the answers."""
+    first = draws.programs[0]
+    return {name: x.axes for name, x in every_site(first.program, first.data).items() if x.is_side}
 
 
 def _most_draws(data: Data, unit: str) -> int:
     return max(MAX_LOG_LIKELIHOOD_ENTRIES // data.sizes()[unit], FEWEST_DRAWS)
 
 
-def to_arviz(fit: Fitted, unit: str | None) -> xr.DataTree:
-    data, unit = fit.data, unit or fit.draws(most=1).units[0]
-    draws, log_likelihood = pointwise(fit, unit)
-    sites, coordinates = draws.sites(), {x: _plain(y) for x, y in data.coordinates().items()}
-    chains, length = next(iter(sites.values()))[1].shape[:2]
-    sampling = {"chain": np.arange(chains), "draw": np.arange(length)}
-    posterior = xr.Dataset(
-        {
-            name: ((*sampling, *_dimensions(name, axes, x.shape[2:], coordinates)), x)
-            for name, (axes, x) in sites.items()
-        },
-        sampling,
-    )
-    stats = fit.posterior.thinned(_most_draws(data, unit)).sample_stats
-    units = np.arange(log_likelihood.shape[1])
-    if unit == "item":
-        units = coordinates["item"][data.is_answered]
-    by_answer = [*data.arrays(codes="item"), "worker", "weight"]
-    return xr.DataTree.from_dict(
-        {
-            "posterior": posterior.assign_coords(
-                {axis: names for axis, names in coordinates.items() if axis in posterior.dims}
-            ),
-            "log_likelihood": xr.Dataset(
-                {SITE: ((*sampling, unit), log_likelihood.reshape(chains, length, -1))},
-                {**sampling, unit: units},
-            ),
-            "sample_stats": xr.Dataset({x: ((*sampling,), y) for x, y in stats.items()}, sampling),
-            "observed_data": xr.Dataset(
-                {SITE: (data.arrays()["label"].metadata["axes"], data.label)}
-            ),
-            "constant_data": xr.Dataset(
-                {f"answer_{x}": ("answer", getattr(data, x)) for x in by_answer}
-            ),
+def to_arviz(fit: Fitted, unit: str | None, full: bool, seed: int) -> xr.DataTree:
+    data, one = fit.data, fit.draws(most=1)
+    if unit not in (None, *data.UNITS):
+        raise InputError(f"Unknown unit {unit!r}. {choices(unit, data.UNITS)}")
+    unit = unit or one.units[0]
+    finest = "answer" if full else unit
+    draws = affordable(fit, finest)
+    stats = fit.posterior.thinned(_most_draws(data, finest)).sample_stats
+    tree = Groups(draws, unit, len(stats["lp"]) if stats else CHAINS)
+    observed = {name: x[0] for name, x in tree.of_side(one, _side_values).items()}
+    by_answer = [*data.arrays(codes="item"), "worker", "label", "weight"]
+    groups = {
+        "posterior": tree.of_sites(draws),
+        "log_likelihood": tree.of_units(
+            draws.log_likelihood(unit), tree.of_side(draws, _side_log_probs)
+        ),
+        "sample_stats": tree.dataset(flatten_chains(stats)),
+        "observed_data": tree.of_answers(data.label, observed, leading=()),
+        "constant_data": xr.Dataset(
+            {
+                f"answer_{x}": (data.arrays()[x].metadata["axes"], getattr(data, x))
+                for x in by_answer
+            }
+        ),
+    }
+    if full:
+        try:
+            prior = draws.from_prior(FEWEST_DRAWS, seed)
+        except NotImplementedError:
+            raise InputError("full=True draws from the priors, so none may be improper.") from None
+        log_prior = draws.gathered(_log_priors)
+        groups |= {
+            "posterior_predictive": tree.predictive(draws, seed),
+            "prior": tree.of_sites(prior),
+            "prior_predictive": tree.predictive(prior, seed + 1),
+            "log_prior": tree.dataset(log_prior, dict.fromkeys(log_prior, tree.tags)),
         }
-    )
+    return xr.DataTree.from_dict(groups)
 
 
-def _plain(names: pd.Index) -> np.ndarray:
-    """Numbers stay numbers. Anything else becomes text, which NetCDF can hold."""
-    if names.nlevels > 1:
-        return np.array([" | ".join(map(str, name)) for name in names], object)
-    return names.to_numpy() if names.dtype.kind in "iufb" else names.map(str).to_numpy(object)
+@dataclass(frozen=True)
+class Groups:
+    """Makes a tree's groups. Those about the answers all run over the same units."""
+
+    draws: Draws
+    unit: str
+    chains: int
+
+    @cached_property
+    def coordinates(self) -> dict[str, np.ndarray]:
+        return {axis: plain_names(x) for axis, x in self.draws.data.coordinates().items()}
+
+    @property
+    def tags(self) -> Axes:
+        """The axis that `Draws.gathered` adds, if any."""
+        return () if self.draws.programs == [self.draws] else ("tag",)
+
+    def dataset(
+        self, arrays: Arrays, axes: Mapping[str, Axes] = {}, leading: tuple[str, ...] = SAMPLING
+    ) -> xr.Dataset:
+        """From arrays whose first axis is the draws, unless nothing is `leading`."""
+        variables = {}
+        for name, x in arrays.items():
+            if leading:
+                chains = min(self.chains, len(x))
+                x = x[: len(x) // chains * chains].reshape(chains, -1, *x.shape[1:])
+            own = dimensions(name, axes.get(name, ()), x.shape[len(leading) :], self.coordinates)
+            variables[name] = (*leading, *own), x
+        dataset = xr.Dataset(variables)
+        known = self.coordinates | {x: np.arange(dataset.sizes.get(x, 0)) for x in leading}
+        return dataset.assign_coords({x: known[x] for x in known if x in dataset.dims})
+
+    def of_sites(self, draws: Draws) -> xr.Dataset:
+        sites = draws.sites()
+        values = flatten_chains({name: x for name, (_, x) in sites.items()})
+        return self.dataset(values, {name: axes for name, (axes, _) in sites.items()})
+
+    def of_side(self, draws: Draws, measure: Measure) -> dict[str, np.ndarray]:
+        return draws.gathered(measure) if side_sites(draws) else {}
+
+    def of_units(
+        self, values: np.ndarray, side: Arrays, leading: tuple[str, ...] = SAMPLING
+    ) -> xr.Dataset:
+        """The answers' values by unit, beside those of any other observed sites."""
+        data, unit = self.draws.data, self.unit
+        names = np.arange(values.shape[-1])
+        if unit == "item":
+            names = self.coordinates[unit][data.support()[unit] > 0]
+        answers = self.dataset({SITE: values}, {SITE: ("unit",)}, leading).rename(unit=unit)
+        axes, extra = side_sites(self.draws), bool(leading) + len(self.tags)
+        axes = {name: axes[name][: x.ndim - extra] + self.tags for name, x in side.items()}
+        others = self.dataset(side, axes, leading)
+        if others.sizes.get(unit, len(names)) != len(names):
+            others = others.rename({unit: f"every_{unit}"})
+        return answers.assign_coords({unit: names}).assign(others)
+
+    def of_answers(
+        self, labels: np.ndarray, side: Arrays, leading: tuple[str, ...] = SAMPLING
+    ) -> xr.Dataset:
+        """Real or simulated labels as one number a unit: the label itself, where it is that."""
+        data, (meaning, summary) = self.draws.data, kind_of(self.draws.data).observation
+        is_label = self.unit == "answer" and data.label.ndim == 1
+        _, vote, group = data.votes()
+        first = np.flatnonzero(np.diff(vote, prepend=-1))  # stands for a worker's repeats
+
+        def by_unit(label: np.ndarray) -> np.ndarray:
+            if self.unit == "answer":
+                return label[first] if is_label else summary(label[first], axis=-1)
+            tally = _tally(group[vote], data.weight, label, data.n_items)
+            return summary(tally, axis=-1)[is_answered]
+
+        is_answered = data.support()["item"] > 0
+        values = np.stack([*map(by_unit, labels)]) if leading else by_unit(labels)
+        if data.label.dtype.kind != "f" and (self.unit == "answer" or np.all(data.weight % 1 == 0)):
+            values = values.astype(np.int32)  # which ArviZ plots as counts
+        dataset = self.of_units(values, side, leading)
+        dataset[SITE].attrs["long_name"] = "answer" if is_label else meaning
+        return dataset
+
+    def predictive(self, draws: Draws, seed: int) -> xr.Dataset:
+        replicates = draws.gathered(_replicates, seed)
+        return self.of_answers(replicates.pop(SITE), replicates)
 
 
-def _dimensions(
-    site: str, axes: tuple[str | None, ...], shape: tuple[int, ...], coordinates: dict
-) -> list[str]:
-    """Name the axes of a site. One that a user left nameless is the classes if it is as long."""
-    n_classes = len(coordinates.get("class", ()))
-    open_axes = [at for at, axis in enumerate(axes) if axis is None and shape[at] == n_classes]
-    guesses = ["true_class", "response"] if len(open_axes) > 1 else ["class"]
-    if "true_class" in axes:
-        guesses = ["response"]
-    guessed = dict(zip(reversed(open_axes), reversed(guesses), strict=False))
-    if (
-        axes[-1:] in {(None,), ("response",)}
-        and shape[-1] == len(coordinates.get("any_response", ())) != n_classes
-    ):
-        guessed = dict.fromkeys(open_axes[-1:], "true_class") | {len(axes) - 1: "any_response"}
-    names: list[str] = []
-    for at, axis in enumerate(axes):
-        name = guessed.get(at, axis)
-        wrong_size = name in coordinates and len(coordinates[name]) != shape[at]
-        unusable = name is None or name in RESERVED or name in names or name == site or wrong_size
-        names.append(f"{site}_dim_{at}" if unusable else str(name))
-    return names
+def _tally(item: np.ndarray, weight: np.ndarray, label: np.ndarray, n_items: int) -> np.ndarray:
+    """Each item's votes for each code, or the sums of each column of its answers."""
+    if label.ndim == 1 and label.dtype.kind != "f":
+        width = int(label.max()) + 1
+        return np.bincount(item * np.int64(width) + label, weight, n_items * width).reshape(
+            -1, width
+        )
+    columns = label.reshape(len(label), -1).T
+    return np.column_stack([np.bincount(item, weight * x, n_items) for x in columns])
+
+
+def _side_values(draw: AtDraw, key: Array) -> dict[str, Array]:
+    return {name: x["value"] for name, x in side_observations(draw.trace(), draw.data).items()}
+
+
+def _side_log_probs(draw: AtDraw, key: Array) -> dict[str, Array]:
+    sites = side_observations(draw.trace(), draw.data).items()
+    return {name: x["fn"].log_prob(x["value"]) * scale_of(x) for name, x in sites}
+
+
+def _replicates(draw: AtDraw, key: Array) -> dict[str, Array]:
+    side = side_observations(trace := draw.trace(), draw.data)
+    key, *keys = jax.random.split(key, 1 + len(side))
+    replicates = {SITE: likelihood_in(trace, draw.data)[0].simulate(key)[1]}
+    for (name, site), key in zip(side.items(), keys, strict=True):
+        each = site["fn"].expand(jnp.shape(site["fn"].log_prob(site["value"])))
+        replicates[name] = each.sample(key)
+    return replicates
+
+
+def _log_priors(draw: AtDraw, key: Array) -> dict[str, Array]:
+    return log_priors(draw.trace())

@@ -15,6 +15,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.tags import TagAnnotations
+from crowdppl.display import card
 from crowdppl.errors import InputError, counted, require_whole
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
@@ -28,7 +29,8 @@ from crowdppl.kinds.tags import tag_correlation
 from crowdppl.models.base import Model, check_options
 from crowdppl.models.catalogue import ModelLike
 from crowdppl.numerics.forks import guard_forks
-from crowdppl.summaries import validation
+from crowdppl.results.site_axes import named_estimates
+from crowdppl.summaries import approximation, validation
 from crowdppl.summaries.changes import changes
 from crowdppl.summaries.diagnosis import MAX_R_HAT, Diagnosis, Finding, convergence, worst_r_hat
 from crowdppl.summaries.intervals import intervals
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
     import xarray
 
 ONLY_TAGS, NOT_LABELS = "Only a fit of cp.read_tags has tags.", "For other data, see cp.compare."
+# What serves the package itself, and is left out of tab completion.
+INTERNAL = {"of", "apply_to", "discrete", "draws", "kind", "outcomes", "program", "truth"}
 # All threads share NumPyro's stack of handlers, so fits take turns.
 _TURN = threading.RLock()
 
@@ -158,8 +162,11 @@ class Fit[Container: Data]:
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
-        """Each site's posterior mean, or its mode for a point estimate. Axes follow `data`."""
-        return self.posterior.by_site("estimates")
+        """Each site's posterior mean, or its mode for a point estimate.
+
+        These are NumPy arrays whose axes also have names: see their `dims`, `sel` and `to_pandas`.
+        """
+        return named_estimates(self)
 
     @property
     def objective(self) -> np.ndarray:
@@ -277,15 +284,26 @@ class Fit[Container: Data]:
         """
         return changes(self, since)
 
-    def to_arviz(self, unit: str | None = None) -> "xarray.DataTree":
+    def to_arviz(
+        self, unit: str | None = None, *, full: bool = False, seed: int = 0
+    ) -> "xarray.DataTree":
         """The posterior for ArviZ.
 
-        `unit` is what `log_likelihood` runs over: `"item"`, or `"answer"` for each answer given
-        its item's others. Left out, it is the item unless the model has item effects.
+        `unit` is what `log_likelihood` and `observed_data` run over: `"item"`, or `"answer"` for
+        each answer given its item's others. Left out, it is the item unless the model has item
+        effects. `full` adds `posterior_predictive`, `prior`, `prior_predictive` and `log_prior`.
         """
         from crowdppl.results.arviz_form import to_arviz
 
-        return to_arviz(self, unit)
+        return to_arviz(self, unit, full, seed)
+
+    @cached_property
+    def pareto_k(self) -> float:
+        """How far a variational fit is from the exact posterior: under 0.7 is close.
+
+        It is the tail shape of the importance ratios, and NaN for other fits.
+        """
+        return approximation.pareto_k(self)
 
     @cached_property
     def out_of_fold(self) -> np.ndarray:
@@ -310,7 +328,8 @@ class Fit[Container: Data]:
 
     def diagnose(self) -> Diagnosis:
         """Findings in plain words, each problem with its remedy."""
-        findings = [x for check in (convergence, *self.kind.diagnoses) for x in check(self)]
+        checks = convergence, approximation.closeness, *self.kind.diagnoses
+        findings = [x for check in checks for x in check(self)]
         findings += [Finding("model", x) for x in self.model.findings(self.posterior, self.data)]
         return Diagnosis((*findings, *(Finding("data", note) for note in self.data.notes)))
 
@@ -331,6 +350,13 @@ class Fit[Container: Data]:
 
     def __repr__(self) -> str:
         return "Fit: " + "\n  ".join([*self.summary(), *as_read(self.data), *self.data.notes])
+
+    def _repr_html_(self) -> str:
+        head, *lines = repr(self).split("\n  ")
+        return card(head, lines, self.to_frame())
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in INTERNAL]
 
 
 def load(path: PathLike, model: ModelLike | None = None) -> Fit:

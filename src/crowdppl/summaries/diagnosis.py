@@ -8,6 +8,7 @@ import numpy as np
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from crowdppl.data.examples import Examples
+from crowdppl.display import card
 from crowdppl.errors import counted, examples
 from crowdppl.summaries.fitted import Fitted
 
@@ -42,10 +43,17 @@ class Diagnosis:
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)
 
+    @property
+    def _head(self) -> str:
+        return "No problems found." if self.ok else f"{counted(len(self.problems), 'problem')}."
+
     def __repr__(self) -> str:
-        head = "No problems found." if self.ok else f"{counted(len(self.problems), 'problem')}."
         ordered = sorted(self.findings, key=lambda finding: finding.remedy is None)
-        return "\n- ".join([head, *map(str, ordered)])
+        return "\n- ".join([self._head, *map(str, ordered)])
+
+    def _repr_html_(self) -> str:
+        problems = [(f"Problem: {x.text}", str(x.remedy)) for x in self.problems]
+        return card(self._head, [*problems, *(x.text for x in self.findings if not x.remedy)])
 
 
 def _by_site(fit: Fitted, statistic: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ from numpyro.infer import SVI, init_to_value
 from numpyro.primitives import Messenger
 
 from crowdppl.data.base import Data
-from crowdppl.inference.programs.density import Weighted, log_terms, unconstrain
+from crowdppl.inference.programs.density import Weighted, log_jacobian, log_terms, unconstrain
 from crowdppl.inference.programs.tracing import ANY_KEY, Program, Unconstrained, Values, trace_at
 
 
@@ -23,6 +23,11 @@ class Start(NamedTuple):
     values: Values
     scales: Values  # in unconstrained space
     sizes: Values  # of the sites that are padded, without their padding
+
+
+class Drawn(NamedTuple):
+    values: Values  # by site: (draw, ...)
+    log_density: Array | np.ndarray  # (draw,) as `Posterior.log_guide`
 
 
 @dataclass(frozen=True)
@@ -60,15 +65,15 @@ class Normals:
         each = jax.lax.map(partial(jax.value_and_grad(loss), params), signs)
         return jax.tree.map(lambda x: x.mean(axis=0), each)
 
-    def draws(self, params: Values, count: int, seed: int) -> dict[str, Unconstrained]:
+    def draws(self, params: Values, count: int, seed: int) -> Drawn:
         """The second half mirrors the first, so that even a few draws have the right mean."""
-        rng, drawn = np.random.default_rng(seed), {}
+        rng, drawn, log_density = np.random.default_rng(seed), {}, np.zeros(count)
         for name, (centre, raw) in sorted(params.items()):
             noise = rng.standard_normal((-(-count // 2), *centre.shape), centre.dtype)
-            drawn[name] = Unconstrained(
-                centre + np.logaddexp(raw, 0) * np.concatenate([noise, -noise])[:count]
-            )
-        return drawn
+            noise = np.concatenate([noise, -noise])[:count]
+            drawn[name] = Unconstrained(centre + np.logaddexp(raw, 0) * noise)
+            log_density -= np.square(noise).reshape(count, -1).sum(axis=1, dtype=float) / 2
+        return Drawn(drawn, log_density)
 
 
 def _noise(key: Array, like: Values, sizes: Values) -> dict[str, Array]:
@@ -132,13 +137,17 @@ def draw_guided(
     keys: Array,
     start: Start,
     part: Weighted,
-) -> Values:
+) -> Drawn:
     svi, _ = family.build(start, part)
     params = svi.constrain_fn(params)
 
-    def draw(key: Array) -> dict[str, Array]:
+    def draw(key: Array) -> Drawn:
         trace = trace_at(svi.guide, part.data, params, key)
         values = {**params, **{name: site["value"] for name, site in trace.items()}}
-        return {name: values[name] for name in names}
+        values = {name: values[name] for name in names}
+        samples = (site for site in trace.values() if site["type"] == "sample")
+        log_density = sum(site["fn"].log_prob(site["value"]).sum() for site in samples)
+        to_free = log_jacobian(trace_at(family.program, part.data, values, key))
+        return Drawn(values, log_density + to_free)
 
     return jax.lax.map(draw, keys)

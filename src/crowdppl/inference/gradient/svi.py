@@ -20,7 +20,7 @@ from crowdppl.data.answers import Answers
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, require_whole
 from crowdppl.inference.gradient import minibatches
-from crowdppl.inference.gradient.guides import Guided, Normals, Start, draw_guided
+from crowdppl.inference.gradient.guides import Drawn, Guided, Normals, Start, draw_guided
 from crowdppl.inference.gradient.minibatches import Batch, Batches
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import Padding, Weighted, widths
@@ -224,7 +224,7 @@ def _scales(program: Program, data: Data) -> dict[str, np.ndarray]:
 
 def _drawn(
     family: Normals | Guided, params: Values, context: Context, data: Data, count: int, seed: int
-) -> Values:
+) -> Drawn:
     if isinstance(family, Normals):
         return family.draws(params, count, seed)
     sites = sites_of(family.program, data)
@@ -271,10 +271,10 @@ def _fit_whole(program: Program, data: Data, settings: Settings, run: Run) -> Po
     context = Context(chain_keys(run.seed, 1)[0], start, Whole(padding.part))
     solution = _optimise(family, context, 1, settings, run)
     params = padding.trimmed(solution.state) if isinstance(family, Normals) else solution.state
-    latent = _drawn(family, params, context, data, settings.draws, run.seed)
+    latent, log_guide = _drawn(family, params, context, data, settings.draws, run.seed)
     values, probabilities = complete(program, padding.part.data, padding.lengthened(latent, 1))
     real = None if probabilities is None else probabilities[: data.n_items]
-    return _posterior(real, padding.trimmed(values, 1), solution)
+    return _posterior(real, Drawn(padding.trimmed(values, 1), log_guide), solution)
 
 
 def _fit_in_batches(
@@ -287,18 +287,20 @@ def _fit_in_batches(
     context = Context(chain_keys(run.seed, 1)[0], start, batches)
     solution = _optimise(family, context, len(batches), settings, run)
     draw = partial(_drawn, family, solution.state, context, data, seed=run.seed)
-    few = draw(PROBABILITY_DRAWS)
+    few = draw(PROBABILITY_DRAWS).values
     probabilities = minibatches.probabilities(program, as_arrays(batches), few)
-    return _posterior(
-        probabilities, with_deterministic(program, data, draw(settings.draws)), solution
-    )
+    latent, log_guide = draw(settings.draws)
+    drawn = Drawn(with_deterministic(program, data, latent), log_guide)
+    return _posterior(probabilities, drawn, solution)
 
 
-def _posterior(probabilities: np.ndarray | None, values: Values, solution: Solution) -> Posterior:
+def _posterior(probabilities: np.ndarray | None, drawn: Drawn, solution: Solution) -> Posterior:
+    values = drawn.values
     return Posterior(
         probabilities,
         estimates={name: x.mean(0, float) for name, x in values.items()},
         draws={name: x[None] for name, x in values.items()},
+        log_guide=np.asarray(drawn.log_density)[None],
         objective=solution.objective,
         n_iter=len(solution.objective),
         converged=solution.converged,

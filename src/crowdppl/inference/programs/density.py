@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro.distributions import biject_to
+from numpyro.distributions.constraints import simplex, unit_interval
 
 from crowdppl.data.base import Data
 from crowdppl.inference.programs.resizing import padded, shared_sizes
@@ -24,9 +25,10 @@ from crowdppl.inference.programs.tracing import (
     Unconstrained,
     Values,
     every_site,
+    is_kept,
     trace_at,
 )
-from crowdppl.likelihoods.base import Likelihood
+from crowdppl.likelihoods.base import Likelihood, Trace
 from crowdppl.numerics.padding import resized
 
 type Anchor = tuple[
@@ -55,7 +57,7 @@ def log_terms(
             term += strength * (prior.anchored_log_prob(value, beliefs) - term)
         if name in position:
             term += biject_to(prior.support).log_abs_det_jacobian(position[name], value)
-        terms[name] = term * (1 if site["scale"] is None else site["scale"])
+        terms[name] = term * scale_of(site)
         terms[name] *= part.weights.get(name, 1)
     return terms, trace
 
@@ -63,6 +65,45 @@ def log_terms(
 def log_density(program: Callable, position: Values, part: Weighted) -> Array:
     terms, _ = log_terms(program, position, {}, part)
     return sum(map(jnp.sum, terms.values()), jnp.zeros(()))
+
+
+def log_jacobian(trace: Trace) -> Array:
+    """What a log density of the latent sites gains by the move to unconstrained space."""
+    total = jnp.zeros(())
+    for site in trace.values():
+        if is_latent(site) and not site["fn"].support.is_discrete:
+            transform, value = biject_to(site["fn"].support), inside_support(site)
+            total += transform.log_abs_det_jacobian(transform.inv(value), value).sum()
+    return total
+
+
+def log_priors(trace: Trace) -> dict[str, Array]:
+    """Each latent site's log density given its parents, and each `numpyro.factor`."""
+    return {
+        name: jnp.sum(site["fn"].log_prob(inside_support(site)) * scale_of(site))
+        for name, site in trace.items()
+        if is_latent(site) or site.get("infer", {}).get("is_auxiliary")
+    }
+
+
+def scale_of(site: dict) -> Array | int:
+    return 1 if site["scale"] is None else site["scale"]
+
+
+def is_latent(site: dict) -> bool:
+    return site["type"] == "sample" and is_kept(site)
+
+
+def inside_support(site: dict) -> Array:
+    """A site's value. A drawn probability can round to 0 or 1, where it has no density."""
+    support = site["fn"].support
+    if getattr(support, "base_constraint", support) in (simplex, unit_interval):
+        return clipped(site["value"])
+    return site["value"]
+
+
+def clipped(probability: Array) -> Array:
+    return jnp.clip(probability, 1e-30, 1 - 1e-7)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
@@ -79,6 +79,23 @@ class Draws[Container: Data](ABC):
         """Without the fitted items' own effects, which then come from their priors."""
 
     @abstractmethod
+    def gathered(self, measure: Measure, seed: int = 0) -> dict[str, np.ndarray]:
+        """A measure that gives arrays by name, as (draw, ...). Any tags' axis comes last."""
+
+    @abstractmethod
+    def from_prior(self, count: int, seed: int) -> "Draws":
+        """Draws of the same sites from their priors."""
+
+    @abstractmethod
+    def with_new_effects(self, count: int, seed: int) -> "Draws":
+        """With any effects of items or answers from their priors, in about `count` draws."""
+
+    @property
+    @abstractmethod
+    def programs(self) -> Sequence["ProgramDraws"]:
+        """The independent programs behind these draws: one, or one a tag."""
+
+    @abstractmethod
     def truths(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Joint draws of a summed-out truth, as (draw, item, ...), and its mean probabilities."""
 
@@ -102,6 +119,7 @@ class ProgramDraws(Draws[Data]):
     program: Program
     data: Data
     values: Arrays  # by site: (chain, draw, ...)
+    source: Posterior = field(default_factory=Posterior, kw_only=True)  # that they are draws of
 
     @classmethod
     def of(
@@ -113,9 +131,10 @@ class ProgramDraws(Draws[Data]):
             rng, count = np.random.default_rng(seed), min(affordable_draws(size), most or math.inf)
             values = {name: factors[name].values(rng, int(count))[None] for name in sorted(factors)}
         else:
-            values = dict((posterior.thinned(most) if most else posterior).draws)
+            posterior = posterior.thinned(most) if most else posterior
+            values = dict(posterior.draws)
         points = {name: np.asarray(x)[None, None] for name, x in posterior.estimates.items()}
-        return cls(program, data, values or points)
+        return cls(program, data, values or points, source=posterior)
 
     def sites(self) -> dict[str, tuple[Axes, np.ndarray]]:
         sites = sites_of(self.program, self.data)
@@ -134,6 +153,33 @@ class ProgramDraws(Draws[Data]):
         if unit == "item":
             return replace(self, data=whole).stacked(_item_log_prob)
         return self.stacked(_vote_log_prob, *whole.votes())
+
+    def gathered(self, measure: Measure, seed: int = 0) -> dict[str, np.ndarray]:
+        return stack_blocks(self.blocks(measure, seed=seed), len(self))
+
+    def from_prior(self, count: int, seed: int) -> Self:
+        """A `numpyro.param` has no prior, and keeps its fitted value."""
+        sites, flat = sites_of(self.program, self.data), flatten_chains(self.values)
+        fixed = {name: x[:1] for name, x in flat.items() if sites[name].kind == "param"}
+        prior = self.completed(fixed, count, seed)
+        return replace(prior, values={name: prior.values[name] for name in flat})
+
+    def completed(self, fixed: Values, count: int, seed: int) -> Self:
+        """With these (draw, ...) values repeated, and the other sites drawn from their priors."""
+        repeat = math.ceil(count / count_draws(fixed))
+        blocks = at_draws(_values, self.program, self.data, fixed, repeat=repeat, seed=seed)
+        count = repeat * count_draws(fixed)
+        values = {name: x[None] for name, x in stack_blocks(blocks, count).items()}
+        return replace(self, values=values, source=Posterior())
+
+    def with_new_effects(self, count: int, seed: int) -> Self:
+        if not local_sites(self.program, self.data):
+            return self
+        return self.completed(flatten_chains(self.for_new_items().values), count, seed)
+
+    @property
+    def programs(self) -> Sequence[Self]:
+        return [self]
 
     def truths(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         order = np.resize(np.random.default_rng(seed).permutation(len(self)), count)

@@ -18,7 +18,7 @@ from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs.resizing import lengthened
-from crowdppl.likelihoods.base import Likelihood, Trace, observes_answers
+from crowdppl.likelihoods.base import Likelihood, Trace, observes_answers, side_observations
 from crowdppl.numerics.loop import chain_keys
 
 type Values = Mapping[str, Any]
@@ -47,6 +47,7 @@ class Site(NamedTuple):
     event_dim: int = 0
     prior: Distribution | None = None  # traced, unless it was built from NumPy arrays
     free_shape: tuple[int, ...] | None = None  # in unconstrained space, for a continuous sample
+    is_side: bool = False  # whether it observes something beside the answers
 
     @property
     def discrete(self) -> bool:
@@ -173,6 +174,8 @@ def declared_sites(program: Callable, data: Data) -> dict[str, Site]:
         for name, site in trace.items():
             if is_kept(site) or site["type"] == "sample":
                 sites[name] = _described(site, data, dims.get(name, ""))
+        for name in side_observations(trace, data):
+            sites[name] = sites[name]._replace(is_side=True)
 
     jax.eval_shape(look, ANY_KEY)
     return sites

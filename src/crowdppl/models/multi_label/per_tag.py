@@ -11,7 +11,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.draws import Draws, Measure
+from crowdppl.inference.programs.draws import Draws, Measure, ProgramDraws
 from crowdppl.inference.programs.tracing import Axes
 from crowdppl.models.base import Model, Wrapper
 from crowdppl.models.custom import Custom
@@ -125,8 +125,30 @@ class DrawsByTag(Draws[TagAnnotations]):
     def stacked(self, measure: Measure) -> np.ndarray:
         return np.mean([part.stacked(measure) for part in self.parts], axis=0)
 
+    def gathered(self, measure: Measure, seed: int = 0) -> dict[str, np.ndarray]:
+        by_tag = [part.gathered(measure, seed) for seed, part in self._seeded(seed)]
+        return {
+            name: np.stack([one[name] for one in by_tag], axis=-1)
+            for name in by_tag[0]
+            if all(name in one for one in by_tag)
+        }
+
+    def from_prior(self, count: int, seed: int) -> Self:
+        return replace(self, parts=[x.from_prior(count, seed) for seed, x in self._seeded(seed)])
+
+    def with_new_effects(self, count: int, seed: int) -> Self:
+        parts = [x.with_new_effects(count, seed) for seed, x in self._seeded(seed)]
+        return replace(self, parts=parts)
+
+    @property
+    def programs(self) -> list[ProgramDraws]:
+        return [program for part in self.parts for program in part.programs]
+
+    def _seeded(self, seed: int) -> Iterator[tuple[int, Draws]]:
+        return enumerate(self.parts, seed * len(self.parts))
+
     def truths(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        by_tag = [x.truths(count, seed * len(self.parts) + at) for at, x in enumerate(self.parts)]
+        by_tag = [part.truths(count, seed) for seed, part in self._seeded(seed)]
         return np.stack([x for x, _ in by_tag], axis=-1), _presence([x for _, x in by_tag])
 
     def for_new_items(self) -> NoReturn:

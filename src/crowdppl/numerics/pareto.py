@@ -6,6 +6,7 @@ Vehtari and colleagues (2024), with the tail fitted after Zhang and Stephens (20
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+HIGH_K = 0.7  # past it, importance sampling fails
 PRIOR_SHAPE, PRIOR_DRAWS = 0.5, 10
 
 
@@ -15,7 +16,7 @@ def leave_one_out(
     """From (unit, draw) values, each unit's elpd, and Pareto's k where its tail was smoothed."""
     log_ratios = np.sort(-log_likelihood).astype(float)
     largest, n_draws = log_ratios[:, -1:], log_ratios.shape[1]
-    ratios, length = np.exp(log_ratios - largest), int(min(n_draws / 5, 3 * n_draws**0.5))
+    ratios, length = np.exp(log_ratios - largest), _tail_length(n_draws)
     cutoff = ratios[:, -length - 1, None]
     excess = ratios[:, -length:] - cutoff
     # A discrete posterior's flat tail has no shape, and needs no smoothing.
@@ -29,6 +30,20 @@ def leave_one_out(
     # The raw ratio is 1 / p(y | draw), so weight * p(y | draw) is smoothed ratio / raw ratio.
     total = np.logaddexp(np.log(n_draws - length), logsumexp(log_gains, axis=1))
     return total - np.log(ratios.sum(axis=1)) - largest[:, 0], pareto_k
+
+
+def tail_shape(log_ratios: np.ndarray) -> float:
+    """Pareto's k of one sample of importance ratios. Equal ratios have no tail at all."""
+    largest = np.sort(log_ratios).astype(float)[None, -_tail_length(len(log_ratios)) - 1 :]
+    if np.ptp(log_ratios) < 1e-2:
+        return -np.inf
+    ratios = np.exp((largest - largest[:, -1:]).clip(-600))
+    excess = ratios[:, 1:] - ratios[:, :1]
+    return float(_fit_tails(excess)[0][0, 0]) if _quartile(excess) > 0 else np.inf
+
+
+def _tail_length(n_draws: int) -> int:
+    return int(min(n_draws / 5, 3 * n_draws**0.5))
 
 
 def _quartile(excess: np.ndarray) -> np.ndarray:
