@@ -96,7 +96,7 @@ def test_mean_field_gives_draws_and_loo_skips_unanswered_items(crowd):
     tree = fit.to_arviz()
     assert az.loo(tree).n_data_points == 150
     np.testing.assert_allclose(
-        tree.posterior["ability"].mean("draw")[0], fit.workers["accuracy"], atol=0.01
+        tree.posterior["ability"].mean(["chain", "draw"]), fit.workers["accuracy"], atol=0.01
     )
 
 

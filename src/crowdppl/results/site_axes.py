@@ -133,7 +133,7 @@ def dimensions(
     names: list[str] = []
     for at, axis in enumerate(axes):
         name = guessed.get(at, axis)
-        wrong_size = name in coordinates and len(coordinates[name]) != shape[at]
+        wrong_size = name in coordinates and len(coordinates[str(name)]) != shape[at]
         unusable = name is None or name in RESERVED or name in names or name == site or wrong_size
         names.append(f"{site}_dim_{at}" if unusable else str(name))
     return names

@@ -20,6 +20,7 @@ from crowdppl.inference.programs.density import (
 )
 from crowdppl.inference.programs.draws import AtDraw, ProgramDraws, affordable_draws
 from crowdppl.inference.programs.tracing import sites_of
+from crowdppl.likelihoods.base import Trace
 from crowdppl.numerics.pareto import HIGH_K, tail_shape
 from crowdppl.summaries.diagnosis import Finding
 from crowdppl.summaries.fitted import Fitted
@@ -67,7 +68,7 @@ def log_ratios(draws: ProgramDraws) -> np.ndarray | None:
     return None
 
 
-def _log_joint(trace: dict) -> Array:
+def _log_joint(trace: Trace) -> Array:
     priors = log_priors(trace)
     observed = (x for name, x in trace.items() if x["type"] == "sample" and name not in priors)
     return sum(priors.values()) + sum(

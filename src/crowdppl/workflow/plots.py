@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.errors import InputError, examples
@@ -214,7 +214,7 @@ def reliability(result: Fit | pd.DataFrame, truth: Labels, ax: Axes | None = Non
         zorder=3,
         label="items, sized by number",
     )
-    ax.legend(loc="upper left", frameon=False, markerscale=0.6)
+    ax.legend(loc="best", frameon=False, markerscale=0.6)
     ax.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="accuracy")
     ax.set_title(f"Reliability (ECE {metrics.calibration_error(bins):.3f})")
     return ax
@@ -269,7 +269,7 @@ def _panels(rows: int, columns: int, width: float, height: float) -> np.ndarray:
 
 def _legend_below(ax: Axes) -> None:
     """A fixed distance under the axis's label, where it hides nothing."""
-    under = offset_copy(ax.transAxes, ax.figure, y=-32, units="points")
+    under = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)  # inches
     ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=under, ncols=4, frameon=False
     )
