@@ -141,6 +141,8 @@ def test_unnamed_workers_are_an_exchangeable_crowd(tmp_path):
         with pytest.raises(cp.InputError, match="do not say who gave which answer"):
             asking()
     assert "unnamed" in str(fit.diagnose())
+    assert sorted(cp.explain(fit, [0])["answer"].dropna()) == sorted(said[0])
+    assert fit.join(pd.DataFrame({"x": range(600)}))["label"].equals(fit.labels)
     assert fit.predict(pd.DataFrame({"label": [[2, 2, 1]]})).idxmax(axis=1).tolist() == [2]
     cp.report(fit, tmp_path / "page.html")
 

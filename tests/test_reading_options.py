@@ -295,3 +295,14 @@ def test_labels_beside_confidences_are_not_all_workers():
     )
     with pytest.raises(cp.InputError, match="groups"):
         cp.read(frame, wide=True)
+
+
+def test_the_records_of_two_files_do_not_merge_by_their_numbers():
+    def split(text):
+        return io.StringIO(json.dumps({"1": {"text": text, "annotations": {"v": "x", "w": "y"}}}))
+
+    with pytest.raises(cp.InputError, match=r"different data .*'text'"):
+        cp.read([split("train"), split("dev")])
+    assert cp.read([split("train"), split("dev")], item="text").n_items == 2
+    lists = pd.DataFrame({"label": [["x", "y"], ["y"]]})
+    assert cp.read([lists, lists]).vote_counts().tolist() == [[1, 1], [0, 1]] * 2

@@ -59,7 +59,9 @@ def explain(fit: Fit, items: Any = None) -> pd.DataFrame:
     )
     columns = {
         "source": rows["source"].to_numpy(),
-        "worker": names_or_gaps(data.workers, rows["worker"].to_numpy()),
+        "worker": names_or_gaps(
+            data.workers, rows["worker"].clip(upper=data.n_workers - 1).to_numpy()
+        ),
         **{name: column.to_numpy() for name, column in said.items()},
         "weight": rows["weight"].to_numpy(),
     }
@@ -106,15 +108,20 @@ class Case(NamedTuple):
     answers: sparse.csr_array  # (subset, answer) over all the data's answers
 
 
+def _players(data: Answers) -> np.ndarray:
+    """Who gets each answer's credit: its worker, or if those are unnamed, the answer itself."""
+    return np.arange(data.n_answers) if data.is_anonymous else data.worker
+
+
 def _cases(data: Answers, items: np.ndarray) -> Iterator[list[Case]]:
     """The items, in batches that are small enough to predict at once."""
-    live = np.flatnonzero(data.weight > 0)
+    live, players = np.flatnonzero(data.weight > 0), _players(data)
     starts, ends = np.searchsorted(data.item[live], [items, items + 1])
     width = len(data.axes.classes) + len(data.axes.features)
     batch, size = [], 0
     for item, start, end in zip(items, starts, ends, strict=True):
         own = live[start:end]
-        workers, seat = np.unique(data.worker[own], return_inverse=True)
+        workers, seat = np.unique(players[own], return_inverse=True)
         game = _game(len(workers))
         seats = sparse.csr_array(
             (np.ones(len(own), bool), (seat, own)), (len(workers), data.n_answers)
@@ -163,6 +170,7 @@ def _rows(fit: Fit, items: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[int
 def _said(fit: Fit, cells: np.ndarray) -> pd.DataFrame:
     """By cell and worker: the answer, and its votes for the label less those for the runner-up."""
     data = fit.data.single_labels()
+    data = replace(data, worker=_players(data))
     data = data.take(np.isin(data.item, cells) & (data.weight > 0))
     probabilities = fit.data.single_probabilities(fit.truth.beliefs)
     label, runner_up = leading(probabilities[data.item])

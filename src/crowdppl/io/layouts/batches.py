@@ -1,6 +1,6 @@
 """Several tables as one, each in its own format and with its own headings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from pathlib import PurePath
@@ -12,9 +12,9 @@ from crowdppl.data.names import of_one_kind
 from crowdppl.data.text import as_str
 from crowdppl.errors import InputError, advice, examples
 from crowdppl.io.arrow import as_text
-from crowdppl.io.columns import HEADINGS, Frame, Rows, Table, find_heading, is_filled, matches
-from crowdppl.io.formats.delimited import Delimited
-from crowdppl.io.formats.tables import Sources, documents, several
+from crowdppl.io.columns import HEADINGS, Frame, Table, find_heading, is_filled, matches
+from crowdppl.io.formats.delimited import Text
+from crowdppl.io.formats.tables import Document, Sources, documents, several
 from crowdppl.io.formats.workbooks import Workbook
 from crowdppl.io.labels import listed
 from crowdppl.io.layouts.layout import Layout
@@ -29,29 +29,8 @@ COLUMN_OPTIONS = ("item", "worker", "label", "question", "wide", "count", "tag",
 
 def tables_in(source: Sources, layout: Layout) -> list[tuple[Table, Layout]]:
     """Each table of a source, with those of the options that are meant for it."""
-    parts = []
-    for part in several(source):
-        if is_matrix(part):
-            table = matrix_table(part)
-            parts.append(
-                (
-                    table,
-                    layout
-                    if isinstance(layout.wide, list)
-                    else layout._replace(wide=table.headings),
-                )
-            )
-            continue
-        for document in documents(part, layout.encoding):
-            by_sheet = isinstance(document, Workbook) and SHEET in layout.named
-            sheets = document.by_sheet() if by_sheet else [document]  # type: ignore[attr-defined]
-            parts += [
-                (x.opened(layout.columns, layout.header is not False), layout) for x in sheets
-            ]
+    parts = [table for part in several(source) for table in _opened(part, layout)]
     tables = [table for table, _ in parts]
-    for table in tables if layout.header is None else ():
-        if isinstance(table, Delimited) or (isinstance(table, Rows) and table.first_row > 1):
-            check_header(table, layout)
     if origins := _origins(tables[0], layout):
         table = _stacked(tables, origins)
         if layout.item is None and not (platform_of(table) or layout.wide):
@@ -60,6 +39,23 @@ def tables_in(source: Sources, layout: Layout) -> list[tuple[Table, Layout]]:
         return [(table, layout)]
     unset = meant_for_others(tables, layout._asdict())
     return [(table, own._replace(**x)) for (table, own), x in zip(parts, unset, strict=True)]
+
+
+def _opened(source: Any, layout: Layout) -> Iterator[tuple[Table, Layout]]:
+    if is_matrix(source):
+        table = matrix_table(source)
+        workers = layout.wide if isinstance(layout.wide, list) else table.headings
+        yield table, layout._replace(wide=workers)
+        return
+    for document in documents(source, layout.encoding):
+        sheets: Sequence[Document] = [document]
+        if isinstance(document, Workbook) and SHEET in layout.named:
+            sheets = document.by_sheet()
+        for sheet in sheets:
+            table = sheet.opened(layout.columns, layout.header is not False)
+            if layout.header is None and isinstance(sheet, Text | Workbook):
+                check_header(table, layout)
+            yield table, layout
 
 
 def _origins(table: Table, layout: Layout) -> list[str]:
@@ -104,17 +100,17 @@ def unusable(table: Table, options: Mapping[str, Any]) -> set[str]:
 
     def applies(option: str, value: Any) -> bool:
         if option == "wide":
-            has_workers = matches(table.headings, HEADINGS["worker"])
-            return not is_export and (
-                not has_workers or not matches(table.headings, HEADINGS["item"])
+            return not (
+                is_export or (has_usual("worker") and (has_usual("item") or has_usual("label")))
             )
         if option == "question" and matches(table.headings, QUESTION_HEADINGS):
             return True
-        is_origin = value in (FILE, FOLDER, SHEET) and not matches(
-            table.headings, HEADINGS.get(option, ())
-        )
+        is_origin = value in (FILE, FOLDER, SHEET) and not has_usual(option)
         picks_question = is_export and option in {"label", "tag", "question"}
         return picks_question or value is False or is_origin or has(value)
+
+    def has_usual(role: str) -> bool:
+        return bool(matches(table.headings, HEADINGS.get(role, ())))
 
     def has(value: Any) -> bool:
         own = [str(name).partition(".")[0] for name in listed(value)]
@@ -153,7 +149,8 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
     gold = [part.gold for part in parts if part.gold is not None]
     kept = [part.kept for part in parts if part.kept is not None]
     checks = [check for part in parts for check in part.repeat_checks]
-    guesses = [part for part in parts if part.is_guess and not part.reader["numbered"]]
+    if len(guesses := [x for x in parts if x.is_guess and not x.reader["numbered"]]) > 1:
+        checks.append(partial(_refuse_a_file_a_worker, guesses))
     roles = dict.fromkeys(role for part in parts for role in part.headings)
     return Work(
         rows,
@@ -164,9 +161,7 @@ def joined(parts: Sequence[Work], tables: Sequence[Table]) -> Work:
         kept=pd.concat(kept) if kept else None,
         roles=parts[0].roles,
         layout=", and ".join(dict.fromkeys(part.layout for part in parts)),
-        repeat_checks=[*checks, partial(_refuse_a_file_a_worker, guesses)]
-        if len(guesses) > 1
-        else checks,
+        repeat_checks=checks,
     )
 
 
@@ -174,9 +169,8 @@ def _refuse_a_file_a_worker(parts: Sequence[Work]) -> None:
     """Tables that were taken for wide, but all have the same items and the same columns."""
     first, *others = (set(part.rows["item"]) for part in parts)
     columns = parts[0].roles["worker"]
-    if all(x.roles["worker"] == columns for x in parts) and all(
-        2 * len(first & x) > len(first) for x in others
-    ):
+    share_items = all(2 * len(first & items) > len(first) for items in others)
+    if share_items and all(part.roles["worker"] == columns for part in parts):
         raise InputError(
             f"The tables have the same items and the same columns, {examples(columns)}. If each is "
             "one worker's and those are questions, pass "
@@ -199,7 +193,7 @@ def _check_questions(parts: Sequence[Work], tables: Sequence[Table]) -> None:
 
 
 def _check_subjects(parts: Sequence[Work], tables: Sequence[Table]) -> None:
-    """Refuse exports of different projects that give one id to different things."""
+    """Refuse files of different projects that give one id to different things."""
     exports = [
         (table.name, subjects[~subjects.index.duplicated()].apply(as_str))
         for table, part in zip(tables, parts, strict=True)
@@ -210,7 +204,8 @@ def _check_subjects(parts: Sequence[Work], tables: Sequence[Table]) -> None:
         differ = ((one != other) & (one != "") & (other != "")).any(axis=1) | one.columns.empty
         if differ.any():
             raise InputError(
-                f"{name} and {other_name} have different data under the task id "
-                f"{examples(one.index[differ], 3)}. Pass a column that names the items as item= "
-                f"(--item), such as {examples(subjects.columns, 3)}, or 'id' if they are the same."
+                f"{name} and {other_name} have different data under the id "
+                f"{examples(one.index[differ], 3)}. Name the items by a column such as "
+                f"{examples(subjects.columns, 3)} with item= (--item), or by their ids if they are "
+                "the same."
             )

@@ -4,18 +4,18 @@ import pandas as pd
 
 from crowdppl.data.names import MISSING, encode, is_mixed, lookup
 from crowdppl.errors import InputError, advice, examples
-from crowdppl.io.columns import HEAD_ROWS, HEADINGS, VAGUE, Table, find_heading, is_filled
+from crowdppl.io.columns import HEAD_ROWS, HEADINGS, VAGUE, Table, find_heading, is_filled, matches
 from crowdppl.io.layouts.choices import only_choice
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
-from crowdppl.io.layouts.lists import dug_out, lists_in, slots_melted, unfolded
+from crowdppl.io.layouts.lists import ROW_NUMBER, dug_out, lists_in, slots_melted, unfolded
 from crowdppl.io.layouts.long import long_work
 from crowdppl.io.layouts.platforms import PLAIN, platform_of
 from crowdppl.io.layouts.probabilities import probability_cells, probability_columns, spread
 from crowdppl.io.layouts.steps import column_of, parsed
 from crowdppl.io.layouts.surveys import survey
 from crowdppl.io.layouts.wide import wide_work
-from crowdppl.io.work import Work, question_columns
+from crowdppl.io.work import Work, by_item, question_columns
 
 
 def arranged(table: Table, layout: Layout, notes: list[str]) -> Form | tuple[Table, Layout]:
@@ -49,34 +49,49 @@ def work_in(table: Table, layout: Layout, first_number: int, notes: list[str]) -
         rows["label"] = only_choice(rows["label"], table.name).array
         gold = None if work.gold is None else work.gold.set_axis(["label"], axis=1)
         return work._replace(rows=rows, gold=gold)
-    table, layout = found
-    found_at = table.find({**layout.columns, **layout.further})
-    is_plain = (layout.worker, layout.label, layout.question) == (None, None, None)
-    is_open = layout.wide is None and is_plain and not found_at["worker"] + found_at["label"]
-    if (layout.wide or is_open) and (wide := wide_work(table, layout, first_number, notes)):
-        labels = only_choice(_unpacked(wide.rows["label"], layout), table.name)
+    plain, own = found
+    columns = plain.find(own.columns)
+    is_open = (own.worker, own.label, own.question, own.wide) == (None,) * 4
+    may_be_wide = own.wide or (is_open and not columns["worker"] + columns["label"])
+    if may_be_wide and (wide := wide_work(plain, own, first_number, notes)):
+        labels = only_choice(_unpacked(wide.rows["label"], own), table.name)
         return wide._replace(rows=wide.rows.assign(label=labels.array))
-
-    shares = None
-    if isinstance(layout.label, list) or (layout.label is None and not found_at["label"]):
-        keys = {**layout.keys, **layout.further}
-        if isinstance(layout.label, list) or all(found_at[role] for role in keys):
-            shares = probability_columns(table, layout.label, keys)
-            shares = shares if len(shares) else None
-    work, taken = long_work(table, layout, notes, None if shares is None else ())
-    rows = work.rows
-    if shares is not None:
-        shares, work = (
-            shares.iloc[taken],
-            work._replace(roles={**work.roles, "label": list(shares)}),
+    work = _long_labels(plain, own, notes)
+    if own.item == ROW_NUMBER:  # counted on from the tables before
+        rows = work.rows.assign(item=work.rows["item"] + first_number)
+        kept = None if work.kept is None else work.kept.set_axis(work.kept.index + first_number)
+        reader = {**work.reader, "numbered": True}
+        return work._replace(
+            rows=rows, items=rows["item"].drop_duplicates(), kept=kept, reader=reader
         )
-    elif is_mixed(cells := _unpacked(rows["label"], layout)):
-        heading = work.roles["label"][0]
-        shares = probability_cells(cells, layout.classes)
-        if shares is None:
-            _refuse_objects(cells, heading)
-            rows = rows.assign(label=only_choice(cells, table.name, tag=heading).array)
-    return work._replace(rows=rows if shares is None else spread(rows, shares, notes))
+    # Each file of a corpus may number its records from 1.
+    shown = (
+        matches(table.headings, ["text"])[:1] if plain is not table and layout.item is None else []
+    )
+    if shown and (key := matches(table.headings, work.roles["item"])):
+        texts = table.column(shown[0]).to_frame()
+        return work._replace(subjects=by_item(texts, table.column(key[0])))
+    return work
+
+
+def _long_labels(table: Table, layout: Layout, notes: list[str]) -> Work:
+    keys, shares = {**layout.keys, **layout.further}, pd.DataFrame()
+    found = table.find({**layout.columns, **layout.further})
+    has_only_keys = layout.label is None and not found["label"] and all(map(found.get, keys))
+    if has_only_keys or isinstance(layout.label, list):
+        shares = probability_columns(table, layout.label, keys)
+    if len(shares):
+        work, taken = long_work(table, layout, notes, ())
+        rows = spread(work.rows, shares.iloc[taken], notes)
+        return work._replace(rows=rows, roles={**work.roles, "label": list(shares)})
+    work, _ = long_work(table, layout, notes)
+    if not is_mixed(cells := _unpacked(work.rows["label"], layout)):
+        return work
+    if (in_cells := probability_cells(cells, layout.classes)) is not None:
+        return work._replace(rows=spread(work.rows, in_cells, notes))
+    _refuse_objects(cells, heading := work.roles["label"][0])
+    labels = only_choice(cells, table.name, tag=heading)
+    return work._replace(rows=work.rows.assign(label=labels.array))
 
 
 def _unpacked(cells: pd.Series, layout: Layout) -> pd.Series:
@@ -84,13 +99,11 @@ def _unpacked(cells: pd.Series, layout: Layout) -> pd.Series:
     if is_mixed(start := cells.iloc[:HEAD_ROWS]):
         return cells
     said = start[is_filled(start)].unique()
-    nested = [
-        y for x in said if x not in layout.declared and isinstance(y := parsed(x), list | dict)
-    ]
+    values = (parsed(cell) for cell in said if cell not in layout.declared)
+    nested = [value for value in values if isinstance(value, list | dict)]
     # A lone ['cat'] among plain labels is one more way to spell that class.
-    if not nested or (
-        len(nested) < len(said) and all(isinstance(x, list) and len(x) == 1 for x in nested)
-    ):
+    are_lone = all(isinstance(value, list) and len(value) == 1 for value in nested)
+    if are_lone and (not nested or len(nested) < len(said)):
         return cells
     codes, names = encode(cells)
     return pd.Series(column_of([*map(parsed, names), None])[codes], cells.index)

@@ -35,6 +35,9 @@ from crowdppl.io.layouts.steps import (
 from crowdppl.io.reals import MOST_ROUNDING
 from crowdppl.io.work import row_at
 
+LISTED_LABELS = (PLURAL["label"], "labels", *HEADINGS["label"])
+ROW_NUMBER = "row number"  # the item's heading where no column names it
+
 
 def dug_out(table: Table, layout: Layout) -> tuple[Table, Layout]:
     """Unpack the cells that hold a column such as `answers.worker`, named or plainly meant."""
@@ -42,18 +45,15 @@ def dug_out(table: Table, layout: Layout) -> tuple[Table, Layout]:
         layout = layout._replace(**_nested_answers(table))
     for name in layout.named:
         while (outer := _holder(table, name)) is not None:
-            whole = table.whole()
-            item = naming_column(table, []) if layout.item is None else None
-            table = Frame(frame := unpack(whole, outer, f"{outer}."), table.name)
-            if len(frame) > len(whole):  # it lists several answers, or several workers
-                is_named = any(has_word(x, f"{PERSON} id") for x in family(frame, f"{outer}."))
-                is_unnamed = layout.worker is None and not (
-                    is_named or table.find(layout.keys)["worker"]
-                )
-                layout = layout._replace(
-                    item=layout.item if item is None else item,
-                    worker=False if is_unnamed else layout.worker,
-                )
+            records, whole = table, table.whole()
+            table = Frame(unpack(whole, outer, f"{outer}."), table.name)
+            if len(table.frame) == len(whole):
+                continue
+            if layout.item is None:
+                layout = layout._replace(item=naming_column(records, []))
+            people = [x for x in family(table.headings, f"{outer}.") if has_word(x, f"{PERSON} id")]
+            if layout.worker is None and not (people or table.find(layout.keys)["worker"]):
+                layout = layout._replace(worker=False)
     return table, layout
 
 
@@ -151,18 +151,13 @@ def lists_in(table: Table, layout: Layout) -> tuple[Any, Any] | None:
     worker = None if layout.worker is False else find_heading(table.headings, names)
     if worker is None and (layout.names_workers or table.find(layout.columns).get("worker")):
         return None
-    spread_maps = filter(None, dict.fromkeys(str(x).rpartition(".")[0] for x in table.headings))
-    names = (
-        (PLURAL["label"], "labels", *HEADINGS["label"]) if layout.label is None else (layout.label,)
-    )
-    if (label := find_heading([*table.headings, *spread_maps], names)) is None:
+    maps = filter(None, dict.fromkeys(str(x).rpartition(".")[0] for x in table.headings))
+    names = LISTED_LABELS if layout.label is None else (layout.label,)
+    if (label := find_heading([*table.headings, *maps], names)) is None:
         return None
-    is_column = label in table.headings
-    said = (
-        sample(table, table.headings.index(label))
-        if is_column
-        else [family(table.headings, f"{label}.")]
-    )
+    said = [family(table.headings, f"{label}.")]
+    if label in table.headings:
+        said = sample(table, table.headings.index(label))
     keys = {key for cell in said if isinstance(cell, dict) for key in cell}
     if worker is None:
         if keys and (layout.label is not None or matches([label], [PLURAL["label"]])):
@@ -180,38 +175,28 @@ def lists_in(table: Table, layout: Layout) -> tuple[Any, Any] | None:
         return (label, None) if keys.intersection(map(cell_text, _parts(people[0]))) else None
     # "Lee, Ann" is one worker, and gave one answer.
     several = sizes[sizes[:, 0] > 1]
-    return (
-        (label, worker)
-        if are_lists or 2 * np.sum(several[:, 0] == several[:, 1]) > len(several)
-        else None
-    )
+    are_like = 2 * np.sum(several[:, 0] == several[:, 1]) > len(several)
+    return (label, worker) if are_lists or are_like else None
 
 
 def _are_shares(lists: list[list[Any]]) -> bool:
-    totals = [sum(x) for x in lists if all(isinstance(y, int | float) for y in x)]
-    has_fractions = any(isinstance(y, float) and 0 < y < 1 for x in lists for y in x)
-    return (
-        has_fractions and len(totals) == len(lists) and np.allclose(totals, 1, atol=MOST_ROUNDING)
-    )
+    if not all(isinstance(x, int | float) for own in lists for x in own):
+        return False
+    has_fractions = any(0 < x < 1 for own in lists for x in own)
+    return has_fractions and np.allclose(list(map(sum, lists)), 1, atol=MOST_ROUNDING)
 
 
-def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Table, Layout]:
-    """A row for each answer that `lists_in` found."""
+def _paired(table: Table, label: Any, worker: Any) -> tuple[pd.Index, list[list], list[list]]:
+    """The rows, and each one's workers and answers."""
     cells = _answer_cells(table, label)
     if worker is None:
-        maps = [x if isinstance(x := parsed(cell), dict) else {} for cell in cells]
-        people, said = [list(x) for x in maps], [list(x.values()) for x in maps]
-        if (
-            odd := is_filled(cells).to_numpy()
-            & ~cells.map(lambda x: isinstance(parsed(x), dict)).to_numpy()
-        ).any():
-            raise InputError(
-                f"{row_at(cells.index, odd)} of {table.name} has no map in {label!r}. Mend it."
-            )
+        maps = list(map(parsed, cells))
+        people = [list(x) if isinstance(x, dict) else [] for x in maps]
+        said = [list(x.values()) if isinstance(x, dict) else members(x) for x in maps]
     else:
         said = list(map(_parts, cells))
         people = said if worker is False else list(map(_parts, _answer_cells(table, worker)))
-    if (odd := np.array([len(x) != len(y) for x, y in zip(people, said, strict=True)])).any():
+    if (odd := np.not_equal(list(map(len, people)), list(map(len, said)))).any():
         at = int(odd.argmax())
         raise InputError(
             f"{row_at(cells.index, odd)} of {table.name} has {counted(len(people[at]), 'worker')} "
@@ -224,22 +209,25 @@ def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Tab
         )
     if not isinstance(table, Frame):  # a file's cells are text
         people, said = ([list(map(cell_text, x)) for x in lists] for lists in (people, said))
+    return cells.index, people, said
 
-    own = [
-        at
-        for at, x in enumerate(table.headings)
-        if x == label or (worker is not False and x == worker) or str(x).startswith(f"{label}.")
-    ]
-    item = naming_column(table, own) if layout.item is None else layout.item
-    layout = layout._replace(item=item, worker=None, label=None)
-    needed = sorted(
-        {at for x in [*layout.named, "question"] for at in matches(table.headings, [x])} - set(own)
+
+def unfolded(table: Table, layout: Layout, label: Any, worker: Any) -> tuple[Table, Layout]:
+    """A row for each answer that `lists_in` found."""
+    rows, people, said = _paired(table, label, worker)
+    taken = [label, *family(table.headings, f"{label}.").values()] + [worker] * (
+        worker is not False
     )
-    frame = table.cells(needed) if needed else pd.DataFrame(index=cells.index)
+    own = [at for at, heading in enumerate(table.headings) if heading in taken]
+    item = naming_column(table, own) if layout.item is None else layout.item
+    names = [*layout._replace(item=item).named, "question"]
+    needed = sorted({at for name in names for at in matches(table.headings, [name])} - set(own))
+    frame = table.cells(needed) if needed else pd.DataFrame(index=rows)
     frame = frame.set_axis([table.headings[at] for at in needed], axis=1)
     if item is None:
-        has_names = isinstance(table, Frame)
-        frame, item = frame.assign(row=cells.index if has_names else np.arange(len(frame))), "row"
+        has_names = isinstance(table, Frame) and not rows.equals(pd.RangeIndex(len(rows)))
+        item = "index" if has_names else ROW_NUMBER
+        frame[item] = rows if has_names else np.arange(len(rows))
     who = f"the keys of {label}" if worker is None else worker
     frame = unfold(frame, {label: said} if worker is False else {label: said, who: people})
     return Frame(frame, table.name), layout._replace(item=item, worker=who, label=label)
