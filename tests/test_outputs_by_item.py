@@ -39,6 +39,7 @@ def test_levels_and_kept_columns_reach_every_table(chats, tmp_path, reader):
     gold = pd.DataFrame({"turn": ["3"], "chat": [1], frame.columns[1]: ["ant"]})
     data = reader(frame, item=LEVELS, keep="text", gold=gold)
     assert data.items[data.has_gold].tolist() == [(1, 3)]
+    assert data.subset([(2, 1)]).kept["text"].tolist() == ["<b>=2/1"]
     cp.fit(data, "dawid-skene").save(tmp_path / "fit.nc")
     fit = cp.load(tmp_path / "fit.nc")
     assert fit.labels.index.equals(pd.MultiIndex.from_product([range(15), range(10)]))
@@ -188,7 +189,11 @@ def test_an_item_of_thousands_of_answers_is_explained_by_each_alone():
     rows = cp.explain(fit, [0])
     top, second = np.sort(fit.probabilities.loc[0])[::-1] + 1e-9
     assert rows["weight"].sum() == pytest.approx(np.log(top / second), abs=0.02)
-    assert (rows["source"] == "answer").sum() == 600
+    answers = rows[rows["source"] == "answer"]
+    assert len(answers) == 600
+    accuracy = fit.workers["accuracy"][answers["worker"]].to_numpy()
+    alone = answers["votes"] * np.log(accuracy / (1 - accuracy))  # its log likelihood ratio
+    assert np.corrcoef(alone, answers["weight"])[0, 1] > 0.99
 
 
 def test_few_answers_cannot_call_for_huge_tables():
@@ -202,3 +207,14 @@ def test_new_items_of_several_levels_are_predicted_from_features(chats):
     fit = cp.fit(cp.read(chats, item=LEVELS, features=features), "raykar", max_iter=2)
     for new in (features[:4], chats.merge(features[:4])):
         assert fit.predict(new).index.tolist() == [(0, turn) for turn in range(4)]
+
+
+@pytest.mark.parametrize(
+    "said", ["candidates\nb,1,кот,x|y\na,2,пёс,y", "p_x,p_y\nb,1,кот,.5,.5\na,2,пёс,0,1"]
+)
+def test_a_table_with_a_row_an_item_keeps_columns_in_any_encoding(tmp_path, capfd, said):
+    (path := tmp_path / "x.csv").write_bytes(f"item,size,text,{said}\n".encode("cp1251"))
+    reader = cp.read_partial if "|" in said else cp.read_distributions
+    data = reader(path, encoding="cp1251", keep=["text"])
+    assert dict(zip(data.items, data.kept["text"], strict=True)) == {"b": "кот", "a": "пёс"}
+    assert "1 feature" in run(capfd, "inspect", path, "--encoding", "cp1251", "--keep", "text")[0]

@@ -217,6 +217,8 @@ class Data(ABC):
     def subset(self, rows: ArrayLike) -> Self:
         """The chosen items, such as a training fold: a mask, whole-number positions, or names."""
         chosen = np.asarray(rows)
+        if chosen.ndim > 1:  # names of several levels
+            chosen = pd.MultiIndex.from_tuples(rows).to_numpy()
         if chosen.dtype.kind not in "biu":
             names, chosen = chosen, lookup(self.items, chosen)
             if (chosen == MISSING).any():

@@ -154,9 +154,7 @@ def _rows(fit: Fit, items: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[int
             logs = np.log(np.concatenate([predicted, fitted[[case.item]]]) + SMALLEST)
             odds = logs[:, decisions, label] - logs[:, decisions, runner_up]
             weights, rest = case.game.credit @ odds[:-1], odds[-1] - odds[-2]
-            # Weights found alone need not add up. Each takes a share of the gap, by its size.
-            gap, size = odds[-2] - odds[0] - weights.sum(axis=0), abs(weights) + SMALLEST
-            weights = weights + gap * size / size.sum(axis=0)
+            weights = _adding_up(weights, odds[-2] - odds[0])
             for at, cell in enumerate((case.item * len(decisions) + decisions).tolist()):
                 yield cell, "prior", MISSING, odds[0, at]
                 for seat in np.argsort(-weights[:, at].round(6), kind="stable"):
@@ -165,6 +163,14 @@ def _rows(fit: Fit, items: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[int
                     yield cell, "gold", MISSING, np.inf
                 elif abs(rest[at]) > NEGLIGIBLE:
                     yield cell, "rest", MISSING, rest[at]
+
+
+def _adding_up(weights: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Weights that were found alone, shrunk to their total or else moved to it by their size."""
+    own, size = weights.sum(axis=0), abs(weights) + SMALLEST
+    shrinks = (own * total > 0) & (abs(total) < abs(own))
+    weights = weights * np.divide(total, own, np.ones_like(own), where=shrinks)
+    return weights + (total - weights.sum(axis=0)) * size / size.sum(axis=0)
 
 
 def _said(fit: Fit, cells: np.ndarray) -> pd.DataFrame:

@@ -172,7 +172,7 @@ def lists_in(table: Table, layout: Layout) -> tuple[Any, Any] | None:
     if not (len(sizes) and (are_lists or may_be_joined)):
         return None
     if keys:
-        return (label, None) if keys.intersection(map(cell_text, _parts(people[0]))) else None
+        return (label, None) if keys.intersection(map(str, _parts(people[0]))) else None
     # "Lee, Ann" is one worker, and gave one answer.
     several = sizes[sizes[:, 0] > 1]
     are_like = 2 * np.sum(several[:, 0] == several[:, 1]) > len(several)

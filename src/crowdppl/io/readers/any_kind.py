@@ -34,18 +34,9 @@ class Reader(NamedTuple):
     taken: tuple[str, ...] = ()  # its other options for this kind
 
 
-OF_TABLES = ("item", "worker", "gold")
-OF_CROWDS = (
-    *OF_TABLES,
-    "repeats",
-    "wide",
-    "question",
-    "map",
-    "unknown",
-    "header",
-    "encoding",
-    "keep",
-)
+OF_TABLES = ("item", "encoding", "keep")
+OF_SETS = (*OF_TABLES, "worker", "gold")
+OF_CROWDS = (*OF_SETS, "header", "repeats", "wide", "question", "map", "unknown")
 # The kinds that `task_of` and the command line can tell apart.
 READERS = {
     "single-label": Reader(
@@ -64,13 +55,13 @@ READERS = {
         read_partial,
         "cp.read_partial (--candidates)",
         ("candidates",),
-        (*OF_TABLES, "classes", "features", "separator"),
+        (*OF_SETS, "classes", "features", "separator"),
     ),
     "distribution": Reader(
         read_distributions,
         "cp.read_distributions (--distribution)",
         ("distribution",),
-        ("item", "features"),
+        (*OF_TABLES, "features"),
     ),
 }
 

@@ -14,16 +14,19 @@ from crowdppl.data.features import indexed_by_item, without_truth
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.partial import PartialLabels
 from crowdppl.errors import InputError, examples
-from crowdppl.io.columns import HEADINGS, Table, find_heading, matches
+from crowdppl.io.columns import HEADINGS, Frame, Table, find_heading, matches
 from crowdppl.io.formats import array_files
 from crowdppl.io.formats.array_files import features_and, is_array_file
 from crowdppl.io.formats.tables import Sources, load, several
 from crowdppl.io.labels import listed
+from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.platforms import platform_of
 from crowdppl.io.layouts.tags import parse_cells
+from crowdppl.io.readers.companions import companion
 from crowdppl.io.readers.single_labels import Labels, read_labels, reported
 from crowdppl.io.readers.tags import read_tags
 from crowdppl.io.reals import MOST_ROUNDING, as_reals
+from crowdppl.io.work import kept_columns
 
 CANDIDATE_HEADINGS = ("candidates", "candidate_set", "candidate_labels", "partial_labels")
 CANDIDATE_PREFIX = re.compile(r"(?i)(candidate|cand)[_ :](?=.)")
@@ -66,6 +69,8 @@ def read_partial(
     classes: Iterable[Any] | None = None,
     gold: Labels | None = None,
     separator: str | None = None,
+    encoding: str | None = None,
+    keep: Sequence[Hashable] = (),
 ) -> PartialLabels:
     """Read candidate sets.
 
@@ -80,12 +85,14 @@ def read_partial(
         classes: All the classes, in order.
         gold: Known labels by item.
         separator: What separates the classes in a cell, if not one of `|`, `;` and `,`.
+        encoding, keep: As in `cp.read`. A kept column is no feature.
     """
     if is_array_file(source):
         table, sets = features_and(array_files.CANDIDATES, source)
         return PartialLabels(table, sets > 0, classes=classes, gold=gold)
     names = CANDIDATE_HEADINGS if candidates is None else tuple(listed(candidates))
-    documents = [load(part) for part in several(source)]
+    documents = [load(part, encoding) for part in several(source)]
+    features, gold = (companion(x, Layout(encoding=encoding)) for x in (features, gold))
     first = documents[0].opened({"item": HEADINGS["item"], "candidates": names})
     notes: list[str] = []
     by_class = pd.api.types.is_list_like(candidates)
@@ -100,6 +107,7 @@ def read_partial(
             tags=tags,
             separator=separator,
             repeats="keep",
+            keep=keep,
         )
         data = PartialLabels.from_tags(crowd, features)
         if features is None and column is not None and len(first.named_columns()) > 3:
@@ -108,7 +116,7 @@ def read_partial(
             return data
         return _noted(data.with_gold(read_labels(gold, item), notes), notes)
 
-    table = indexed_by_item(documents, item, names)
+    table, kept = _apart(indexed_by_item(documents, item, (*names, *listed(keep))), keep)
     if column is None:
         said, rest = _take_columns(table, candidates, CANDIDATE_PREFIX)
         if said is None:
@@ -123,7 +131,7 @@ def read_partial(
     sets[cells.row, cells.tag] = cells.value == 1
     rest = _features(rest, features, item, notes)
     known = None if gold is None else read_labels(gold, item)
-    return _noted(PartialLabels(rest, sets, classes=cells.tags, gold=known), notes)
+    return _noted(PartialLabels(rest, sets, classes=cells.tags, gold=known), notes, kept)
 
 
 def read_distributions(
@@ -133,6 +141,8 @@ def read_distributions(
     item: Hashable | None = None,
     features: Any = None,
     counts: bool | None = None,
+    encoding: str | None = None,
+    keep: Sequence[Hashable] = (),
 ) -> LabelDistributions:
     """Read label distributions.
 
@@ -145,11 +155,14 @@ def read_distributions(
         item: The column of item names, if it is not `item`.
         features: A separate table of features, by item.
         counts: As in `cp.LabelDistributions`.
+        encoding, keep: As in `cp.read`. A kept column is no feature.
     """
     if is_array_file(source):
         table, degrees = features_and(array_files.DISTRIBUTIONS, source)
         return LabelDistributions(table, degrees, classes=labels, counts=counts)
-    table, notes = indexed_by_item(source, item, tuple(listed(labels))), []
+    source, features = (companion(x, Layout(encoding=encoding)) for x in (source, features))
+    table, kept = _apart(indexed_by_item(source, item, (*listed(labels), *listed(keep))), keep)
+    notes: list[str] = []
     said, rest = _take_columns(table, labels, DEGREE_PREFIX)
     if said is None:
         labels = list(table) if features is not None else _summing_to_one(table)
@@ -158,7 +171,17 @@ def read_distributions(
     elif labels is None:
         said = _guessed(said, rest, notes)
     rest = _features(rest, features, item, notes)
-    return _noted(LabelDistributions(rest, said, counts=counts), notes)
+    return _noted(LabelDistributions(rest, said, counts=counts), notes, kept)
+
+
+def _apart(
+    table: pd.DataFrame, keep: Sequence[Hashable]
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The table without the columns to keep, and those."""
+    if not listed(keep):
+        return table, None
+    at = Frame(table.reset_index(drop=True)).locate(Layout(keep=listed(keep)).kept)
+    return table.drop(columns=table.columns[at]), table.iloc[:, at]
 
 
 def _take_columns(
@@ -234,5 +257,7 @@ def _features(rest: pd.DataFrame, source: Any, item: Hashable | None, notes: lis
     return table.iloc[row].set_axis(rest.index)
 
 
-def _noted[Data: Examples](data: Data, notes: list[str]) -> Data:
+def _noted[Data: Examples](data: Data, notes: list[str], kept: pd.DataFrame | None = None) -> Data:
+    if kept is not None:
+        data = replace(data, kept=kept_columns(kept, data.items, notes))
     return replace(data, notes=(*data.notes, *reported(data, notes).notes))
