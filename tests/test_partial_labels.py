@@ -14,7 +14,7 @@ from scipy import optimize, sparse
 from scipy.special import logit, softmax
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -284,7 +284,7 @@ def test_left_out_predictions_are_those_of_a_refit():
 
 
 def test_the_estimator_works_in_scikit_learn():
-    lists = [[f"c{k}" for k in np.flatnonzero(row)] for row in PAIRS.candidates]
+    lists = [{f"c{k}" for k in np.flatnonzero(row)} for row in PAIRS.candidates]
     pipeline = make_pipeline(StandardScaler(), cp.Estimator("pl-knn"))
     grid = {"estimator__model__neighbours": [1, 8]}
     for sets, truth in ((PAIRS.candidates, TRUTH), (lists, np.char.add("c", TRUTH.astype(str)))):
@@ -294,8 +294,8 @@ def test_the_estimator_works_in_scikit_learn():
     fitted = cp.Estimator("pl-knn").fit(X, PAIRS.candidates)
     inside = PAIRS.candidates[np.arange(120), fitted.predict(X)]
     assert fitted.score(X, PAIRS.candidates) == pytest.approx(inside.mean())
-    rare = [*lists[:-1], ["seen once"]]
-    assert cross_val_score(cp.Estimator(), X, rare, cv=2, error_score="raise").min() > 0.6
+    rare = [*map(list, lists[:-1]), ["seen once"]]
+    assert cross_val_score(cp.Estimator(), X, rare, cv=KFold(2), error_score="raise").min() > 0.6
 
 
 def test_the_default_beats_the_published_methods_on_msrcv2(shared):
