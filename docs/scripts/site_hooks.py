@@ -76,7 +76,7 @@ def reference_pages():
         ],
     } | {
         module: [f"# cp.{module}", *(entry(f"{module}.{x}") for x in public(getattr(cp, module)))]
-        for module in ("metrics", "plots", "datasets")
+        for module in ("metrics", "plots", "neural", "datasets")
     }
 
 
