@@ -13,11 +13,12 @@ from common import crowd_kit, public_sets, timed
 import crowdppl as cp
 
 PEERS = ["DawidSkene", "OneCoinDawidSkene", "MACE", "GLAD"]
-WITH_FEATURES = ["raykar", "avnc", "fa-method", "calibrated-features"]
+WITH_FEATURES = ["raykar", "avnc", "fa-method", "calibrated-features", "latent-regression"]
 BINARY = {"two-coin", "kos"}
 # NUTS, this model's default, would take an hour over all the sets.
 METHODS = {"hierarchical-dawid-skene": "svi"}
-SLOW = {"hierarchical-dawid-skene", "item-difficulty", "ebcc"}  # not fitted a second time
+# These are not fitted a second time.
+SLOW = {"ebcc", *METHODS, *(name for name, x in cp.zoo()["methods"].items() if x[0] == "svi")}
 
 
 def probabilities(name, data, table):

@@ -43,6 +43,7 @@ DRAWS_BY_CLASS = {
     "paun-item-difficulty": 0.015,
     "logistic-random-effects": 0.015,
     "community-bcc": 0.01,
+    "latent-regression": 0.02,
 }
 REFUSALS = {
     ("fa-method", "unanimous"): "needs gold",

@@ -38,6 +38,9 @@ from crowdppl.models.single_label.hierarchical.logistic_random_effects import (
     LogisticRandomEffects as LogisticRandomEffects,
 )
 from crowdppl.models.single_label.hierarchical.community_bcc import CommunityBCC as CommunityBCC
+from crowdppl.models.single_label.hierarchical.latent_regression import (
+    LatentRegression as LatentRegression,
+)
 from crowdppl.models.single_label.ordinal import Ordinal as Ordinal
 from crowdppl.models.single_label.correlated_workers import CorrelatedWorkers as CorrelatedWorkers
 from crowdppl.models.single_label.calibrated import Calibrated as Calibrated

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
@@ -128,6 +129,10 @@ class Model[Container: Data]:
     ) -> Draws:
         """Draws from a generative model's posterior, thinned to about `most` at most."""
         return ProgramDraws.of(self.as_program(), data, posterior, seed, most)
+
+    def coordinates(self, data: Container) -> dict[str, pd.Index]:
+        """The names along each axis that a site can have."""
+        return data.coordinates()
 
     def findings(self, posterior: Posterior, data: Container) -> list[str]:
         """What the model decided for itself, for `Fit.diagnose`."""
