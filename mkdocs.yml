@@ -67,6 +67,8 @@ nav:
       - docs/default-model.md
       - docs/tags.md
       - docs/features.md
+      - docs/latent-regression.md
+      - docs/neural.md
       - docs/partial-labels.md
       - docs/distributions.md
   - Using a fit:
@@ -86,6 +88,7 @@ nav:
       - reference/models.md
       - reference/metrics.md
       - reference/plots.md
+      - reference/neural.md
       - reference/datasets.md
   - About:
       - docs/benchmarks.md

@@ -1,6 +1,7 @@
 """A user's own model gets the whole workflow."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import arviz as az
 import jax
@@ -10,6 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from helpers import optimising, simulated, table
+from numpyro.infer import init_to_value
 
 import crowdppl as cp
 
@@ -150,38 +152,57 @@ def test_the_usual_slips_are_named(data):
         fit.predict(table([("new", "w00", "bee")]))
 
 
-def communities(prior, **infer):
-    def model(data):
-        right = numpyro.sample("right", dist.Beta(jnp.array([9, 5.5]), jnp.array([1, 4.5])))
-        with numpyro.plate("worker", data.n_workers):
-            own = right[numpyro.sample("community", prior, infer=infer)][:, None, None]
-        cp.observe(data, jnp.ones(2) / 2, jnp.where(jnp.eye(2), own, 1 - own))
-
-    return model
+def with_a_prior(data, right, wrong=1.0):
+    ability = numpyro.sample("ability", dist.Beta(right, wrong))
+    cp.observe(data, jnp.ones(2) / 2, jnp.where(jnp.eye(2), ability, 1 - ability))
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"method": "lbfgs"},
-        {"method": "svi"},
-        {"method": "svi", "guide": lambda data: None},
-        {"method": "svi", "batch_size": 10},
-    ],
+KNOWN = cp.read(
+    table([(i, "w", "ab"[i < 7]) for i in range(10)]), gold=dict.fromkeys(range(10), "b")
 )
-def test_gradients_alone_refuse_a_discrete_site(options):
-    with pytest.raises(cp.InputError, match=r"'community' is discrete.*nuts"):
-        cp.fit(simulated([0.9, 0.55] * 4)[0], communities(dist.Bernoulli(0.5)), **options)
+
+
+@pytest.mark.usefixtures("unoptimised")
+def test_a_function_takes_its_arguments_through_fit(tmp_path):
+    """Seven of ten answers are right. The mode in log odds is the Beta posterior's mean."""
+    fit = cp.fit(KNOWN, with_a_prior, method="lbfgs", right=9, wrong=21, max_iter=99)
+    assert fit.parameters["ability"] == pytest.approx(16 / 40, abs=1e-3)
+    assert fit.refit(KNOWN).parameters["ability"] == fit.parameters["ability"]
+    assert "with_a_prior(right=9, wrong=21)" in repr(fit)
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(cp.InputError, match=r"right=9.*Pass that model"):
+        cp.load(tmp_path / "fit.nc", with_a_prior)
+    assert repr(cp.load(tmp_path / "fit.nc", partial(with_a_prior, right=9, wrong=21))) == repr(fit)
+    with pytest.raises(cp.InputError, match=r"missing.*'right'"):
+        cp.fit(KNOWN, with_a_prior)
+    with pytest.raises(cp.InputError, match="option of an engine too"):
+        cp.fit(KNOWN, lambda data, draws: None, draws=5)
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
-@pytest.mark.filterwarnings("ignore::crowdppl.ConvergenceWarning")
-def test_nuts_finds_communities_or_refuses_their_prior():
-    data = cp.read(simulated([0.9, 0.55] * 4)[0])
-    model = communities(dist.Bernoulli(0.5), enumerate="parallel")
-    fit = cp.fit(data, model, chains=1, warmup=60, draws=60)
-    np.testing.assert_allclose(fit.workers["accuracy"], [0.9, 0.55] * 4, atol=0.04)
-    for prior in (dist.Poisson(1.0), dist.DiscreteUniform(1, 2)):
-        with pytest.raises(cp.InputError, match="count from 0"):
-            cp.fit(data, communities(prior))
+def test_nuts_takes_an_init_strategy_and_numpyro_s_settings():
+    still = {"step_size": 1e-6, "adapt_step_size": False, "max_tree_depth": 1, "warmup": 0}
+    start = init_to_value(values={"ability": 0.2})
+    fit = cp.fit(KNOWN, with_a_prior, right=2, init_strategy=start, draws=4, chains=2, **still)
+    np.testing.assert_allclose(fit.posterior.draws["ability"], 0.2, atol=1e-4)
+
+
+@pytest.mark.usefixtures("unoptimised")
+def test_check_takes_statistics_of_one_s_own():
+    """A prior check of a worker who is always right about even classes."""
+    model = cp.models.OneCoin(ability=1.0, prevalence=[0.5, 0.5])
+
+    def said(data):
+        return data.to_frame()["label"].value_counts()
+
+    statistics = {
+        "b": lambda x: x.label.sum(),
+        "said": lambda x: said(x).reindex([*"ba"], fill_value=0),
+    }
+    result = cp.check(model, KNOWN.hold_out(gold=True), statistics=statistics)
+    assert result.index.tolist() == [("b", ""), ("said", "b"), ("said", "a")]
+    assert result["observed"].tolist() == [7, 7, 3]
+    np.testing.assert_allclose(result["expected"], 5, atol=0.4)
+    with pytest.raises(cp.InputError, match="only some replicates"):
+        cp.check(model, KNOWN, statistics=said)

@@ -1,4 +1,5 @@
 from . import models as models
+from . import neural as neural
 from .data.annotations import Annotations as Annotations
 from .data.distributions import LabelDistributions as LabelDistributions
 from .data.partial import PartialLabels as PartialLabels
@@ -35,7 +36,9 @@ from .sharing import read_share as read_share
 from .workflow import metrics as metrics
 from .workflow import plots as plots
 from .workflow.checks import check as check
+from .workflow.coefficients import coefficients as coefficients
 from .workflow.comparison import compare as compare
 from .workflow.corruption import corrupt as corrupt
 from .workflow.estimator import Estimator as Estimator
+from .workflow.sbc import sbc as sbc
 from .workflow.simulation import simulate as simulate

@@ -18,6 +18,7 @@ from crowdppl.io.readers.any_kind import read_any
 from crowdppl.kinds import kind_named, kind_of, model_for
 from crowdppl.models.base import check_options
 from crowdppl.models.catalogue import ModelLike, any_model
+from crowdppl.models.custom import with_keywords
 from crowdppl.results.fit import Fit
 from crowdppl.sharing import Share
 from crowdppl.summaries.diagnosis import convergence
@@ -49,13 +50,14 @@ def fit(
         **options: The engine's: `max_iter` and `tol` for optimisers (`tol=0` runs exactly
             `max_iter` sweeps); `draws`, `warmup`, `chains` and `thin` for samplers; any setting
             of `numpyro.infer.NUTS`; `guide`, `optimizer`, `loss` and `batch_size` for SVI.
+            Those that your own function names after `data` go to it.
     """
     hosts = ALONE
     if isinstance(data, Share):
         hosts, data, model = data.hosts, data.data, model or "dawid-skene"
     data = data if isinstance(data, Data) else read_any(data)
     if model is not None:
-        model = any_model(model)
+        model, options = with_keywords(any_model(model), options)
         data = kind_named(model.task).container.converted(data) if model.task else data
     if data.label is None:
         raise InputError("These data have no labels to fit. Use the data that cp.read returned.")

@@ -73,6 +73,11 @@ def sample_chains(
     return kept, jax.tree.map(lambda x: x / (len(states) * draws), total)
 
 
+def frequencies(codes: np.ndarray, n_values: int) -> np.ndarray:
+    """How often a discrete site took each value: (chain, draw, ...) -> (..., value)."""
+    return np.stack([np.mean(codes == value, axis=(0, 1)) for value in range(n_values)], axis=-1)
+
+
 def _one_draw(sampler: Sampler, state: Any, context: Any, size: int, steps: int) -> tuple:
     """`_draw_block` of size 1, without compiling the whole."""
     for _ in range(steps):

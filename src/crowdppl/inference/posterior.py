@@ -90,8 +90,15 @@ class Posterior:
         return self.learned
 
     def by_site(self, group: str, leave_out: Collection[str] = ()) -> dict[str, np.ndarray]:
-        """Its `"estimates"` or `"draws"`; failing those its parts', named as in "3: confusion"."""
+        """Its `"estimates"` or `"draws"`; failing those its parts', named as in "3: confusion".
+
+        The estimate of a categorical site is the probability of each value, along a last axis.
+        """
         own = {name: x for name, x in getattr(self, group).items() if name not in leave_out}
+        for name in own.keys() & self.factors.keys() if group == "estimates" else ():
+            if own[name].dtype.kind in "iu":  # the mode of a categorical site, beside its logits
+                weights = np.exp(self.factors[name] - self.factors[name].max(-1, keepdims=True))
+                own[name] = weights / weights.sum(-1, keepdims=True)
         return own or {
             f"{part}: {name}" if len(self.children) > 1 else name: x
             for part, child in self.children.items()

@@ -18,6 +18,7 @@ from crowdppl.data.base import Data
 from crowdppl.numerics.kernels import sum_by
 
 SITE = "responses"
+TRUTH = "truth"  # the site that holds the truth, in a program that samples it
 _TRACEABLE: set[type] = set()
 
 type Trace = Mapping[str, dict[str, Any]]

@@ -1,17 +1,22 @@
 """A user's NumPyro function as a model, with guards against the usual slips."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
+from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
 from crowdppl.data.featured import Featured
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import holds_own_items, sites_of
+from crowdppl.likelihoods.enumeration import run_enumerated
+from crowdppl.models.base import Model
 from crowdppl.models.program import Program
 
 
@@ -19,15 +24,32 @@ from crowdppl.models.program import Program
 class Custom(Program[Data]):
     task = None
 
-    function: Callable[[Any], None]
+    function: Callable[..., None]
+    keywords: Mapping[str, Any] | None = None  # for the function, after the data
+
+    def __post_init__(self) -> None:
+        if isinstance(bound := self.function, partial) and not bound.args:
+            object.__setattr__(self, "function", bound.func)
+            object.__setattr__(self, "keywords", bound.keywords | dict(self.keywords or {}))
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return getattr(self.function, "__name__", "custom")
+        """With its keywords, which tell the fits of a sweep apart."""
+        name = getattr(self.function, "__name__", "custom")
+        given = [
+            f"{key}={str(x) if np.isscalar(x) else '...'}"
+            for key, x in (self.keywords or {}).items()
+        ]
+        return f"{name}({', '.join(given)})" if given else name
 
     def program(self, data: Data) -> None:
+        run = partial(self.function, **self.keywords or {})
         try:
-            self.function(data)
+            inspect.signature(run).bind(data)
+        except TypeError as error:
+            raise InputError(f"{self.name} cannot be called with the data: {error}.") from error
+        try:
+            run_enumerated(run, data) if isinstance(data, Annotations) else run(data)
         except jax.errors.TracerArrayConversionError as error:
             raise InputError(
                 f"{self.name} uses NumPy on a traced array. Use jax.numpy, and index your own "
@@ -80,3 +102,19 @@ class Custom(Program[Data]):
                 "cannot follow new items. Put it in the table, and read it with covariates=."
             )
         return super().predict(posterior, data, new)
+
+
+def with_keywords(model: Model, options: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """Give a user's function the options that it names, and return the rest."""
+    if not isinstance(model, Custom):
+        return model, dict(options)
+    _, *names = inspect.signature(model.function).parameters or [None]
+    own = {name: x for name, x in options.items() if name in names}
+    engines = (inspect.getfullargspec(x).kwonlyargs for x in model.engines.values())
+    for name in sorted(own.keys() & set().union(*engines)):
+        raise InputError(
+            f"{name} is an option of an engine too. Rename that argument of {model.name}, or bind "
+            "it with functools.partial."
+        )
+    bound = replace(model, keywords={**(model.keywords or {}), **own}) if own else model
+    return bound, {name: x for name, x in options.items() if name not in own}

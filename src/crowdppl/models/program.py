@@ -13,8 +13,8 @@ from crowdppl.inference.posterior import Engine, Posterior, Run
 from crowdppl.inference.programs import prediction
 from crowdppl.inference.programs.draws import SUMMARY_DRAWS
 from crowdppl.inference.programs.resizing import EVERY_AXIS
-from crowdppl.inference.programs.tracing import TRUTH, Values
-from crowdppl.likelihoods.base import WeighAnswers, mend_numpyro
+from crowdppl.inference.programs.tracing import Values
+from crowdppl.likelihoods.base import TRUTH, WeighAnswers, mend_numpyro
 from crowdppl.models.base import Model
 from crowdppl.models.priors import Prior, WithPriors, tied_axes
 from crowdppl.models.workers import outcomes_at

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,10 @@ import pandas as pd
 from crowdppl.data.agreement import shared_items
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
+from crowdppl.data.base import Data
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.data.partial import PartialLabels
+from crowdppl.errors import InputError, examples
 
 AGREEMENT_BANDS = ("up to 1/2", "up to 2/3", "up to 5/6", "under 1", "unanimous")
 AGREEMENT_EDGES = np.array([1 / 2, 2 / 3, 5 / 6, 1 - 2e-5]) + 1e-5
@@ -22,6 +25,7 @@ QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 # The names of the checked quantities, and a function that computes them from labels.
 type Statistics = tuple[pd.MultiIndex, Callable[[np.ndarray], np.ndarray]]
+type Statistic = Callable[[Any], Any]  # a user's, from data to a number, an array or a Series
 
 
 def of_votes(data: Discrete) -> Statistics:
@@ -89,6 +93,42 @@ def of_distributions(data: LabelDistributions) -> Statistics:
     return named_rows(
         {"mean degree": data.classes, "spread": data.classes, "top degree": tops}
     ), measure
+
+
+def of_own(
+    given: Mapping[str, Statistic] | Iterable[Statistic] | Statistic, data: Data
+) -> Statistics:
+    if not isinstance(given, Mapping):
+        listed = [*given] if isinstance(given, Iterable) else [given]
+        given = {getattr(x, "__name__", "statistic"): x for x in listed}
+        if len(given) < len(listed):
+            raise InputError("Some statistics have the same name. Pass a dict from names to them.")
+    if not given or not all(map(callable, given.values())):
+        raise InputError("statistics takes functions of the data, or a dict from names to them.")
+
+    def computed(name: str, labels: np.ndarray) -> pd.Series:
+        value = given[name](replace(data, label=labels.astype(data.label.dtype)))
+        if isinstance(value, pd.DataFrame):
+            value = value.stack(future_stack=True)
+        if not isinstance(value, pd.Series | Mapping):
+            value = pd.Series(np.ravel(value), None if np.ndim(value) else [""])
+        numbers = pd.to_numeric(pd.Series(value), errors="coerce").astype(float)
+        if numbers.isna().any():
+            raise InputError(f"The statistic {name!r} must give numbers, without NaN.")
+        return numbers
+
+    subjects = {name: computed(name, data.label).index for name in given}
+
+    def matched(name: str, labels: np.ndarray) -> pd.Series:
+        value, wanted = computed(name, labels), subjects[name]
+        if len(odd := wanted.symmetric_difference(value.index, sort=False)):
+            raise InputError(
+                f"The statistic {name!r} has {examples(odd)} for only some replicates. Give it "
+                "the same entries every time, as with reindex(data.classes, fill_value=0)."
+            )
+        return value.reindex(wanted)
+
+    return named_rows(subjects), lambda labels: np.concatenate([matched(x, labels) for x in given])
 
 
 def named_rows(subjects: Mapping[str, Iterable[object]]) -> pd.MultiIndex:

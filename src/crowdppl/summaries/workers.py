@@ -36,4 +36,5 @@ def site_columns(fit: Fitted) -> dict[str, np.ndarray]:
     """The posterior mean of each site that has one number a worker."""
     sites = fit.draws(most=1).sites() if fit.model.is_generative else {}
     estimates = fit.posterior.estimates
-    return {name: estimates[name] for name, (axes, _) in sites.items() if axes == ("worker",)}
+    by_worker = (name for name, (axes, _) in sites.items() if axes == ("worker",))
+    return {name: estimates[name] for name in by_worker if estimates[name].ndim == 1}

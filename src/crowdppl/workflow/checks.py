@@ -1,5 +1,7 @@
 """`cp.check`: do crowds drawn from the model look like the real one?"""
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -10,11 +12,17 @@ from crowdppl.inference.programs.draws import AtDraw
 from crowdppl.kinds import kind_of, model_for
 from crowdppl.models.catalogue import ModelLike
 from crowdppl.results.fit import Fit
+from crowdppl.summaries.statistics import Statistic, of_own
 from crowdppl.workflow.simulation import prior_of
 
 
 def check(
-    subject: Fit | ModelLike, data: Data | None = None, *, draws: int = 200, seed: int = 0
+    subject: Fit | ModelLike,
+    data: Data | None = None,
+    *,
+    statistics: Mapping[str, Statistic] | Iterable[Statistic] | Statistic | None = None,
+    draws: int = 200,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Predictive checks: `check(fit)` for the posterior, `check(model, data)` for the prior.
 
@@ -29,6 +37,9 @@ def check(
     of each item counts as an item. Candidate sets are checked on `set size`, `class share` and
     `class pair`; distributions on each label's `mean degree` and `spread`, and the `top degree`;
     ratings on their `quantile`s and their `spread` within items.
+
+    `statistics` puts your own in their place: functions, or a mapping from names to functions.
+    Each takes data like the real ones, and returns a number, an array or a Series.
     """
     if isinstance(subject, Fit):
         at = subject.draws(most=draws).for_new_items()
@@ -37,7 +48,9 @@ def check(
     else:
         raise InputError("Check a fit with cp.check(fit), or a prior with cp.check(model, data).")
     data = at.data
-    rows, measure = kind_of(data).statistics(data)
+    rows, measure = (
+        kind_of(data).statistics(data) if statistics is None else of_own(statistics, data)
+    )
 
     blocks = at.blocks(_replicate, repeat=-(-draws // len(at)), seed=seed)
     replicates = np.array([measure(labels) for block in blocks for labels in block])

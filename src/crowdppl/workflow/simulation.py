@@ -17,13 +17,12 @@ from crowdppl.errors import InputError, choices, require_whole
 from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs.draws import AtDraw, ProgramDraws
 from crowdppl.inference.programs.tracing import (
-    TRUTH,
     kept_values,
     shaped_for,
     sites_of,
 )
 from crowdppl.kinds import kind_named, kind_of, model_for
-from crowdppl.likelihoods.base import likelihood_in
+from crowdppl.likelihoods.base import TRUTH, likelihood_in
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, any_model
 from crowdppl.models.feature_model import FeatureModel
@@ -77,8 +76,7 @@ def simulate(
     for name in (parameters or {}).keys() - sites.keys():
         raise InputError(f"{chosen.name} has no site {name!r}. {choices(name, sites)}")
     values = {
-        name: shaped_for(name, x, sites[name].shape)[None, None]
-        for name, x in (parameters or {}).items()
+        name: shaped_for(name, x, sites[name])[None, None] for name, x in (parameters or {}).items()
     }
     for name, value in values.items():
         support = getattr(sites[name].prior, "support", None)
@@ -103,7 +101,11 @@ def prior_of(model: Model, data: Data, seed: int) -> ProgramDraws:
 
 def _draw(draw: AtDraw, key: Array) -> tuple[dict, tuple[Array | None, Array]]:
     trace = draw.trace()
-    return kept_values(trace), likelihood_in(trace, draw.data)[0].simulate(key)
+    truth, labels = likelihood_in(trace, draw.data)[0].simulate(key)
+    # Once more, since a deterministic site may read the labels.
+    answered = replace(draw.data, label=labels.astype(draw.data.label.dtype))
+    trace = draw._replace(data=answered, values=kept_values(trace)).trace()
+    return kept_values(trace), (truth, labels)
 
 
 def _random_design(

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError
+from crowdppl.inference.chains import frequencies
 from crowdppl.inference.conjugate import belief_propagation, coordinate_ascent, gibbs, updates
 from crowdppl.inference.conjugate.coordinate_ascent import Rule
 from crowdppl.inference.conjugate.factors import Categorical, Priors, closed_forms
@@ -171,6 +172,9 @@ def sample(
     )
     values = updates.with_workers(values, problem.model.by_worker, data.n_workers, axis=2)
     means = {name: x.mean((0, 1), float) for name, x in values.items()}
+    for name, prior in problem.model.priors.items():
+        if isinstance(prior, Categorical):
+            means[name] = frequencies(values[name], prior.parameter.shape[-1])
     probabilities = updates.by_class(beliefs, model.readout(data))
     return Posterior(probabilities, means, values, stats, n_iter=draws)
 

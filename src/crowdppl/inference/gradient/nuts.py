@@ -1,13 +1,12 @@
 """NumPyro's No-U-Turn sampler, a chain to a core."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
@@ -16,20 +15,22 @@ from numpyro.infer.util import ParamInfo
 
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.chains import sample_chains
+from crowdppl.inference.chains import frequencies, sample_chains
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import Weighted, log_density, unconstrain
 from crowdppl.inference.programs.draws import flatten_chains
 from crowdppl.inference.programs.resizing import unnamed
 from crowdppl.inference.programs.tracing import (
-    ANY_KEY,
     Program,
     Unconstrained,
     Values,
+    given_values,
     kept_values,
+    sites_of,
     trace_at,
 )
 from crowdppl.likelihoods.base import marginals_in
+from crowdppl.likelihoods.enumeration import chances, count_values
 from crowdppl.numerics.loop import chain_keys
 
 SETTINGS = set(inspect.signature(NUTS).parameters) - {"model", "potential_fn", "init_strategy"}
@@ -44,10 +45,7 @@ class Kernel:
     warmup: int
     discrete: frozenset[str]
     description: str  # stands for `settings` in jit's cache, since they need not hash
-    settings: Mapping[str, Any]
-
-    def __hash__(self) -> int:
-        return hash((self.program, self.warmup, self.description))
+    settings: Mapping[str, Any] = field(compare=False)
 
     def build(self, key: Array, start: ParamInfo, data: Data) -> tuple[Any, Any]:
         """NumPyro's kernel only works after its `init`, whose state XLA drops if unused."""
@@ -99,16 +97,30 @@ def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data
     return kernel.build(key, ParamInfo(position | held, None, None), data)[1]
 
 
-def _require_codes(program: Program, data: Data, start: Values, discrete: frozenset[str]) -> None:
-    """NumPyro's Gibbs steps try the values from 0 to one less than their number."""
-    trace = trace_at(program, data, start, ANY_KEY)
-    for name in sorted(discrete):
-        prior = trace[name]["fn"]
-        if not prior.has_enumerate_support or np.min(prior.enumerate_support(False)) != 0:
-            raise InputError(
-                f"The discrete site {name!r} must have a few values that count from 0. Draw it "
-                "from a Categorical, and index an array of your own values with that."
-            )
+@partial(jax.jit, static_argnums=(0, 1))
+def _by_strategy(program: Program, strategy: Callable, key: Array, data: Data) -> Values:
+    """The latent sites' values under one of NumPyro's `init_to_*` functions."""
+    run = handlers.substitute(handlers.seed(program, key), substitute_fn=strategy)
+    trace = handlers.trace(run).get_trace(data)
+    return {name: x for name, x in kept_values(trace).items() if trace[name]["type"] == "sample"}
+
+
+def _starts(
+    program: Program, data: Data, run: Run, strategy: Callable | None, chains: int
+) -> list[Values]:
+    if strategy is None:
+        return [program.starting_values(data, run)] * chains
+    if not callable(strategy):
+        raise InputError(
+            f"init_strategy takes a function such as init_to_median, not {strategy!r}."
+        )
+    # As in NumPyro, `init_to_median` stands for `init_to_median()`.
+    strategy = strategy if isinstance(strategy, partial) else strategy()
+    given, keys = (
+        given_values(sites_of(program, data), run.values),
+        chain_keys(run.seed, 2 * chains),
+    )
+    return [_by_strategy(program, strategy, key, data) | given for key in keys[chains:]]
 
 
 def sample(
@@ -120,22 +132,28 @@ def sample(
     warmup: int = 500,
     chains: int = 4,
     thin: int = 1,
+    init_strategy: Callable | None = None,
     **settings: Any,
 ) -> Posterior:
-    """`settings` go to `numpyro.infer.NUTS`. Chains start apart, unless `run` has values."""
+    """`settings` go to `numpyro.infer.NUTS`.
+
+    Chains start apart, near the vote, unless `run` has values or there is an `init_strategy`.
+    """
     for name in settings.keys() - SETTINGS:
-        known = ["draws", "warmup", "chains", "thin", *sorted(SETTINGS)]
+        known = ["draws", "warmup", "chains", "thin", "init_strategy", *sorted(SETTINGS)]
         raise InputError(f"NUTS has no option {name!r}. {choices(name, known)}")
-    if not (start := program.starting_values(data, run)):
+    starts = _starts(program, data, run, init_strategy, chains)
+    if not starts[0]:
         raise InputError("Every site of this model is fixed, so there is nothing to sample.")
-    discrete = frozenset(name for name, x in start.items() if x.dtype.kind in "iu")
-    if discrete:
-        _require_codes(program, data, start, discrete)
-    kernel = Kernel(program, warmup, discrete, repr(settings), settings)
+    discrete = {name: x.prior for name, x in sites_of(program, data).items() if x.discrete}
+    sizes = {name: count_values(name, prior) for name, prior in discrete.items()}
+    plain = jax.tree.map(lambda x: x.tolist() if hasattr(x, "tolist") else x, settings)
+    kernel = Kernel(program, warmup, frozenset(discrete), repr(plain), settings)
     data = jax.device_put(unnamed(data, program.free_axes(data)))
-    jitter = 0.0 if run.values else JITTER
+    jitter = 0.0 if run.values or init_strategy else JITTER
     states = [
-        _first_state(kernel, key, start, jitter, data) for key in chain_keys(run.seed, chains)
+        _first_state(kernel, key, start, jitter, data)
+        for key, start in zip(chain_keys(run.seed, chains), starts, strict=True)
     ]
     (values, stats), probabilities = sample_chains(
         kernel,
@@ -147,4 +165,6 @@ def sample(
         progress=run.progress,
     )
     means = {name: x.mean(0, float) for name, x in flatten_chains(values).items()}
+    for name, prior in discrete.items():
+        means[name] = chances(prior, frequencies(values[name], sizes[name]))
     return Posterior(probabilities, means, values, stats, n_iter=draws)

@@ -18,13 +18,12 @@ from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs.resizing import lengthened
-from crowdppl.likelihoods.base import Likelihood, Trace, observes_answers, side_observations
+from crowdppl.likelihoods.base import TRUTH, Likelihood, Trace, observes_answers, side_observations
 from crowdppl.numerics.loop import chain_keys
 
 type Values = Mapping[str, Any]
 type Axes = tuple[str | None, ...]
 
-TRUTH = "truth"  # the site that holds a truth which is not summed out
 ANY_KEY = chain_keys(0, 1)[0]  # for a run that draws nothing
 
 
@@ -82,13 +81,19 @@ def trace_at(program: Callable, data: Data, values: Values | None, key: Any) -> 
     return handlers.trace(run).get_trace(data)
 
 
-def shaped_for(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """A value that the user gave for a site, at the site's full shape."""
+def shaped_for(name: str, value: Any, site: Site) -> np.ndarray:
+    """A value that the user gave for a site, at the site's full shape.
+
+    A discrete site also takes its summary in `Fit.parameters`, of which the mode is used.
+    """
+    if site.discrete:
+        is_by_value = np.ndim(value) > len(site.shape)
+        value = np.argmax(value, axis=-1) if is_by_value else np.rint(value).astype(int)
     try:
-        return np.broadcast_to(value, shape)
+        return np.broadcast_to(value, site.shape)
     except ValueError as error:
         raise InputError(
-            f"{name} has shape {np.shape(value)}, but the data need {shape}."
+            f"{name} has shape {np.shape(value)}, but the data need {site.shape}."
         ) from error
 
 
@@ -98,7 +103,7 @@ def given_values(sites: Mapping[str, Site], values: Values) -> dict[str, np.ndar
     for name in values.keys() - settable:
         raise InputError(f"init sets {name!r}, which is not a site. {choices(name, settable)}")
     return {
-        name: shaped_for(name, x, sites[name].shape).astype(int if sites[name].discrete else float)
+        name: shaped_for(name, x, sites[name]).astype(int if sites[name].discrete else float)
         for name, x in values.items()
     }
 
@@ -152,8 +157,10 @@ def _require_truth(trace: Trace, data: Data) -> None:
         return
     if isinstance(data, Discrete):
         raise InputError(
-            "A model must call cp.observe or a sibling once, outside every plate. For a continuous "
-            "truth and a plain numpyro.sample(..., obs=), read the data with cp.read_ratings."
+            "A model must call cp.observe or a sibling once, outside every plate; or sample "
+            "'truth' in a plate named 'item', with infer={'enumerate': 'parallel'}. For a "
+            "continuous truth and a plain numpyro.sample(..., obs=), read the data with "
+            "cp.read_ratings."
         )
     if not any(observes_answers(site, data) for site in trace.values()):
         raise InputError("A model must observe the answers: numpyro.sample(..., obs=data.label).")
