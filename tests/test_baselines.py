@@ -43,7 +43,6 @@ def at_random_values(model):
     return values, trace_at(model, CROWD, values, ANY_KEY)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("model", [cp.models.PaunItemDifficulty, cp.models.LogisticRandomEffects])
 def test_random_effects_add_on_the_log_odds(model):
     x, trace = at_random_values(model())
@@ -59,7 +58,6 @@ def test_random_effects_add_on_the_log_odds(model):
     np.testing.assert_allclose(found, logsumexp(joint, axis=1), rtol=1e-5)
 
 
-@pytest.mark.slow
 def test_membership_is_the_posterior_of_the_summed_out_community():
     x, trace = at_random_values(cp.models.CommunityBCC())
     densities = norm.logpdf(x["worker_score"][:, None], x["community_score"], 5**-0.5)

@@ -32,6 +32,15 @@ DEFAULTS = {"calibrated", "calibrated-tags", "calibrated-features", "pl-stack", 
 # In the quick run, these stand for the zoo in the tests that fit a model again.
 TYPICAL = DEFAULTS | {"dawid-skene", "glad", "latent-truth", "dirichlet-regression"}
 WITHOUT_CROWD = {"partial-label", "distribution"}
+# Near kin of dawid-skene or item-difficulty, which stand for them under NUTS and SVI where those
+# are not their first method.
+BASELINES = {
+    "multinomial",
+    "class-conditional-dawid-skene",
+    "paun-item-difficulty",
+    "logistic-random-effects",
+    "community-bcc",
+}
 WORKERS_ALIKE = {"multinomial", "paun-item-difficulty"}
 # These make random draws class by class, so a new order is like a new seed. The bound is on the
 # mean change of a probability.
@@ -116,6 +125,10 @@ def is_quick_engine(entry, method):
     return method == entry.methods[0] or method not in SHORT
 
 
+def engines_to_run(entry):
+    return [x for x in entry.methods if entry.name not in BASELINES or is_quick_engine(entry, x)]
+
+
 def gaps(one, other):
     """Matched by name. Whatever only one side has is NaN, which is below no bound."""
     return abs(one - other).to_numpy()
@@ -134,7 +147,7 @@ def assert_predicts(fit, task):
     assert task.score(predicted, task.truth.loc[predicted.index]) > task.new_floor
 
 
-@every_entry_with("method", lambda entry: entry.methods, is_quick_engine)
+@every_entry_with("method", engines_to_run, is_quick_engine)
 def test_every_engine_finds_the_truth_and_keeps_gold(entry, method):
     fit, task = entry.fitted(method), entry.task
     assert (fit.model.name, fit.method) == (entry.name, method)

@@ -114,5 +114,6 @@ def test_the_fast_engines_give_probabilities_too(method):
     model = cp.models.SpammerHammer(levels=[0.9, 0.05, 0.55])
     fit = cp.fit(cp.read(ANSWERS, gold=TRUTH[:60]), model, method=method)
     np.testing.assert_allclose(fit.parameters["kind"], np.eye(3)[[0, 2] * 4], atol=0.1)
+    assert fit.parameters["kind"].dims == ("worker", "value")
     again = cp.simulate(model, DATA, parameters=fit.parameters)
     assert again.parameters["kind"].tolist() == [0, 2] * 4

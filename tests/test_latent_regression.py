@@ -21,6 +21,9 @@ def test_intervals_hold_the_coefficients_that_the_vote_shrinks(tmp_path):
     assert found.index.tolist() == TRUE.index.tolist()
     assert (abs(found["estimate"] - TRUE) < 3 * found["sd"]).all()
     assert voted.loc["age", "high"] < TRUE["age"]
+    for named in (fit.parameters["coefficients"], fit.to_arviz().posterior["coefficients"]):
+        mean = named.sel({"term": "age", "class": "yes"}).mean()
+        assert float(mean) == pytest.approx(found.loc["age", "estimate"], rel=1e-4)
     fit.save(tmp_path / "fit.nc")
     loaded = cp.load(tmp_path / "fit.nc")
     assert cp.coefficients(loaded).equals(cp.coefficients(fit))

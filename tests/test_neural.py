@@ -62,7 +62,6 @@ def test_conal_whose_matrices_agree_is_the_crowd_layer():
     assert jax.jit(CoNAL.loss)(CoNAL.init(TINY, 3), logits, whole, logits) == expected
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("layer", [Confusions, CrowdLayer, CoNAL])
 def test_a_linear_classifier_sees_through_a_bias_that_sways_the_vote(layer):
     """Three of five workers mostly call b a, so the vote's boundary lies deep inside b."""

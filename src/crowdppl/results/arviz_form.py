@@ -7,6 +7,7 @@ from functools import cached_property
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import xarray as xr
 from jax import Array
 
@@ -58,7 +59,9 @@ def to_arviz(fit: Fitted, unit: str | None, full: bool, seed: int) -> xr.DataTre
     finest = "answer" if full else unit
     draws = affordable(fit, finest)
     stats = fit.posterior.thinned(_most_draws(data, finest)).sample_stats
-    tree = Groups(draws, unit, len(stats["lp"]) if stats else CHAINS)
+    tree = Groups(
+        draws, unit, len(stats["lp"]) if stats else CHAINS, fit.model.coordinates(fit.data)
+    )
     observed = {name: x[0] for name, x in tree.of_side(one, _side_values).items()}
     by_answer = [*data.arrays(codes="item"), "worker", "label", "weight"]
     groups = {
@@ -97,10 +100,11 @@ class Groups:
     draws: Draws
     unit: str
     chains: int
+    names: Mapping[str, pd.Index]  # along each axis
 
     @cached_property
     def coordinates(self) -> dict[str, np.ndarray]:
-        return {axis: plain_names(x) for axis, x in self.draws.data.coordinates().items()}
+        return {axis: plain_names(x) for axis, x in self.names.items()}
 
     @property
     def tags(self) -> Axes:

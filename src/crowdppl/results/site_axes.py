@@ -79,9 +79,11 @@ def named_estimates(fit: Fitted) -> dict[str, Any]:
     def named(name: str, values: np.ndarray) -> "xarray.DataArray":
         import xarray
 
-        coordinates = {x: plain_names(y) for x, y in fit.data.coordinates().items()}
+        coordinates = {x: plain_names(y) for x, y in fit.model.coordinates(fit.data).items()}
         tag, _, site = name.rpartition(": ")
         axes = declared().get(name) or declared().get(site, ())[bool(tag) :]
+        if name in declared() and values.ndim > len(axes):  # a categorical site's probabilities
+            axes += ("value",)
         axes = axes[: values.ndim] or _by_length(values.shape, coordinates)
         dims = dimensions(
             name, axes + (None,) * (values.ndim - len(axes)), values.shape, coordinates
