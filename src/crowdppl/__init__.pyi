@@ -5,6 +5,7 @@ from .data.distributions import LabelDistributions as LabelDistributions
 from .data.partial import PartialLabels as PartialLabels
 from .data.ratings import Ratings as Ratings
 from .data.tags import TagAnnotations as TagAnnotations
+from .decisions.agreement import agreement as agreement
 from .decisions.allocation import next_labels as next_labels
 from .decisions.audit import audit as audit
 from .decisions.explanation import explain as explain

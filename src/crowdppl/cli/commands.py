@@ -5,6 +5,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -119,6 +120,21 @@ def inspect(options: Namespace) -> None:
     lines += [text for x in caught if not (text := str(x.message)).endswith(noted)]
     with printing():
         sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def agreement(options: Namespace) -> None:
+    _measure(options, partial(cp.agreement, **given(options, ["by", "weights", "coverage"])))
+
+
+def _measure(options: Namespace, table_of: Callable[[Any], pd.DataFrame]) -> None:
+    """Write a table that needs the answers and no fit."""
+    check_outputs(options, options.out)
+    by_question = read_by_question(options)
+    tables = {question: table_of(data) for question, data in by_question.items()}
+    emit(_stacked(tables), options.out, most=5 * SHOWN_ITEMS)
+    for question, data in by_question.items():
+        for line in (*as_read(data), data.size(), tables[question].attrs["note"]):
+            say(_about(question, line))
 
 
 def models(options: Namespace) -> None:

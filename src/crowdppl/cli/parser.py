@@ -80,6 +80,16 @@ def build_parser() -> Parser:
     )
     predict.add_argument("--features", metavar="FILE", help="features, beside new answers")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
+    agreement = commands.add_parser(
+        "agreement", parents=[data_arguments()], help="measure how far the workers agree"
+    )
+    agreement.add_argument("--by", choices=["class", "pair"], help="class or tag; pair of workers")
+    agreement.add_argument(
+        "--weights", choices=["linear", "quadratic", "ordinal"], help="credit for near grades"
+    )
+    agreement.add_argument(
+        "--coverage", type=float, metavar="P", help="the interval's (default: 0.9)"
+    )
     _add_decisions(commands)
     commands.add_parser("models", help="list the models and their methods")
     return parser

@@ -99,6 +99,12 @@ class Annotations(OneClass):
                 "List them from low to high with classes= (--classes)."
             )
 
+    def grades(self) -> np.ndarray:
+        """The number that each class stands for: its name, or else its place, counted from 0."""
+        self.require_order()
+        numbers = as_numbers(self.classes)
+        return np.arange(self.n_classes, dtype=float) if numbers is None else numbers.astype(float)
+
     def _tally(self, group: np.ndarray, size: int) -> np.ndarray:
         return cross_totals(group, self.label, (size, self.n_responses), self.weight)
 
