@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,36 @@ def public_sets():
     import crowdppl as cp
 
     return {name: cp.datasets.load(name) for name in cp.datasets.names()}
+
+
+FAMILIES = {
+    "sentiment": ["cf", "cf_amt", "sp", "sp_amt", "senti_1k"],
+    "links": ["zc_all", "zc_in", "zc_us", "product", "rte"],
+    "relevance": ["trec", "web", "adult"],
+    "media": ["ms", "face", "bird", "dog", "labelme", "eidolon16"],
+    "quizzes": ["quiz_chinese", "quiz_medicine", "quiz_science"],
+    "LLM panels": ["llmbar", "llmjudge", "framing", "cebab_stars"],
+    "rules": ["lf_youtube", "lf_trec"],
+}
+
+
+def real_sets(folder, **options):
+    """Every set of `FAMILIES`, from the `crowd` and `panels` of a folder, as (data, truth)."""
+    import crowdppl as cp
+
+    def read(name):
+        labels = next(Path(folder).glob(f"[cp]*/{name}/labels.csv*"))
+        answers, truth = (
+            pd.read_csv(x, dtype=str, keep_default_na=False)
+            for x in (labels, labels.with_name("truth.csv"))
+        )
+        data = cp.read(
+            answers, **{"abstain": "abstain"} if name in FAMILIES["rules"] else {}, **options
+        )
+        truth = truth.set_index("item")["label"]
+        return data, truth[truth.isin(data.classes) & truth.index.isin(data.items)]
+
+    return {name: read(name) for names in FAMILIES.values() for name in names}
 
 
 def large_table(items=200_000, workers=5_000, classes=5, answers_per_item=5, seed=0):

@@ -1,60 +1,67 @@
-"""Fit the constants of the default model's final pass, leaving one set out at a time.
+"""Refit the default's constants without each family of sets, and score that family with them.
 
-They are chosen on the whole public sets, and also scored on those cut to three answers an item.
+Takes the folder that holds `crowd` and `panels`.
 """
 
-import itertools
+import sys
 
 import numpy as np
 import pandas as pd
-from common import public_sets
+from common import FAMILIES, real_sets
+from scipy.optimize import minimize
 
 import crowdppl as cp
-from crowdppl.models.single_label.calibration import Calibration
-from crowdppl.truth.classes import Classes
+from crowdppl.models.default.weighing import CONSTANTS, Constants, probabilities
 
-GRID = Calibration(
-    temperature=(1.0, 1.1, 1.25),
-    tempering=(10.0, 15.0, 20.0),
-    hedge=(0.3, 0.4, 0.5),
-    floor=(0.01, 0.02, 0.04),
-)
-MEASURES = ["accuracy", "brier", "ece", "log_loss"]
+SCORES = ["accuracy", "brier", "ece"]
 
 
-def three_answers(data):
-    table = data.to_frame().sample(frac=1, random_state=0).drop_duplicates(["item", "worker"])
-    return cp.read(table.groupby("item").head(3))
+class Scored:
+    """A set's evidence, from which any constants give its probabilities at once."""
+
+    def __init__(self, data, truth):
+        fit = cp.fit(data)
+        code = data.classes.get_indexer(truth.reindex(data.items))
+        rows = np.flatnonzero(code >= 0)
+        self.evidence = fit.model.evidence(fit.posterior, fit.data).of_items(rows)
+        self.weighing, self.is_true = fit.posterior.learned, np.eye(data.n_classes)[code[rows]]
+        self.truth, self.classes = truth[data.items[rows]], data.classes
+
+    def brier(self, constants):
+        errors = probabilities(self.evidence, self.weighing, constants) - self.is_true
+        return np.vdot(errors, errors) / len(errors)
+
+    def scores(self, constants):
+        found = probabilities(self.evidence, self.weighing, constants)
+        table = pd.DataFrame(found, self.truth.index, self.classes)
+        return cp.metrics.score(table, self.truth)[SCORES]
 
 
-def scores_on_grid(data, truth):
-    fit = cp.fit(data)
-    evidence = fit.model.evidence(fit.posterior, data)
-    return pd.DataFrame(
-        cp.metrics.score(Classes(data, evidence.calibrated(constants)).table, truth)[MEASURES]
-        for constants in CANDIDATES
+def refitted(sets):
+    """The constants with the least mean Brier score, searched from neutral values."""
+    start = np.log(Constants(misfit=0.02, tempering=5, hedge=0.3, distrust=0.12, sharpening=0.5))
+    found = minimize(
+        lambda logs: 100 * np.mean([x.brier(Constants(*np.exp(logs))) for x in sets]),
+        start,
+        bounds=[
+            (x - 2, x + (1 if name == "hedge" else 2))
+            for name, x in zip(Constants._fields, start, strict=True)
+        ],
+        options={"eps": 1e-3, "maxiter": 20},
     )
+    return Constants(*np.exp(found.x).tolist())
 
-
-CANDIDATES = list(itertools.starmap(Calibration, itertools.product(*GRID)))
 
 if __name__ == "__main__":
-    sets = public_sets()
-    scores = np.array(
-        [
-            [scores_on_grid(x, truth) for x in (data, three_answers(data))]
-            for data, truth in sets.values()
-        ]
-    )  # (set, form, candidate, measure)
-    loss = scores[:, 0, :, 1] + 0.3 * scores[:, 0, :, 3]  # Brier and log loss, on the whole sets
-    print("best on all sets:", CANDIDATES[loss.sum(axis=0).argmin()])
-    chosen = (loss.sum(axis=0) - loss).argmin(axis=1)
-    rows = {
-        "shipped constants": scores[:, :, CANDIDATES.index(Calibration())].mean(axis=0),
-        "leave one set out": scores[np.arange(len(sets)), :, chosen].mean(axis=0),
-    }
-    print(
-        pd.concat(
-            {name: pd.DataFrame(x, ["whole", "3 answers"], MEASURES) for name, x in rows.items()}
-        ).round(4)
+    sets = {name: Scored(*x) for name, x in real_sets(sys.argv[1]).items()}
+    print("On all sets:", refitted(sets.values()))
+    shipped, left_out = {name: x.scores(CONSTANTS) for name, x in sets.items()}, {}
+    for names in FAMILIES.values():
+        constants = refitted([x for name, x in sets.items() if name not in names])
+        left_out |= {name: sets[name].scores(constants) for name in names}
+    family = {name: family for family, names in FAMILIES.items() for name in names}
+    table = pd.concat(
+        {"shipped": pd.DataFrame(shipped).T, "left out": pd.DataFrame(left_out).T}, axis=1
     )
+    print(table.groupby(family, sort=False).mean().round(3))
+    print(table.loc[cp.datasets.names()].mean().round(4).rename("the 17"))

@@ -1,29 +1,41 @@
-"""What a random tenth of the truth, given as gold, does for the default on the other items."""
+"""The default beside the vote on every real set, without gold and with 50 random gold labels.
+
+Takes the folder that holds `crowd` and `panels`. Gold is drawn five times, and is not scored.
+"""
+
+import sys
 
 import pandas as pd
-from common import public_sets
+from common import FAMILIES, real_sets
 
 import crowdppl as cp
-from crowdppl.models.single_label.calibration import Calibration
-from crowdppl.truth.classes import Classes
+
+GOLD = 50
 
 if __name__ == "__main__":
-    rows, judged = {}, []
-    for name, (data, truth) in public_sets().items():
-        gold = truth.sample(frac=0.1, random_state=0)
-        rest, fit = truth.drop(gold.index), cp.fit(cp.read(data.to_frame(), gold=gold))
-        before = fit.model.evidence(fit.posterior, fit.data).calibrated(Calibration())
-        results = {
-            "no gold": cp.fit(data),
-            "gold, not recalibrated": Classes(data, before).table,
-            "gold": fit,
-        }
-        rows |= {(kind, name): cp.metrics.score(result, rest) for kind, result in results.items()}
-        if fit.posterior.learned.power is not None:
+    rows, judged = [], []
+    for name, (data, truth) in real_sets(sys.argv[1]).items():
+        results = [("vote", cp.fit(data, "majority-vote"), truth), ("default", cp.fit(data), truth)]
+        for seed in range(5 if len(truth) > 2 * GOLD else 0):
+            gold = truth.sample(GOLD, random_state=seed)
+            results.append(("with gold", cp.fit(data.with_gold(gold, [])), truth.drop(gold.index)))
+        scores = [cp.metrics.score(fit, rest) for _, fit, rest in results]
+        rows += [
+            {"set": name, "fit": x[0], **score} for x, score in zip(results, scores, strict=True)
+        ]
+        kind, fit, rest = results[-1]
+        try:
             _, low, high = fit.gold_accuracy().iloc[0]
-            sets = fit.label_sets(0.9).stack()[list(rest.items())]
-            judged.append((low <= rows["gold", name]["accuracy"] <= high, sets.mean()))
-    print(pd.DataFrame(rows).T.groupby(level=0, sort=False).mean().round(4))
+        except cp.InputError:  # no gold, or no fair sample
+            continue
+        sets = fit.label_sets(0.9).stack()[list(rest.items())]
+        judged.append((low <= scores[-1]["accuracy"] <= high, sets.mean()))
+
+    table = pd.DataFrame(rows).pivot_table(["accuracy", "brier", "ece"], "set", "fit", sort=False)
+    family = {name: family for family, names in FAMILIES.items() for name in names}
+    print(table.round(3), table.groupby(family, sort=False).mean().round(3), sep="\n")
+    print(table.loc[cp.datasets.names()].mean().round(4).rename("the 17"))
+    print(table.loc[FAMILIES["LLM panels"] + FAMILIES["rules"]].mean().round(4).rename("panels"))
     held, coverage = pd.DataFrame(judged).mean()
     print(f"Gold served as a sample on {len(judged)} sets. The 90% interval held the accuracy on")
     print(f"{held:.0%} of those, and 90% label sets held the truth for {coverage:.1%} of items.")

@@ -36,7 +36,7 @@ def test_fit_writes_what_python_gives(capfd, path, tmp_path):
     )
     assert pd.read_csv(workers)["labels"].tolist() == [150] * 6
     assert cp.load(saved).labels.equals(fit.labels)
-    assert "No problems found" in err
+    assert "Converged after" in err and "no gold checks them" in err
 
 
 def test_gold_is_kept_and_scored(capfd, path, crowd, tmp_path):

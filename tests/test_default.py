@@ -7,7 +7,6 @@ import pytest
 from helpers import CASES, accuracy, from_tables, simulated, table
 
 import crowdppl as cp
-from crowdppl.inference.programs.draws import complete
 from crowdppl.inference.programs.tracing import trace_at
 from crowdppl.likelihoods.base import likelihood_in
 
@@ -150,14 +149,34 @@ def hard_items():
     return easy.where(easy["item"] < "i0667", hard), truth
 
 
+def test_every_output_describes_one_posterior(hard_items):
+    frame, truth = hard_items
+    fit = cp.fit(cp.read(frame, gold=truth.sample(40, random_state=0)))
+    assert list(fit.posterior.children) == ["plain", "contested"]
+    at_means = fit.model.draws(fit.posterior.without_factors(), fit.data)
+    from_program = at_means.mean(
+        lambda draw, _: draw.likelihood()[0].probabilities(draw.data.label)
+    )
+    others = ~fit.data.has_gold
+    np.testing.assert_allclose(from_program[others], fit.probabilities[others], atol=1e-4)
+
+    posterior, share = fit.to_arviz().posterior.to_dataset(), fit.probabilities["yes"].mean()
+    means = posterior.mean(["chain", "draw"])
+    assert means["prevalence"].sel({"class": "yes"}) == pytest.approx(share, abs=0.005)
+    assert fit.draw_truth(50).eq("yes").mean(axis=None) == pytest.approx(share, abs=0.005)
+    assert posterior["confusion"].dims[2:] == ("worker", "true_class", "response")
+    accuracy = np.einsum("k,wkk->w", means["prevalence"], means["confusion"])
+    np.testing.assert_allclose(accuracy, fit.workers["accuracy"], atol=0.02)
+
+
 @pytest.mark.slow
-def test_the_fast_engine_and_the_program_give_the_same_posterior(hard_items):
-    fit = cp.fit(hard_items[0])
-    assert "clear or contested" in str(fit.diagnose())
-    _, from_program = complete(fit.model, fit.data, {k: x[None] for k, x in fit.parameters.items()})
-    from_engine = np.exp(fit.model.evidence(fit.posterior, fit.data).log_probabilities)
-    np.testing.assert_allclose(from_engine, from_program, atol=1e-4)
-    assert fit.to_arviz().posterior["confusion"].dims[2:] == ("worker", "true_class", "response")
+def test_the_fast_engine_and_nuts_give_the_same_posterior():
+    frame, _ = simulated(np.linspace(0.55, 0.9, 6), items=400, classes="abc", per_item=4)
+    fast, exact = cp.fit(frame), cp.fit(frame, method="nuts", draws=200, warmup=200, chains=1)
+    assert np.abs(fast.probabilities - exact.probabilities).to_numpy().mean() < 0.015
+    np.testing.assert_allclose(fast.workers, exact.workers, atol=0.025)
+    tables = (fit.posterior.children["plain"].estimates["confusion"] for fit in (fast, exact))
+    np.testing.assert_allclose(*tables, atol=0.04)
 
 
 def test_fair_gold_recalibrates_and_easy_gold_does_not():
@@ -165,12 +184,12 @@ def test_fair_gold_recalibrates_and_easy_gold_does_not():
     truth[::5] = truth[::5].map({"no": "yes", "yes": "no"})  # these mislead the whole crowd
     sample = truth.sample(300, random_state=0)
     rest, fit = truth.drop(sample.index), cp.fit(cp.read(frame, gold=sample))
-    assert "Gold recalibrated" in str(fit.diagnose())
+    assert "Gold corrected" in str(fit.diagnose())
     gain = cp.metrics.score(cp.fit(frame), rest) - cp.metrics.score(fit, rest)
     assert (gain[["ece", "log_loss"]] > 0.05).all()
     np.testing.assert_allclose(fit.predict(fit.data), fit.probabilities, atol=1e-5)
     unanimous = truth[frame.groupby("item")["label"].nunique() == 1]
-    assert "did not recalibrate" in str(cp.fit(cp.read(frame, gold=unanimous)).diagnose())
+    assert "correct no item" in str(cp.fit(cp.read(frame, gold=unanimous)).diagnose())
 
 
 @pytest.mark.slow
@@ -221,8 +240,8 @@ def test_the_targets_on_the_public_sets(real):
         pd.DataFrame([cp.metrics.score(cp.fit(data, model), truth) for data, truth in sets])
         for model in (None, "majority-vote")
     )
-    assert default["accuracy"].mean() >= 0.843
-    assert (default[["brier", "ece", "log_loss"]].mean() <= [0.235, 0.055, 0.45]).all()
+    assert default["accuracy"].mean() >= 0.845
+    assert (default[["brier", "ece", "log_loss"]].mean() <= [0.23, 0.057, 0.42]).all()
     assert (default["accuracy"] - vote["accuracy"]).min() > -0.015
 
 
@@ -265,3 +284,12 @@ def test_lone_answers_stand():
 def test_answers_that_nothing_checks_leave_accuracy_in_doubt():
     workers = cp.fit(simulated([0.95, 0.8, 0.55], items=3000, per_item=1)[0]).workers
     assert (workers["accuracy_high"] - workers["accuracy_low"] > 0.4).all()
+
+
+def test_near_miss_recovers_lean_and_sharpness():
+    lean, sharpness = np.linspace(-0.6, 0.6, 8), np.tile([1.0, 2.0], 4)
+    sites = {"lean": lean, "sharpness": sharpness, "prevalence": 0.2}
+    data, *_ = cp.simulate("near-miss", items=1500, workers=8, classes=5, parameters=sites)
+    workers = cp.fit(data, "near-miss").workers
+    np.testing.assert_allclose(workers["lean"], lean, atol=0.2)
+    np.testing.assert_allclose(workers["sharpness"], sharpness, rtol=0.2)

@@ -6,7 +6,7 @@ import pytest
 from designs import candidates, features, tags
 
 import crowdppl as cp
-from crowdppl.data.error_correlation import error_correlation
+from crowdppl.data.error_correlation import moments_of_being_right
 
 slow = pytest.mark.slow
 
@@ -33,9 +33,11 @@ def test_the_error_correlation_has_its_closed_form(hard):
     truth, right = rng.integers(2, size=20_000), np.where(rng.random(20_000) < hard, 0.5, 0.9)
     label = truth[item] ^ (rng.random(len(item)) > right[item])
     data = cp.read(pd.DataFrame({"item": item, "worker": worker, "label": label}))
-    found, pairs = error_correlation(data, data.weight[:, None], np.eye(2)[truth][:, None])
-    assert found == pytest.approx(right.var() / (right.mean() * (1 - right.mean())), abs=0.015)
-    assert pairs == 20_000 * 3 * 2
+    found = moments_of_being_right(data, data.weight[:, None], np.eye(2)[truth][:, None])
+    assert found.correlation == pytest.approx(
+        right.var() / (right.mean() * (1 - right.mean())), abs=0.015
+    )
+    assert found.pairs == 20_000 * 3 * 2
 
 
 @pytest.mark.parametrize("classes", [2, 4])

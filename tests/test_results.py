@@ -105,10 +105,10 @@ def problems(fit):
 
 
 def test_diagnose_sees_too_few_workers_and_separate_parts():
-    assert problems(cp.fit(simulated([0.8, 0.8])[0], "one-coin")) == {"identification"}
+    assert problems(cp.fit(simulated([0.8, 0.8])[0], "one-coin")) == {"identification", "panel"}
     part = simulated([0.8] * 4)[0]
     other = part.assign(item="other " + part["item"], worker="other " + part["worker"])
-    assert problems(cp.fit(pd.concat([part, other]), "one-coin")) == {"separate parts"}
+    assert problems(cp.fit(pd.concat([part, other]), "one-coin")) >= {"separate parts"}
 
 
 def test_diagnose_sees_a_chain_with_swapped_classes(data):

@@ -13,7 +13,6 @@ from helpers import accuracy, simulated, table
 
 import crowdppl as cp
 from crowdppl.inference.conjugate import engines, layout, shards
-from crowdppl.models.single_label import calibrated_one_coin, dependence
 from crowdppl.numerics import kernels
 
 
@@ -127,20 +126,6 @@ def test_the_default_takes_a_thousand_classes(tmp_path):
     assert cp.load(tmp_path / "fit.nc").predict(new).equals(fit.predict(new))
     with pytest.raises(cp.InputError, match="past the limit"):
         _ = fit.confusion
-
-
-def test_one_ability_gives_the_error_correlation_of_tables():
-    frame, truth = simulated([0.75] * 5, 4000, "abc")
-    hard = frame["item"].isin(truth.index[:800])
-    frame.loc[hard, "label"] = np.random.default_rng(0).choice([*"abc"], hard.sum())
-    data = cp.read(frame)
-    beliefs = np.eye(3)[data.classes.get_indexer(truth)]
-    ability = np.bincount(data.worker, beliefs[data.item, data.label]) / 4000
-    rho = calibrated_one_coin.error_correlation(data, beliefs, ability)
-    assert rho == pytest.approx(dependence.error_correlation(data, beliefs, np.arange(5)), abs=2e-3)
-    twice = cp.read(pd.concat([frame, frame]))
-    assert calibrated_one_coin.error_correlation(twice, beliefs, ability) == pytest.approx(rho)
-    assert rho == pytest.approx(0.16 * (0.75 - 1 / 3) ** 2 / (2 / 9), abs=0.02)
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from crowdppl.data.codes import cross_totals, first_of_pair, recode, totals
 from crowdppl.data.names import MISSING, as_numbers, lookup
@@ -91,6 +92,17 @@ class Annotations(OneClass):
     def worker_counts(self) -> np.ndarray:
         """How often each worker gave each response, as (worker, response)."""
         return self._tally(self.worker, self.n_workers)
+
+    def class_counts(self, probabilities: np.ndarray) -> np.ndarray:
+        """The expected answers, given each item's class, as (worker, class, response)."""
+        cells = self.worker * self.n_responses + self.label, self.item
+        shape = self.n_workers * self.n_responses, self.n_items
+        counts = sparse.coo_array((self.weight, cells), shape) @ probabilities
+        return counts.reshape(self.n_workers, self.n_responses, -1).swapaxes(1, 2)
+
+    def scaled(self, factor: np.ndarray | float) -> Self:
+        """With each answer's weight multiplied."""
+        return replace(self, weight=(self.weight * factor).astype(np.float32))
 
     def require_order(self) -> None:
         if not (self.axes.ordered or self.n_classes == 2 or as_numbers(self.classes) is not None):

@@ -11,7 +11,7 @@ from crowdppl.decisions.census import one_hot
 from crowdppl.decisions.edges import names_or_gaps, require_fit
 from crowdppl.decisions.panel import Judged, Panel, panel_of
 from crowdppl.errors import require_share
-from crowdppl.models.single_label.pooling import normalise
+from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.models.workers import accuracy_of
 from crowdppl.results.fit import Fit
 

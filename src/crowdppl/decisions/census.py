@@ -18,7 +18,7 @@ from scipy.special import expit, log_softmax, logit
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.basis import blocks
 from crowdppl.data.names import MISSING
-from crowdppl.models.single_label.pooling import normalise
+from crowdppl.inference.conjugate.pooling import normalise
 
 # Standard deviations of the priors, in log odds.
 SHIFT, CROWD, TAG, WORKER, WORKER_CLASS = 2.0, 1.0, 0.5, 0.7, 0.3
@@ -52,10 +52,13 @@ class Census:
     design: sparse.csr_array  # (seat x class, effect), the busiest workers' effects first
     usual: np.ndarray  # (class, response)
     prevalence: np.ndarray  # (tag, class) at the start
+    queue: np.ndarray  # (item, class) what being asked of these workers adds to the log prior
     parameters: np.ndarray
 
     @classmethod
-    def of(cls, data: Annotations, confusion: np.ndarray, prevalence: np.ndarray) -> Self:
+    def of(
+        cls, data: Annotations, confusion: np.ndarray, prevalence: np.ndarray, queue: np.ndarray
+    ) -> Self:
         """Fit the answers, starting near these workers' tables and each tag's prevalence."""
         (n_tags, k), load = prevalence.shape, data.support()["worker"]
         seats, seat = np.unique(
@@ -69,7 +72,9 @@ class Census:
         ability = logit(np.einsum("wkk->w", confusion[busiest]) / k) - logit(usual.trace() / k)
         effects = np.pad(ability[:, None] / WORKER, ((0, 0), (0, k))).ravel()
         start = np.pad(effects, (prevalence.size + design.shape[1] - effects.size, 0))
-        return cls(data, seat, _said(data, seat), design, usual, prevalence, start)._climbed()
+        return cls(
+            data, seat, _said(data, seat), design, usual, prevalence, queue, start
+        )._climbed()
 
     def refit(self, data: Annotations) -> Self:
         """Fit the same answers under other weights, starting from here."""
@@ -100,7 +105,7 @@ class Census:
         )
         log_prior = log_softmax(np.log(self.prevalence) + SHIFT * shift.reshape(-1, k), axis=1)
         joint = self.said @ np.log(confusion).swapaxes(1, 2).reshape(-1, k)
-        joint = (joint.reshape(-1, n_tags, k) + log_prior).reshape(-1, k)
+        joint = (joint.reshape(-1, n_tags, k) + log_prior).reshape(-1, k) + self.queue
         joint[gold != MISSING] += np.where(np.eye(k), 0, -np.inf)[gold[gold != MISSING]]
         joint = np.ascontiguousarray(joint.T)  # NumPy reduces a short last axis slowly
         peak = joint.max(axis=0)

@@ -10,7 +10,7 @@ from crowdppl.data.basis import blocks
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import by_decision
 from crowdppl.decisions.panel import panel_of
-from crowdppl.models.single_label.pooling import normalise
+from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.results.fit import Fit
 
 LOOK_AHEAD = np.array([1, 2, 4, 8])  # one answer often cannot turn a label that a few could

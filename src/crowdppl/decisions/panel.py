@@ -13,16 +13,18 @@ import numpy as np
 from scipy.special import softmax
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.assignment import queue_by_item
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.census import Census, one_hot
 from crowdppl.decisions.copies import Pairings
 from crowdppl.errors import InputError
-from crowdppl.models.single_label import dependence
-from crowdppl.models.single_label.dependence import Links
-from crowdppl.models.single_label.pooling import Loop, normalise
+from crowdppl.inference.conjugate.pooling import normalise
+from crowdppl.inference.posterior import Run
+from crowdppl.models.default import dependence
+from crowdppl.models.default.dependence import Links
+from crowdppl.models.default.pilot import pilot_of
 from crowdppl.results.fit import Fit
 
-START = Loop(max_iter=30, tol=1e-4, progress=False)
 IDLE = 0.1  # the most that the truth changes the chance of any response
 NOTABLE_SPAM = 0.15  # of the answers
 
@@ -47,29 +49,27 @@ class Panel:
     suspects: Links
     census: Census
     is_idle: np.ndarray  # (worker,) whether the plain fit learned next to nothing from them
+    error_correlation: float
 
     @classmethod
     def of(cls, answers: Annotations, n_tags: int) -> Self:
         """The default model's plain fit settles what the classes mean, and finds cliques."""
-        repeats, links, plain, _ = dependence.discounted_fit(answers, START, None)
+        pilot = pilot_of(answers, Run(progress=False), dependence.NOTABLE, max_iter=30)
         pairings = Pairings(answers)
-        suspects = pairings.suspects(links)
-        worth = dependence.repeat_worth(answers, repeats) * suspects.discount(answers)
-        confusion = normalise(np.exp(plain.tables.log_confusion.astype(float)) + 1e-6)
-        prevalence = plain.probabilities.reshape(-1, n_tags, answers.n_classes).sum(0, float) + 1
-        census = Census.of(dependence.scaled(answers, worth), confusion, normalise(prevalence))
+        suspects = pairings.suspects(pilot.links)
+        worth = dependence.repeat_worth(answers, pilot.repeat_correlation)
+        confusion = normalise(pilot.posterior.estimates["confusion"].astype(float) + 1e-6)
+        prevalence = pilot.probabilities.reshape(-1, n_tags, answers.n_classes).sum(0, float) + 1
+        counted = answers.scaled(worth * suspects.discount(answers))
+        queue = queue_by_item(answers, pilot.assignment.queue)
+        census = Census.of(counted, confusion, normalise(prevalence), queue)
         is_idle = np.ptp(confusion, axis=1).max(axis=1) < IDLE
-        return cls(answers, pairings, suspects, census, is_idle)
+        return cls(answers, pairings, suspects, census, is_idle, pilot.error_correlation())
 
     @cached_property
     def groups(self) -> np.ndarray:
         """A number for each worker, shared by those suspected of erring together."""
         return self.suspects.groups(self.answers.n_workers)
-
-    @cached_property
-    def error_correlation(self) -> float:
-        census = self.census
-        return dependence.error_correlation(census.data, census.read().beliefs, self.groups)
 
     @cached_property
     def copies(self) -> Links:
@@ -90,7 +90,7 @@ class Panel:
         data = self.census.data
         if data.weight @ self.is_idle[data.worker] <= NOTABLE_SPAM * data.weight.sum():
             return self
-        kept = dependence.scaled(data, np.where(self.is_idle, 1e-6, 1)[data.worker])
+        kept = data.scaled(np.where(self.is_idle, 1e-6, 1)[data.worker])
         return replace(self, census=self.census.refit(kept))
 
     def judged(self) -> Judged:
@@ -105,6 +105,7 @@ class Panel:
             return by_item[data.item] - by_party[party]
 
         evidence = from_others(np.log(confusion)[self.census.seat, :, data.label])
+        evidence += self.census.queue[data.item]
         truth = softmax(evidence + log_prior[data.item % len(log_prior)], axis=1)
         gold = data.gold[data.item]
         truth[gold != MISSING] = np.eye(data.n_classes)[gold[gold != MISSING]]

@@ -15,9 +15,9 @@ from crowdppl.decisions.prediction_powered import (
     rectified,
 )
 from crowdppl.errors import require_share
+from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.inference.gold import weigh_gold
-from crowdppl.models.single_label.calibration import MISFIT
-from crowdppl.models.single_label.pooling import normalise
+from crowdppl.models.default.weighing import CONSTANTS
 from crowdppl.results.fit import Fit
 
 COVERAGE = 0.9
@@ -112,7 +112,7 @@ def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERR
     estimate = _if_independent(panel, fitted)
     votes = panel.answers.support()["item"]
     pairs = votes @ (votes - 1).clip(0) / 2
-    if panel.error_correlation <= max(MISFIT, BY_CHANCE / np.sqrt(pairs + 1)):
+    if panel.error_correlation <= max(CONSTANTS.misfit, BY_CHANCE / np.sqrt(pairs + 1)):
         return estimate
     # No count of answers averages out what workers get wrong together, and only gold measures it.
     # The census would take it for skill, so the fit decides: its probabilities lean towards even

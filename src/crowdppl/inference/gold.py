@@ -14,7 +14,6 @@ FEWEST_EFFECTIVE = 15  # gold labels, after weighting
 DIFFICULTY_BANDS = 4
 NOTABLE_SHARE = 0.1  # of the items; a group this large must have gold in it
 FEWEST_IN_GROUP = 2
-TEMPERATURE_PRIOR = 0.5  # standard deviation of the log of the power
 
 
 class Sample(NamedTuple):
@@ -88,20 +87,3 @@ def out_of_fold[Container: Data](
         hidden = np.isin(np.arange(data.n_items), known[fold == held])
         probabilities[fold == held] = fit(data.hold_out(gold=hidden))[hidden]
     return probabilities
-
-
-def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
-    """Raise probabilities to a power and normalise, which changes no label."""
-    raised = (probabilities + 1e-12) ** power
-    return raised / raised.sum(axis=1, keepdims=True)
-
-
-def best_power(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
-    """The power that best predicts the truth, shrunk towards 1 when there is little of it."""
-    from scipy.optimize import minimize_scalar
-
-    def loss(log_power: float) -> float:
-        of_truth = sharpen(probabilities, np.exp(log_power))[np.arange(len(truth)), truth]
-        return (log_power / TEMPERATURE_PRIOR) ** 2 / 2 - weights @ np.log(of_truth)
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-2.5, 2.5)).x))

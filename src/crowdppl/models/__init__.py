@@ -42,9 +42,10 @@ from crowdppl.models.single_label.hierarchical.latent_regression import (
     LatentRegression as LatentRegression,
 )
 from crowdppl.models.single_label.ordinal import Ordinal as Ordinal
+from crowdppl.models.single_label.near_miss import NearMiss as NearMiss
 from crowdppl.models.single_label.correlated_workers import CorrelatedWorkers as CorrelatedWorkers
-from crowdppl.models.single_label.calibrated import Calibrated as Calibrated
-from crowdppl.models.single_label.calibrated_one_coin import CalibratedOneCoin as CalibratedOneCoin
+from crowdppl.models.default.calibrated import Calibrated as Calibrated
+from crowdppl.models.default.calibrated_one_coin import CalibratedOneCoin as CalibratedOneCoin
 from crowdppl.models.multi_label.tensor_completion import TencSign as TencSign
 from crowdppl.models.multi_label.tensor_completion import TencVal as TencVal
 from crowdppl.models.multi_label.tensor_completion import TencEnt as TencEnt

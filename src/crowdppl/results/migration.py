@@ -1,9 +1,18 @@
 """From the trees of older saved formats to today's. docs/saved-format.md describes each."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.models.base import Model
+from crowdppl.models.default.calibrated import Calibrated
+from crowdppl.models.multi_label.per_tag import PerTag
+from crowdppl.models.with_features.corrector import CROWD, Corrector
+from crowdppl.models.workers import accuracy_of
 
 type Tree = dict[str, Any]
 
@@ -41,9 +50,8 @@ def _under(sites: Tree, prefix: str) -> Tree:
 def _plain(posterior: Tree) -> Tree:
     extras = posterior.pop("extras")
     posterior["estimates"] |= _taken(extras, "trust")
-    if learned := _taken(extras, "error_correlation", "repeat_correlation", "power"):
-        links = _taken(extras, "first", "second", "shared")
-        posterior["learned"] = {"Dependence": {**learned, "links": links}}
+    if learned := _taken(extras, "error_correlation"):
+        posterior["learned"] = {"Softening": learned}
     return posterior | _taken(extras, "out_of_fold") | {"tables": extras}
 
 
@@ -66,3 +74,60 @@ def _corrected(posterior: Tree) -> Tree:
         learned = {"FeaturePrior": {**fields, "stack": stack, "learners": own}}
     outer = {name: x for name, x in posterior.items() if name not in BY_SITE}
     return {**outer, **out_of_fold, "learned": learned, "children": {"crowd": crowd}}
+
+
+def with_todays_default(
+    model: Model, saved: Posterior, data: Any, record: Tree
+) -> tuple[Model, Posterior]:
+    """Format 1's default was another model. Refit, and keep the saved probabilities and workers."""
+    if isinstance(model, Corrector):
+        inner, crowd = with_todays_default(model.inner, saved.children[CROWD], data, record)
+        return replace(model, aggregator=inner), replace(saved, children={CROWD: crowd})
+    if isinstance(model, PerTag):
+        parts = [
+            with_todays_default(x, saved.children[str(tag)], data.one_tag(tag), record)
+            for tag, x in enumerate(model.fitted)
+        ]
+        children = {str(tag): child for tag, (_, child) in enumerate(parts)}
+        return replace(model, fitted=tuple(x for x, _ in parts)), replace(saved, children=children)
+    if not isinstance(model, Calibrated):
+        return model, saved
+    run = Run(record["seed"], progress=False)
+    model = model.adapted(data, run)
+    refit = model.fit(data, record["method"], run, **record["options"])
+    estimates, factors, draws = _saved_workers(saved, data)
+    kept = {name: x for name, x in refit.factors.items() if name not in estimates}
+    prevalence = estimates["prevalence"] * refit.factors["prevalence"].sum()
+    return model, replace(
+        refit,
+        probabilities=saved.probabilities,
+        estimates={**refit.estimates, **estimates},
+        factors={**kept, **factors, "prevalence": prevalence},
+        draws=draws,
+        out_of_fold=saved.out_of_fold,
+    )
+
+
+def _saved_workers(saved: Posterior, data: Annotations) -> tuple[Tree, Tree, Tree]:
+    """The estimates, factors and draws from which the workers' table comes out as it did."""
+    estimates = {x: saved.estimates[x] for x in ("prevalence", "confusion") if x in saved.estimates}
+    estimates.setdefault("prevalence", np.asarray(saved.probabilities).mean(axis=0))
+    if "ability" in saved.factors:
+        return (
+            estimates | {"accuracy": saved.estimates["ability"]},
+            {"accuracy": saved.factors["ability"]},
+            {},
+        )
+    if "confusion" not in estimates:
+        return estimates, {}, {}
+    lone = (data.overlap() == 1) & ~data.has_gold
+    teaching = data.hold_out(lone[data.item]) if lone.sum() > data.is_answered.sum() / 2 else data
+    answers = teaching.without_abstentions().support()["worker"] + 5
+    sites = saved.thinned(1000).draws or {name: x[None, None] for name, x in estimates.items()}
+    outcomes = sites["prevalence"][:, :, None, :, None] * sites["confusion"]
+    mean = accuracy_of(outcomes.mean(axis=(0, 1)))
+    factors = {"confusion": outcomes.mean(axis=(0, 1)) * answers[:, None, None]}
+    if saved.draws:
+        return estimates | {"accuracy": mean}, factors, {"accuracy": accuracy_of(outcomes)}
+    beta = np.column_stack([mean * answers, (1 - mean) * answers]).clip(0.5)
+    return estimates | {"accuracy": mean}, factors | {"accuracy": beta}, {}

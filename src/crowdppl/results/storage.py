@@ -23,7 +23,7 @@ from crowdppl.models.catalogue import ModelLike, from_record, to_record
 from crowdppl.models.multi_label.per_tag import PerTag
 from crowdppl.models.priors import to_plain
 from crowdppl.models.program import Program
-from crowdppl.results.migration import Tree, from_format_1
+from crowdppl.results.migration import Tree, from_format_1, with_todays_default
 
 FORMAT_VERSION = 2
 DESCRIPTION = {"model", "arguments", "requested", "adapted"}
@@ -191,6 +191,8 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
             f"{path} is not a fit saved by crowdppl, or it is cut off or damaged."
         ) from error
     requested, adapted = _models(record, model, data)
+    if version == 1:
+        adapted, posterior = with_todays_default(adapted, posterior, data, record)
     if model is not None and record["adapted"] is None:
         _check_sites(adapted, posterior, data, f"{path}", record["model"])
     return {

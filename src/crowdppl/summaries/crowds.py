@@ -7,6 +7,7 @@ from scipy import sparse
 
 from crowdppl.data.agreement import agreement_by_worker
 from crowdppl.data.answers import Answers, Discrete
+from crowdppl.data.one_class import top_classes
 from crowdppl.errors import counted, examples
 from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES
 from crowdppl.inference.orientation import DECISIVE, workers_against_chance
@@ -15,6 +16,8 @@ from crowdppl.summaries.fitted import Fitted
 from crowdppl.truth.classes import VotedClasses
 
 NOTABLE_SHARE = 0.05
+CHECKING_GOLD = 20  # labels, from which the gold has its own findings
+GET_GOLD = "Give about 50 items, picked at random, a gold label."
 CHAIN_DRAWS = 25  # enough to see which way round a chain's classes are
 
 
@@ -119,4 +122,60 @@ def against_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
     yield Finding("vote", f"{text} {grounds}")
 
 
-OF_VOTES = (identification, separate_parts, orientation, against_the_vote)
+def far_from_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
+    """Departures from the vote that no difference between workers explains without a check."""
+    data = fit.data.single_labels()
+    if data.has_gold.sum() >= CHECKING_GOLD or not data.is_answered.any():
+        return
+    chosen = top_classes(fit.data.single_probabilities(fit.truth.beliefs))[data.is_answered]
+    shares, overlap = data.vote_shares()[data.is_answered], data.overlap()[data.is_answered]
+    unanimous = (shares > 1 - 1e-6) & (overlap > 1)[:, None]
+    if data.n_responses > data.n_classes:  # an abstention is a dissent
+        unanimous &= (data.item_counts()[data.is_answered, data.n_classes :].sum(1) == 0)[:, None]
+    overruled, of = (unanimous & ~chosen).sum(axis=0), unanimous.sum(axis=0)
+    if (overruled > np.maximum(NOTABLE_SHARE * of, 2)).any():
+        worst = overruled.argmax()
+        yield Finding(
+            "unanimous",
+            f"The fit overrules {overruled[worst]:,} of the {of[worst]:,} unanimous votes for "
+            f"{data.classes[worst]!r}.",
+            GET_GOLD,
+        )
+    ours, votes = (
+        (x / x.sum(axis=1, keepdims=True)).sum(axis=0) for x in (chosen, top_classes(shares))
+    )
+    gap, larger = abs(ours - votes), np.maximum(ours, votes)
+    if (is_far := gap > np.minimum(2 * NOTABLE_SHARE * len(chosen), larger / 2).clip(10)).any():
+        worst = (gap * is_far).argmax()
+        yield Finding(
+            "shares",
+            f"The fit gives {data.classes[worst]!r} to {ours[worst] / len(chosen):.1%} of the "
+            f"{fit.discrete.DECISIONS}, and the vote to {votes[worst] / len(chosen):.1%}.",
+            GET_GOLD,
+        )
+
+
+def unchecked_panel(fit: Fitted[Discrete]) -> Iterator[Finding]:
+    """Among many changing workers biases may cancel. Among the same few, they stay."""
+    data = fit.data
+    load, n_items = data.support()["worker"], data.is_answered.sum()
+    regulars = data.answers_by_worker() >= n_items / 2
+    is_panel = load[regulars].sum() >= 0.499 * load.sum() and not data.is_anonymous
+    if is_panel and n_items >= CHECKING_GOLD > data.has_gold.sum():
+        yield Finding(
+            "panel",
+            f"Most answers come from the same {counted(regulars.sum(), 'worker')}, and "
+            f"{'too few gold labels check' if data.has_gold.any() else 'no gold checks'} them. "
+            "A bias that they share cannot be seen, and would pass for the truth.",
+            GET_GOLD,
+        )
+
+
+OF_VOTES = (
+    identification,
+    separate_parts,
+    orientation,
+    against_the_vote,
+    far_from_the_vote,
+    unchecked_panel,
+)

@@ -14,7 +14,7 @@ from crowdppl.decisions.explanation import explain
 from crowdppl.decisions.review import BELOW, review, standings
 from crowdppl.decisions.shares import COVERAGE, class_shares
 from crowdppl.errors import InputError
-from crowdppl.models.single_label.pooling import normalise
+from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.results.fit import Fit
 from crowdppl.truth.tags import TagSets
 

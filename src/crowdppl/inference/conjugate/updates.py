@@ -173,9 +173,13 @@ def _log_posterior(shard: Shard, scores: Array, context: tuple[Array, Array, Arr
     return jax.nn.log_softmax(logsumexp(joint[:, states], axis=-1))
 
 
-def check_table_size(data: Annotations, n_states: int) -> None:
+def most_table_entries(data: Annotations) -> int:
     limit = max(CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER * data.n_answers)
-    limit = min(limit, MAX_TABLE_ENTRIES)
+    return min(limit, MAX_TABLE_ENTRIES)
+
+
+def check_table_size(data: Annotations, n_states: int) -> None:
+    limit = most_table_entries(data)
     if (entries := data.n_workers * n_states * data.n_responses) > limit:
         raise InputError(
             f"{data.size()} make worker tables of {entries:,} entries, past the limit of "

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -207,6 +207,54 @@ class ProgramDraws(Draws[Data]):
     def mean(self, measure: Measure) -> np.ndarray:
         sums = (block.sum(axis=0, dtype=float) for block in self.blocks(measure))
         return reduce(np.add, sums) / len(self)
+
+
+@dataclass(frozen=True, eq=False)
+class PartsDraws(ProgramDraws):
+    """Draws of a program whose parts were fitted one by one, and its generated quantities."""
+
+    GENERATED_AXES: ClassVar[dict[str, Axes]] = {
+        "prevalence": ("class",),
+        "accuracy": ("worker",),
+        "confusion": ("worker", "true_class", "response"),
+    }
+
+    generated: Arrays  # (chain, draw, ...) as `values`
+    held: tuple[str, ...]  # the sites that are the same in every draw
+
+    @classmethod
+    def joined(
+        cls,
+        program: Program,
+        data: Data,
+        posterior: Posterior,
+        held: Arrays,
+        seed: int,
+        most: int | None,
+    ) -> Self:
+        """A child's sites take its name as a prefix. The posterior's own factors are generated."""
+        values = {
+            f"{part}_{name}": x
+            for at, (part, child) in enumerate(posterior.children.items())
+            for name, x in ProgramDraws.of(program, data, child, seed + at, most).values.items()
+        }
+        shape = min(x.shape[:2] for x in values.values())
+        values = {name: x[:, : shape[1]] for name, x in values.items()}
+        values |= {name: np.broadcast_to(x, shape + np.shape(x)) for name, x in held.items()}
+        rng, factors = (
+            np.random.default_rng(seed),
+            closed_forms(posterior.factors, posterior.estimates),
+        )
+        generated = {name: factors[name].values(rng, math.prod(shape)) for name in sorted(factors)}
+        generated = {name: x.reshape(shape + x.shape[1:]) for name, x in generated.items()}
+        return cls(program, data, values, generated, tuple(held))
+
+    def sites(self) -> dict[str, tuple[Axes, np.ndarray]]:
+        own = {name: (self.GENERATED_AXES[name], x) for name, x in self.generated.items()}
+        return own | {name: x for name, x in super().sites().items() if name not in self.held}
+
+    def for_new_items(self) -> Self:
+        return self
 
 
 def _item_log_prob(draw: AtDraw, key: Array) -> Array:

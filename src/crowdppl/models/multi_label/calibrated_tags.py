@@ -10,17 +10,16 @@ from jax import Array
 from numpyro import plate, sample
 from scipy.special import expit, logit
 
-from crowdppl.data.error_correlation import error_correlation
+from crowdppl.data.error_correlation import moments_of_being_right
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.conjugate.expected_counts import Factors
 from crowdppl.inference.conjugate.factors import Dirichlet, Priors
 from crowdppl.inference.conjugate.updates import Statistics
-from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.posterior import Learned, Posterior, Run
 from crowdppl.inference.programs.tracing import Values
 from crowdppl.likelihoods.tags import observe_tags
 from crowdppl.models.multi_label.program import TICK_PRIOR, ConjugateTagProgram
 from crowdppl.models.multi_label.tag_mixture import TagMixture, sample_confusion
-from crowdppl.models.single_label.calibration import Dependence
 from crowdppl.numerics.padding import pad
 
 CLUSTERS = 8
@@ -42,6 +41,11 @@ class Calibration(NamedTuple):
     lean: float = 0.4  # log odds towards presence: a subtle tag is missed by everyone
     tail: float = 1.5  # log odds past about this grow only logarithmically
     hedge: float = 0.7  # the weight of the skill-weighted vote
+
+
+@dataclass(frozen=True, eq=False)
+class Softening(Learned):
+    error_correlation: float  # between two workers on one tag of one item
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +120,7 @@ class CalibratedTags(ConjugateTagProgram):
         mean_field = self.engines["mean-field"]
         posterior = mean_field(self, data, run, max_iter=max_iter, tol=tol, first_order=True)
         rho = _error_correlation(data, self.truth(posterior, data))
-        posterior = replace(posterior, learned=Dependence(rho))
+        posterior = replace(posterior, learned=Softening(rho))
         return replace(posterior, probabilities=self.predict(posterior, data, data))
 
     def predict(
@@ -129,7 +133,7 @@ class CalibratedTags(ConjugateTagProgram):
         if posterior.learned is None:
             return super().predict(posterior, data, new)
         forgiveness, lean, tail, hedge = constants or Calibration()
-        rho = posterior.found(Dependence).error_correlation
+        rho = posterior.found(Softening).error_correlation
         strength = rho / (rho + MISFIT) + 1e-6
         kept = np.where(new.label, 1, 1 - forgiveness * strength).astype(np.float32)
         plain = super().predict(posterior, data, replace(new, asked=new.asked * kept))
@@ -147,7 +151,7 @@ class CalibratedTags(ConjugateTagProgram):
     def findings(self, posterior: Posterior, data: TagAnnotations) -> list[str]:
         if posterior.learned is None:
             return ["This is the program's own posterior; only mean-field calibrates it."]
-        rho = posterior.found(Dependence).error_correlation
+        rho = posterior.found(Softening).error_correlation
         return [
             f"Errors on one tag of one item correlate by {rho:.3f}, so probabilities are "
             f"softened at {rho / (rho + MISFIT):.0%} of full strength."
@@ -163,5 +167,6 @@ def _error_correlation(data: TagAnnotations, beliefs: np.ndarray) -> float:
     step = -(-data.asked.size // CORRELATION_CELLS)
     chosen, present = data.of_items(np.arange(0, data.n_items, step))[0], beliefs[::step]
     states = np.stack([1 - present, present], axis=-1)
-    measured, pairs = error_correlation(chosen, chosen.cell_weight, states)
+    moments = moments_of_being_right(chosen, chosen.cell_weight, states)
+    measured, pairs = moments.correlation, moments.pairs
     return (pairs * measured + USUAL_PAIRS * USUAL_CORRELATION) / (pairs + USUAL_PAIRS)

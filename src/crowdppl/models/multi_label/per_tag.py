@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import or_
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from crowdppl.inference.programs.draws import Draws, Measure, ProgramDraws
 from crowdppl.inference.programs.tracing import Axes
 from crowdppl.models.base import Model, Wrapper
 from crowdppl.models.custom import Custom
+from crowdppl.models.workers import Accuracy
 
 ONE_AT_A_TIME = "This model is a program of one tag at a time. Use tag-mixture for this."
 
@@ -83,6 +85,15 @@ class PerTag(Wrapper[TagAnnotations]):
         parts = self._parts(posterior, data)
         return np.mean([model.outcomes(x, one) for _, model, x, one in parts], axis=0)
 
+    def accuracy(self, posterior: Posterior, data: TagAnnotations) -> Accuracy | None:
+        """The mean over the tags, where each holds its workers' accuracy as a Beta."""
+        if not all("accuracy" in part.factors for part in posterior.children.values()):
+            return None
+        means = np.array([part.estimates["accuracy"] for part in posterior.children.values()])
+        worth = np.array([x.factors["accuracy"].sum(axis=1) for x in posterior.children.values()])
+        variance = np.sum(means * (1 - means) / (worth + 1), axis=0) / len(means) ** 2
+        return Accuracy.of(means.mean(axis=0), variance)
+
     def draws(
         self, posterior: Posterior, data: TagAnnotations, seed: int = 0, most: int | None = None
     ) -> Draws:
@@ -104,14 +115,14 @@ class DrawsByTag(Draws[TagAnnotations]):
     parts: Sequence[Draws]
 
     def sites(self) -> dict[str, tuple[Axes, np.ndarray]]:
-        """One array a site, with an axis for the tags; unless its shape differs between them."""
+        """One array a site, with an axis for the tags; unless they differ in it."""
         by_tag, sites = [part.sites() for part in self.parts], {}
-        for name, (axes, first) in by_tag[0].items():
-            values = [one[name][1] for one in by_tag]
-            if all(x.shape == first.shape for x in values):
-                sites[name] = ("tag", *axes), np.stack(values, axis=2)
+        for name, (axes, first) in reduce(or_, by_tag).items():
+            values = {tag: one[name][1] for tag, one in enumerate(by_tag) if name in one}
+            if [x.shape for x in values.values()] == [first.shape] * len(by_tag):
+                sites[name] = ("tag", *axes), np.stack([*values.values()], axis=2)
             else:
-                sites |= {f"{tag}: {name}": (axes, x) for tag, x in enumerate(values)}
+                sites |= {f"{tag}: {name}": (axes, x) for tag, x in values.items()}
         return sites
 
     @property

@@ -16,13 +16,13 @@ from crowdppl.errors import InputError, examples
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.likelihoods.base import SITE
 from crowdppl.likelihoods.grouped import GroupedResponses
+from crowdppl.models.default import dependence
+from crowdppl.models.default.pilot import pilot_of
 from crowdppl.models.priors import Prior, resolve
 from crowdppl.models.program import Program
-from crowdppl.models.single_label import dependence, pooling
 from crowdppl.models.single_label.dawid_skene import diagonal_concentration
 
 MAX_ENTRIES = 2 * 10**8  # (answers + items x groups) x classes x responses
-PILOT = pooling.Loop(max_iter=200, tol=1e-4, progress=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +101,9 @@ class CorrelatedWorkers(Program[Annotations]):
     def adapted(self, data: Annotations, run: Run) -> Self:
         """The size is checked here, since it depends on the groups."""
         if self.groups is None:
-            group = dependence.discounted_fit(data, PILOT, None).links.groups(data.n_workers)
+            group = pilot_of(data, Run(progress=False), dependence.NOTABLE).links.groups(
+                data.n_workers
+            )
             found = [data.workers[group == one] for one in np.flatnonzero(np.bincount(group) > 1)]
             return replace(self, groups=[members.tolist() for members in found]).adapted(data, run)
         rows = data.n_answers + data.n_items * max(self.membership(data).max() + 1, 1)
@@ -113,8 +115,8 @@ class CorrelatedWorkers(Program[Annotations]):
         """A fit in which each group has one vote, so that no clique is taken for the truth."""
         if run.beliefs is not None:
             return run
-        weighted = dependence.scaled(data, self._discount(data, np.ones(data.n_workers)))
-        pilot = PILOT.oriented(weighted, pooling.plain_stage(data), None)
+        weighted = data.scaled(self._discount(data, np.ones(data.n_workers)))
+        pilot = pilot_of(weighted, Run(progress=False), weakest=np.inf)
         return run._replace(beliefs=pilot.probabilities)
 
     def _discount(self, data: Annotations, loyalty: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.error_correlation import error_correlation
+from crowdppl.data.error_correlation import moments_of_being_right
 from crowdppl.data.one_class import top_classes
 from crowdppl.errors import examples
 from crowdppl.inference import gold
@@ -164,7 +164,8 @@ def _shared_errors(data: Annotations, beliefs: np.ndarray) -> float:
     """The error correlation against the crowd's labels, which calibration does not move."""
     labels = top_classes(beliefs)[:, None] * 1.0
     weight = data.weight * (data.label < data.n_classes) * ~data.has_gold[data.item]
-    return error_correlation(data, weight[:, None], labels / labels.sum(2, keepdims=True))[0]
+    beliefs = labels / labels.sum(2, keepdims=True)
+    return moments_of_being_right(data, weight[:, None], beliefs).correlation
 
 
 def _stack(

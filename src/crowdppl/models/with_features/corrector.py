@@ -10,9 +10,9 @@ from crowdppl.errors import InputError, counted
 from crowdppl.inference.posterior import Learned, Posterior, Run
 from crowdppl.inference.programs.draws import Draws
 from crowdppl.models.base import Model, Wrapper
+from crowdppl.models.default.calibrated import Calibrated
+from crowdppl.models.default.calibrated_one_coin import CalibratedOneCoin
 from crowdppl.models.feature_model import FeatureModel
-from crowdppl.models.single_label.calibrated import Calibrated
-from crowdppl.models.single_label.calibrated_one_coin import CalibratedOneCoin
 from crowdppl.models.workers import Accuracy
 from crowdppl.truth.classes import Classes
 
@@ -62,9 +62,8 @@ class Corrector(FeatureModel[Annotations], Wrapper[Annotations]):
         raise NotImplementedError
 
     def adapted(self, data: Annotations, run: Run) -> Self:
-        if self.aggregator is None and not Calibrated().suits(data):
-            return replace(self, aggregator=CalibratedOneCoin())
-        return replace(self, aggregator=self.aggregator and self.aggregator.adapted(data, run))
+        default = Calibrated() if Calibrated().suits(data) else CalibratedOneCoin()
+        return replace(self, aggregator=(self.aggregator or default).adapted(data, run))
 
     def best_method(self, data: Annotations) -> str:
         return self.inner.best_method(data)

@@ -1,6 +1,6 @@
 """Answers that are not independent: a worker's repeats, and workers who err together."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +8,13 @@ from scipy import sparse
 
 from crowdppl.data.agreement import counts_by_pair, shared_items
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.codes import totals
 from crowdppl.errors import examples
-from crowdppl.models.single_label.pooling import Loop, Pooled, Stage, plain_stage
 
 FEWEST_SHARED = 20  # items, for a pair of workers to be tested
-WEAKEST_LINK = 0.2  # share of errors in common
-SMALLEST_VARIANCE = 3e-3  # of being right; a crowd that never errs has no errors to correlate
+# Shares of errors in common. Good judges often share the first, and must not lose weight for it.
+NOTABLE, COPYING = 0.2, 0.7
 LINK_ROUNDS = 3
-BRIEF = Loop(max_iter=5, tol=0, progress=False)  # a long fit would drift back to a clique
 PAIR_BUDGET = 2e7  # the sum over items of their answers squared
 PAIR_ENTRIES = 2**22  # pairs x table cells held at once
 
@@ -40,6 +39,11 @@ class Links(NamedTuple):
         )
         return 1 / (1 + (present.minimum(1) @ self.matrix(data.n_workers))[data.item, data.worker])
 
+    def worth(self, data: Annotations) -> np.ndarray:
+        """Each worker's mean `discount`."""
+        lost = totals(data.worker, data.n_workers, data.weight * (1 - self.discount(data)))
+        return 1 - lost / (data.support()["worker"] + 1e-9)
+
     def groups(self, n_workers: int) -> np.ndarray:
         """A number for each worker, which those joined by a chain of links share."""
         if not len(self.shared):
@@ -52,13 +56,16 @@ class Links(NamedTuple):
 NO_LINKS = Links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
 
-def scaled(data: Annotations, factor: np.ndarray | float) -> Annotations:
-    return replace(data, weight=(data.weight * factor).astype(np.float32))
+def repeat_worth(data: Annotations, correlation: float) -> np.ndarray:
+    """A factor on each answer's weight, by which m repeats count as m / (1 + (m - 1) r)."""
+    if data.is_soft or data.repeats != "share":
+        correlation = 1
+    return 1 / (data.weight + (1 - data.weight) * correlation)
 
 
 def repeat_correlation(data: Annotations) -> float:
     """1 if a worker's repeats never differ; 0 if they differ as often as two workers do."""
-    if data.is_soft or not np.any((data.weight > 0) & (data.weight < 1)):
+    if data.is_soft or data.repeats != "share" or not np.any((data.weight > 0) & (data.weight < 1)):
         return 1.0
     shares, item = counts_by_pair(data)
     repeats, purity = np.bincount(data.votes()[1]), (shares * shares).sum(axis=1)
@@ -68,39 +75,19 @@ def repeat_correlation(data: Annotations) -> float:
     within = (1 - purity) * repeats / np.maximum(repeats - 1, 1)
     usable = (repeats > 1) & (n[item] > 1.5) & (purity > 0)
     # The 5 says that a few repeats prove nothing.
-    return max(0.0, 1 - round(within[usable].sum() / (between[item[usable]].sum() + 5), 4))
+    return max(0.01, 1 - round(within[usable].sum() / (between[item[usable]].sum() + 5), 4))
 
 
-def repeat_worth(data: Annotations, correlation: float) -> np.ndarray | float:
-    """How many independent answers the vote behind each answer is worth."""
-    if correlation == 1:
-        return 1.0
-    vote = data.votes()[1]
-    repeats = np.bincount(vote)[vote]
-    return repeats / (1 + (repeats - 1) * correlation)
+def find_links(
+    data: Annotations,
+    probabilities: np.ndarray,
+    refit: Callable[[Annotations], np.ndarray],
+    weakest: float,
+) -> Links:
+    """Find pairs who disagree less than their error rates would make them, by at least `weakest`.
 
-
-class Discounted(NamedTuple):
-    repeat_correlation: float
-    links: Links
-    fitted: Pooled
-    data: Annotations  # with each answer weighted by its worth
-
-
-def discounted_fit(data: Annotations, loop: Loop, start: np.ndarray | None) -> Discounted:
-    """Fit one kind of item, counting repeats and linked workers for what they are worth."""
-    stage, repeats = plain_stage(data), repeat_correlation(data)
-    weighted = scaled(data, repeat_worth(data, repeats))
-    fitted = loop.oriented(weighted, stage, start)
-    links = _find_links(data, fitted, stage)
-    if len(links.shared):
-        weighted = scaled(weighted, links.discount(data))
-        fitted = loop.oriented(weighted, stage, start)
-    return Discounted(repeats, links, fitted, weighted)
-
-
-def _find_links(data: Annotations, fitted: Pooled, stage: Stage) -> Links:
-    """Find pairs who disagree far less than their own error rates would make them."""
+    `refit` gives probabilities after a few sweeps; a long fit would drift back to a clique.
+    """
     busy = busiest(data)
     pairs = sparse.triu(shared_items(busy), k=1).tocoo()
     tested = pairs.data >= FEWEST_SHARED - 1e-3
@@ -108,25 +95,26 @@ def _find_links(data: Annotations, fitted: Pooled, stage: Stage) -> Links:
         return NO_LINKS
     first, second, overlap = pairs.row[tested], pairs.col[tested], pairs.data[tested]
     disagreements = overlap - shared_items(busy, agreeing=True)[first, second]
+    habit = data.worker_counts() + 1e-9
+    habit /= habit.sum(axis=1, keepdims=True)
+    kappa = 1 - disagreements / (overlap * (1 - (habit[first] * habit[second]).sum(axis=1)) + 1e-9)
+    if kappa.max() < weakest:  # no pair agrees enough, whatever its error rates
+        return NO_LINKS
     most_by_chance = np.sqrt(2 * np.log(len(first) + 10))  # standard errors, among so many pairs
 
-    def links_under(fit: Pooled, weakest: float) -> Links:
-        expected = np.maximum(overlap * (1 - _agreement(fit, first, second)), 1e-9)
+    def links_under(beliefs: np.ndarray, weakest: float) -> Links:
+        expected = np.maximum(overlap * (1 - _agreement(data, beliefs, first, second)), 1e-9)
         missing = expected - disagreements
         clear = missing > np.maximum(weakest * expected, most_by_chance * np.sqrt(expected))
         return Links(first[clear], second[clear], missing[clear] / expected[clear])
 
-    if not len(links_under(fitted, 0).shared):
+    if not len(links_under(probabilities, 0).shared):
         return NO_LINKS  # independence fits, so agreement is skill
     # The fit may have taken a clique for the truth, so start again by suspecting the closest
     # pairs. Cubing their kappa leaves the ordinary agreement of honest workers nearly free.
-    habit = data.worker_counts() + 1e-9
-    habit /= habit.sum(axis=1, keepdims=True)
-    by_chance = overlap * (1 - (habit[first] * habit[second]).sum(axis=1))
-    links = Links(first, second, np.clip(1 - disagreements / (by_chance + 1e-9), 0, 1) ** 3)
+    links = Links(first, second, kappa.clip(0, 1) ** 3)
     for _ in range(LINK_ROUNDS):
-        discounted = scaled(data, links.discount(data))
-        links = links_under(BRIEF.run(discounted, stage, discounted.vote_shares()), WEAKEST_LINK)
+        links = links_under(refit(data.scaled(links.discount(data))), weakest)
     return links
 
 
@@ -138,11 +126,13 @@ def busiest(data: Annotations) -> Annotations:
     return data.take(load >= least)
 
 
-def _agreement(fit: Pooled, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _agreement(
+    data: Annotations, beliefs: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
     """How often each pair would agree if they erred independently."""
-    counts = fit.class_counts + 1e-9
+    counts = data.class_counts(beliefs) + 1e-9
     seen = counts.sum(axis=2)
-    tables, everyone = counts / seen[..., None], fit.probabilities.sum(axis=0) + 1e-9
+    tables, everyone = counts / seen[..., None], beliefs.sum(axis=0) + 1e-9
     parts = []
     for block in np.array_split(
         np.arange(len(first)), 1 + len(first) * tables[0].size // PAIR_ENTRIES
@@ -153,33 +143,6 @@ def _agreement(fit: Pooled, first: np.ndarray, second: np.ndarray) -> np.ndarray
             np.einsum("pk,pkr,pkr->p", classes, tables[a], tables[b]) / classes.sum(axis=1)
         )
     return np.concatenate(parts)
-
-
-def error_correlation(data: Annotations, beliefs: np.ndarray, groups: np.ndarray) -> float:
-    """The correlation of being right between workers of different groups on the same item."""
-    key = data.item.astype(np.int64) * data.n_workers + groups[data.worker]
-    order = np.argsort(key, kind="stable")
-    data, opens = data.take(order), np.diff(key[order], prepend=-1) != 0
-    cell, item = np.cumsum(opens) - 1, data.item[opens]  # a cell is one group on one item
-    own = together = 0.0
-    for k, belief in enumerate(np.ascontiguousarray(beliefs.T)):
-        weight, is_right = data.weight * belief[data.item], data.label == k
-        right, total = (
-            np.bincount(data.worker, x, data.n_workers) for x in (weight * is_right, weight)
-        )
-        residual = np.bincount(
-            cell, data.weight * (is_right - (right / (total + 1e-9))[data.worker])
-        )
-        own += belief[item] @ residual**2
-        together += belief @ np.bincount(item, residual, data.n_items) ** 2
-    n_own = np.sum(np.bincount(cell, data.weight) ** 2)
-    return correlation_of(together, own, data.support()["item"], n_own)
-
-
-def correlation_of(together: float, own: float, votes: np.ndarray, n_own: float) -> float:
-    """From the summed squares of residuals by item and by voter, and each item's votes."""
-    n_pairs = votes @ votes - n_own + 100  # a few pairs prove nothing
-    return max(0.0, float((together - own) / n_pairs / (own / (n_own + 1e-9) + SMALLEST_VARIANCE)))
 
 
 def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray) -> list[str]:

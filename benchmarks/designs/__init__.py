@@ -1,0 +1,1 @@
+"""Simulated jobs on which a default could go wrong."""

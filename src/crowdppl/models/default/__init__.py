@@ -1,0 +1,1 @@
+"""The default for single labels: its members, and how they are weighed."""

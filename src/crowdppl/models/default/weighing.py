@@ -1,0 +1,182 @@
+"""The truth given the answers, under the default: tempered members, the vote, and gold's say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.nn import logsumexp
+
+from crowdppl.data.annotations import Annotations
+from crowdppl.inference.conjugate.pooling import normalise
+from crowdppl.inference.posterior import Learned
+from crowdppl.likelihoods.classes import Responses, safe_log
+from crowdppl.models.default.dependence import repeat_worth
+from crowdppl.numerics.kernels import sum_by
+from crowdppl.numerics.padding import pad
+
+LONE = 0.25  # the vote's weight for a lone answer, so that a common class needs clear odds to win
+FEW_PAIRS = 2000  # of answers to one item; with no more, half of a measured correlation is noise
+
+
+class Constants(NamedTuple):
+    """Fitted by `benchmarks/default_constants.py`."""
+
+    misfit: float = 0.008  # the error correlation at which the contested member has half the weight
+    tempering: float = 12.5  # the temperature's rise with it; a fit absorbs most of a correlation
+    hedge: float = 0.22  # the weighted vote's largest share
+    distrust: float = 0.09  # the conformity at which the plain vote has half the weight
+    sharpening: float = 0.6  # of the vote's shares, which are too modest to stand alone
+
+
+CONSTANTS = Constants()
+
+
+@dataclass(frozen=True, eq=False)
+class Weighing(Learned):
+    """The sites that the default sets by moments, or from gold, and holds at those values."""
+
+    error_correlation: Array  # between two workers on one item
+    conformity: Array  # as high as that may be, were the classes no grades
+    repeat_correlation: Array  # between one worker's repeats
+    worth: Array  # (worker,) under 1 for copies
+    ballot: Array  # (worker,) the weight in the weighted vote
+    queue: Array  # (worker, class) see `Assignment`
+    gold_slope: Array  # these three are the regression on gold, and all 0 without it
+    gold_shift: Array  # (class,)
+    gold_ballot: Array  # (worker,)
+    # No sites, but findings.
+    group: Array | None = None  # (worker,) a number that copies share
+    is_referee: Array | None = None  # (worker,) see `Assignment`
+
+    @classmethod
+    def of(cls, data: Annotations, rho: float, nominal: float, skill: Array, worth: Array) -> Self:
+        """From the error correlation as measured, and as measured without the classes' order."""
+        support, skill = data.support(), skill.clip(0)
+        pairs = max(support["item"] @ (support["item"] - 1), 0)
+        return cls(
+            error_correlation=rho * pairs / (pairs + FEW_PAIRS),
+            conformity=nominal * (1 + 3 / np.sqrt(data.n_items)),
+            repeat_correlation=1.0,
+            worth=worth,
+            ballot=worth * skill * support["all"] / (skill @ support["worker"] + 1e-9),
+            queue=np.zeros((data.n_workers, data.n_classes), np.float32),
+            gold_slope=0.0,
+            gold_shift=np.zeros(data.n_classes),
+            gold_ballot=np.zeros(data.n_workers),
+        )
+
+    def with_workers(self, n: int) -> Self:
+        """With typical workers added, up to `n`."""
+        fills = {"worth": 1, "ballot": self.ballot.mean(), "queue": 0, "gold_ballot": 0}
+        return replace(self, **{name: pad(getattr(self, name), n, x) for name, x in fills.items()})
+
+    def counted(self, data: Annotations) -> Array:
+        """Each answer's weight as evidence."""
+        return data.weight * self.worth[data.worker] * repeat_worth(data, self.repeat_correlation)
+
+    def misfit(self, constants: Constants = CONSTANTS) -> Array:
+        """How far the workers are from independent, from 0 to 1."""
+        return self.error_correlation / (self.error_correlation + constants.misfit)
+
+    def distrust(self, constants: Constants = CONSTANTS) -> Array:
+        """The plain vote's weight. Among workers who conform, agreement is no sign of skill."""
+        return self.conformity**6 / (self.conformity**6 + constants.distrust**6)
+
+    def member_shares(self, n_members: int, constants: Constants = CONSTANTS) -> list[Array]:
+        return [1.0] if n_members == 1 else [1 - self.misfit(constants), self.misfit(constants)]
+
+
+class Evidence(NamedTuple):
+    """What the truth is inferred from, by item. These are NumPy's arrays or JAX's."""
+
+    members: Sequence[Array]  # (item, class) each one's log posterior, up to a constant
+    votes: Array  # (item, 1) as evidence
+    counts: Array  # (item, class) the plain vote
+    ballots: Array  # (item, class) by `Weighing.ballot`
+    gold_ballots: Array | None = None  # the same by `Weighing.gold_ballot`
+
+    def of_items(self, rows: slice) -> Self:
+        return jax.tree.map(lambda x: x[rows], self)
+
+
+def probabilities(evidence: Evidence, weighing: Weighing, c: Constants = CONSTANTS) -> Array:
+    xp = evidence.counts.__array_namespace__()
+
+    def softmax(logits: Array) -> Array:
+        return normalise(xp.exp(logits - logits.max(axis=1, keepdims=True)))
+
+    temperature = 1 + c.tempering * weighing.error_correlation * evidence.votes**0.75
+    members = zip(weighing.member_shares(len(evidence.members), c), evidence.members, strict=True)
+    mean = sum(share * softmax(logs / temperature) for share, logs in members)
+
+    distrust = weighing.distrust(c)
+    ballots = evidence.counts + (1 - distrust) ** 3 * (evidence.ballots - evidence.counts)
+    # The members count as a third of a vote, so the vote has no floor but theirs.
+    vote = normalise((ballots + mean / 3 + 1e-12) ** (1 + c.sharpening * distrust))
+    hedge = xp.maximum(c.hedge * weighing.misfit(c), LONE / xp.maximum(evidence.votes, 1) ** 3)
+    mean += (distrust + (1 - distrust) * hedge) * (vote - mean)
+    if evidence.gold_ballots is None:
+        return mean
+    logits = (1 + weighing.gold_slope) * crowd_logits(mean)
+    return softmax(logits + weighing.gold_shift + evidence.gold_ballots)
+
+
+def crowd_logits(probabilities: Array) -> Array:
+    """Bounded, so that gold can overrule what the crowd is sure of."""
+    return probabilities.__array_namespace__().log(probabilities + 1e-3 / probabilities.shape[1])
+
+
+class Weighed(Responses):
+    """An item's answers come from one of the members, and its truth from `probabilities`."""
+
+    def __init__(
+        self, data: Annotations, members: Sequence[Responses], weighing: Weighing, by_gold: bool
+    ) -> None:
+        self.members, self.weighing, self.by_gold = members, weighing, by_gold
+        shares = zip(weighing.member_shares(len(members)), members, strict=True)
+        super().__init__(
+            data,
+            jnp.hstack([safe_log(share) + x.log_prevalence for share, x in shares]),
+            lambda value: jnp.hstack([x.log_rows(value) for x in members]),
+            jnp.vstack([x.readout for x in members]),
+            jnp.hstack([x.worker_tables for x in members]),
+        )
+
+    def probabilities(self, value: Array) -> Array:
+        data, weighing = self.data, self.weighing
+        weight = weighing.counted(data)[:, None]
+
+        def log_posterior(member: Responses) -> Array:
+            scores = sum_by(data.item, weight * member.log_rows(value), data.n_items)
+            joint = (member.log_prevalence + scores).reshape(data.n_items, -1, data.n_classes)
+            return logsumexp(joint, axis=1)
+
+        def tally(ballot: Array) -> Array:
+            said = (
+                jax.nn.one_hot(value, data.n_classes) * (data.weight * ballot[data.worker])[:, None]
+            )
+            return sum_by(data.item, said, data.n_items)
+
+        evidence = Evidence(
+            [log_posterior(member) for member in self.members],
+            sum_by(data.item, weight * (value < data.n_classes)[:, None], data.n_items),
+            tally(jnp.ones(data.n_workers)),
+            tally(weighing.ballot),
+            tally(weighing.gold_ballot) if self.by_gold else None,
+        )
+        return probabilities(evidence, weighing)
+
+    def log_prob(self, value: Array, intermediates: object = None) -> Array:
+        of_answers = logsumexp(self.log_prevalence + self.evidence(value), axis=-1)
+        of_gold = safe_log(self.probabilities(value))[jnp.arange(len(of_answers)), self.data.gold]
+        return of_answers + jnp.where(self.data.gold < 0, 0, of_gold)
+
+    def simulate(self, key: Array) -> tuple[Array, Array]:
+        answers_key, truth_key = jax.random.split(key)
+        value = super().simulate(answers_key)[1]
+        truth = jax.random.categorical(truth_key, safe_log(self.probabilities(value)))
+        return jnp.where(self.data.gold < 0, truth, self.data.gold), value
