@@ -51,7 +51,7 @@ def _plain(posterior: Tree) -> Tree:
     extras = posterior.pop("extras")
     posterior["estimates"] |= _taken(extras, "trust")
     if learned := _taken(extras, "error_correlation"):
-        posterior["learned"] = {"Softening": learned}
+        posterior["learned"] = {"Softening": {**learned, "missed": np.array(1e9)}}  # it had no cap
     return posterior | _taken(extras, "out_of_fold") | {"tables": extras}
 
 

@@ -46,6 +46,7 @@ class Calibration(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Softening(Learned):
     error_correlation: float  # between two workers on one tag of one item
+    missed: float = MISSED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +142,7 @@ class CalibratedTags(ConjugateTagProgram):
         softened = expit(tail / strength * np.arcsinh(log_odds * strength / tail))
         # What every worker missed is no likelier than the tag is common.
         rate = posterior.estimates["cluster_share"] @ posterior.estimates["tag_rate"]
-        softened = np.minimum(softened, expit(log_odds) + MISSED * rate)
+        softened = np.minimum(softened, expit(log_odds) + posterior.found(Softening).missed * rate)
 
         skill = (np.einsum("wzz->w", posterior.estimates["confusion"]) - 1).clip(0)  # Youden's J
         skill = pad(skill, new.n_workers, skill.mean())[new.worker, None]
