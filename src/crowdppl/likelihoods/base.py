@@ -71,15 +71,15 @@ class PlainSites(NamedTuple):
     data: Any
     sites: list[dict[str, Any]]
 
-    def _by_answer(self) -> Array:
+    def by_answer(self) -> Array:
         terms = [site["fn"].log_prob(site["value"]) for site in self.sites]
         return sum(x.reshape(len(x), -1).sum(axis=1) for x in terms)
 
     def log_prob(self, value: Array) -> Array:
-        return sum_by(self.data.item, self.data.weight * self._by_answer(), self.data.n_items)
+        return sum_by(self.data.item, self.data.weight * self.by_answer(), self.data.n_items)
 
     def vote_log_prob(self, value: Array, weight: Array, vote: Array, group: Array) -> Array:
-        return sum_by(vote, weight * self._by_answer(), len(group))
+        return sum_by(vote, weight * self.by_answer(), len(group))
 
     def probabilities(self, value: Array) -> None:
         """Nothing is summed out."""

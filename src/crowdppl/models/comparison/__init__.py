@@ -1,0 +1,1 @@
+"""Models of votes on pairs, and of rankings."""

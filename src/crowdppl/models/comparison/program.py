@@ -1,0 +1,131 @@
+"""What the programs of comparisons share."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.typing import ArrayLike
+
+from crowdppl.data.comparisons import Comparisons
+from crowdppl.errors import InputError
+from crowdppl.inference import newton
+from crowdppl.inference.newton import PRIOR_EFFECTS, SHARPNESS, Effect, Votes
+from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.programs.tracing import TRUTH, Values, sites_of
+from crowdppl.models.priors import Prior
+from crowdppl.models.program import Program
+
+SCORE_VARIANCE = 1.0
+TIE_VARIANCE = 4.0
+SIGNS = np.array([1.0, -1.0])
+
+
+def variance(name: str, typical: float) -> Array:
+    """A learned variance, whose prior is worth a few effects of the `typical` one."""
+    return numpyro.sample(name, dist.InverseGamma(PRIOR_EFFECTS / 2, PRIOR_EFFECTS / 2 * typical))
+
+
+def normals(name: str, plates: Mapping[str, int], mean: float, variance: ArrayLike) -> Array:
+    """Normal effects along the named axes."""
+    with ExitStack() as stack:
+        for dim, (axis, size) in enumerate(plates.items(), -len(plates)):
+            stack.enter_context(numpyro.plate(f"{axis}/{dim}" if dim < -1 else axis, size, dim=dim))
+        return numpyro.sample(name, dist.Normal(mean, jnp.sqrt(variance)))
+
+
+def scores(data: Comparisons, name: str = TRUTH) -> Array:
+    """The items' scores. A known order counts as a vote by a judge who is hardly ever wrong."""
+    score = normals(name, {"item": data.n_items}, 0, variance("score_variance", SCORE_VARIANCE))
+    better, worse, is_known = known_order(data.gold, jnp)
+    gaps = SHARPNESS * (score[better] - score[worse])
+    numpyro.factor("gold", jnp.sum(jax.nn.log_sigmoid(gaps) * is_known))
+    return score
+
+
+def known_order(gold: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+    """Each item beside one of the next higher known value, and a mask of the pairs that exist."""
+    order = xp.argsort(gold, stable=True)  # with NaN last
+    value = gold[order]
+    first, beyond = (xp.searchsorted(value, value, side=side) for side in ("left", "right"))
+    last_above = xp.searchsorted(value, value[xp.minimum(beyond, len(gold) - 1)], side="right") - 1
+    above = xp.minimum(beyond + xp.arange(len(gold)) - first, last_above)
+    return order[above], order, value[above] > value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonProgram(Program[Comparisons]):
+    """`score_variance` takes a number or a prior. Left out, it is learned."""
+
+    task = "comparison"
+
+    score_variance: Prior = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.score_variance, Real) and not 0 < float(self.score_variance) < np.inf:
+            raise InputError(f"score_variance must be above 0, not {self.score_variance!r}.")
+
+    def prepared(self, data: Comparisons) -> Comparisons:
+        return data
+
+    def refusal(self, data: Comparisons) -> str | None:
+        return None if data.weight.any() else "There are no votes to fit."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NewtonProgram(ComparisonProgram):
+    """A program of normal effects, which `votes` also sets out for the engine `newton`."""
+
+    methods: ClassVar[tuple[str, ...]] = ("newton", "nuts", "svi", "lbfgs")
+
+    def effects(self, data: Comparisons) -> tuple[np.ndarray, dict[str, Effect]]:
+        """The weight of each outcome in each row, and the effects by site, the scores first."""
+        raise NotImplementedError
+
+    def score_effect(self, data: Comparisons, rows: np.ndarray) -> Effect:
+        if not isinstance(self.score_variance, Real | None):
+            raise InputError("newton takes a number as score_variance. For a prior, use nuts.")
+        sides = np.column_stack([data.left[rows], data.right[rows]])
+        prior = float(self.score_variance or SCORE_VARIANCE)
+        learned = None if self.score_variance else "score_variance"
+        return Effect("merit", (data.n_items,), sides, SIGNS, prior, learned)
+
+    def votes(self, data: Comparisons) -> Votes:
+        better, worse, is_known = known_order(data.gold)
+        return Votes(*self.effects(data), np.column_stack([better, worse])[is_known])
+
+    def completed(self, found: Posterior, data: Comparisons, run: Run) -> Posterior:
+        """With the sites that are no normal effects."""
+        return found
+
+    def best_method(self, data: Comparisons) -> str:
+        return "newton" if isinstance(self.score_variance, Real | None) else "nuts"
+
+    def fit_newton(
+        self,
+        data: Comparisons,
+        run: Run,
+        *,
+        max_iter: int = 300,
+        tol: float = 0.02,
+        draws: int | None = None,
+    ) -> Posterior:
+        return self.completed(newton.fit(self.votes(data), run, max_iter, tol, draws), data, run)
+
+    def starting_values(self, data: Comparisons, run: Run) -> Values:
+        if run.values or self.best_method(data) != "newton":
+            return super().starting_values(data, run)
+        found = self.fit_newton(data, run._replace(progress=False), draws=2).estimates
+        return {x: found[x] for x, site in sites_of(self, data).items() if site.kind == "sample"}
+
+
+def shared_effect(role: str, n_rows: int, variance: float) -> Effect:
+    """One number for all the votes, under a fixed prior."""
+    return Effect(role, (), np.zeros((n_rows, 1), np.int32), 1.0, variance)
