@@ -153,3 +153,18 @@ def blobs(items=150, classes=4, gap=1.5, seed=0):
 
 def standardised(features):
     return (features - features.mean(axis=0)) / features.std(axis=0)
+
+
+def duels(items, votes, workers=5, ties=False, gain=1.0, lean=0.0, seed=0):
+    """Davidson's votes, with a `gain` and a `lean` for all workers or each. And the true scores."""
+    rng, names = np.random.default_rng(seed), np.array([f"m{at:02}" for at in range(items)])
+    score, worker = rng.permutation(np.linspace(-1.5, 1.5, items)), np.arange(votes) % workers
+    left = rng.integers(items, size=votes)
+    right = (left + rng.integers(1, items, votes)) % items
+    gain, lean = (np.broadcast_to(x, workers)[worker] for x in (gain, lean))
+    logit = gain * (score[left] - score[right]) + lean
+    utility = np.array([logit / 2, -logit / 2, np.full(votes, -0.7 if ties else -np.inf)])
+    outcome = (utility + rng.gumbel(size=utility.shape)).argmax(axis=0)
+    columns = {"worker": [f"w{j}" for j in worker], "left": names[left], "right": names[right]}
+    winner = np.choose(outcome, [names[left], names[right], "tie"])
+    return pd.DataFrame({**columns, "winner": winner}), pd.Series(score, names)

@@ -1,4 +1,4 @@
-"""What holds for every entry of the zoo. A new model is tested here with no edit."""
+"""What holds for every entry whose truth is discrete. A new model is tested here with no edit."""
 
 import functools
 import re
@@ -91,7 +91,11 @@ def task_of(name, task):
 
 
 ZOO = cp.zoo()
-ENTRIES = {x.Index: Entry(x.Index, task_of(x.Index, x.task), x.methods) for x in ZOO.itertuples()}
+ENTRIES = {
+    x.Index: Entry(x.Index, task_of(x.Index, x.task), x.methods)
+    for x in ZOO.itertuples()
+    if x.task in TASKS
+}
 ENTRIES |= {
     f"{name}-once-a-tag": Entry(name, TASKS["multi-label"], ZOO.loc[name, "methods"][:1])
     for name in ONCE_A_TAG

@@ -36,6 +36,7 @@ def reader(folder, source):
         container = cp.LabelDistributions if kind == "degrees" else cp.PartialLabels
         return partial(container, *source.values())
     name = {"tags": "read_tags", "candidates": "read_partial", "degrees": "read_distributions"}
+    name["pairs"] = "read_comparisons"
     return partial(getattr(cp, name.get(kind, "read")), source)
 
 

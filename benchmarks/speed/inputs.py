@@ -6,6 +6,7 @@ An input is a folder. `data` is fitted and `new` is predicted; both are CSV or `
 import numpy as np
 import pandas as pd
 from common import tag_crowd
+from comparisons import crowd
 from scipy.special import softmax
 
 SEED = 104_729
@@ -80,6 +81,12 @@ def degrees(folder, rng, items, n_labels, features):
     write_arrays(folder, values, labels=drawn / drawn.sum(axis=1, keepdims=True))
 
 
+def pairs(folder, rng, items, votes, workers):
+    table = crowd(rng, items, votes, workers, spread=0.3, ties=True)[0]
+    table.to_csv(folder / "data.csv", index=False)
+    table[: int(NEW_SHARE * votes)].to_csv(folder / "new.csv", index=False)
+
+
 # By kind: its writer, and that writer's arguments at each size.
 KINDS = {
     "labels": (labels, (470, 4, 23, 5), (61_000, 4, 1_300, 4)),
@@ -89,6 +96,7 @@ KINDS = {
     "tags": (tags, (310, 7, 13, 4), (7_300, 11, 37, 4)),
     "candidates": (candidates, (430, 7, 29), (3_900, 10, 67)),
     "degrees": (degrees, (270, 5, 170), (8_900, 8, 97)),
+    "pairs": (pairs, (23, 2_300, 17), (170, 230_000, 1_300)),
 }
 
 

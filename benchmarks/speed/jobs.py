@@ -23,6 +23,7 @@ KIND_OF_TASK = {
     "multi-label": "tags",
     "partial-label": "candidates",
     "distribution": "degrees",
+    "comparison": "pairs",
 }
 TWO_CLASSES = {"two-coin", "kos"}
 PEERS = {

@@ -29,6 +29,7 @@ SECTIONS = {
     "multi-label": ("Tags", "tags.md"),
     "partial-label": ("Partial labels", "partial-labels.md"),
     "distribution": ("Label distributions", "distributions.md"),
+    "comparison": ("Comparisons", "comparisons.md"),
 }
 HEADER = "| Name and class | Story | Methods | Source | Reconstructed |\n|---|---|---|---|---|"
 

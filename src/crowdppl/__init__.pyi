@@ -1,6 +1,7 @@
 from . import models as models
 from . import neural as neural
 from .data.annotations import Annotations as Annotations
+from .data.comparisons import Comparisons as Comparisons
 from .data.distributions import LabelDistributions as LabelDistributions
 from .data.partial import PartialLabels as PartialLabels
 from .data.ratings import Ratings as Ratings
@@ -17,6 +18,7 @@ from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .fitting import fit as fit
 from .io import datasets as datasets
+from .io.readers.comparisons import read_comparisons as read_comparisons
 from .io.readers.examples import read_distributions as read_distributions
 from .io.readers.examples import read_partial as read_partial
 from .io.readers.questions import read_questions as read_questions
@@ -28,6 +30,7 @@ from .learners.ambiguity import kqa_loss as kqa_loss
 from .learners.silrtc import silrtc as silrtc
 from .likelihoods.candidates import observe_candidates as observe_candidates
 from .likelihoods.classes import observe as observe
+from .likelihoods.comparisons import observe_comparisons as observe_comparisons
 from .likelihoods.distributions import observe_distributions as observe_distributions
 from .likelihoods.tags import observe_tags as observe_tags
 from .models.catalogue import zoo as zoo

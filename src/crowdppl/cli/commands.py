@@ -80,7 +80,10 @@ def predict(options: Namespace) -> None:
     check_outputs(options, options.out)
     keep_compiled_code()
     saved = cp.load(options.saved)
-    table = saved.kind.truth(*saved.apply_to(options.file, options.features)).to_frame()
+    if saved.kind.predict:
+        table = saved.predict(options.file, options.features)
+    else:
+        table = saved.kind.truth(*saved.apply_to(options.file, options.features)).to_frame()
     emit(table.reset_index(allow_duplicates=True), options.out, most=SHOWN_ITEMS)
 
 

@@ -275,7 +275,32 @@ def reading_arguments() -> Parser:
         metavar="A,B,C",
         help="the table holds label distributions or vote counts, in these columns",
     )
+    _add_comparisons(parser.add_argument_group("comparisons (usual headings need none of these)"))
     return parser
+
+
+def _add_comparisons(group: Any) -> None:
+    group.add_argument(
+        "--comparisons",
+        action="store_const",
+        const=[],
+        help="the table holds votes on pairs, rankings or best-worst choices",
+    )
+    for name, holds in {
+        "left": "the item on the left",
+        "right": "the item on the right",
+        "winner": "the better item, its side, or a tie",
+        "prompt": "what both items answered",
+        "ranking": "the same for the rows of one ranking, or a list of it",
+    }.items():
+        group.add_argument(f"--{name}", metavar="COLUMN", help=holds)
+    group.add_argument(
+        "--covariates",
+        type=listed,
+        action="extend",
+        metavar="A,B",
+        help="styles to set apart from the scores; 'length' is left_length and right_length",
+    )
 
 
 def data_arguments() -> Parser:

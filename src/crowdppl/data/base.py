@@ -24,6 +24,7 @@ PUBLIC = {
     *("n_items", "n_workers", "n_classes", "n_tags", "n_answers"),
     *("item", "worker", "label", "weight", "gold", "features", "design", "candidates"),
     *("distributions", "covariates", "item_covariates", "worker_covariates"),
+    *("left", "right", "prompt", "style", "styles", "has_ties"),
     *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),
 }
 
@@ -268,7 +269,8 @@ class Data(ABC):
 
     def same_answers(self, other: "Data") -> bool:
         """Whether both hold the same answers and gold labels under the same names."""
-        names = {*self.arrays(axis="answer"), "gold"} - {"covariates"}
+        names = {x for x in self.arrays(axis="answer") if not isinstance(getattr(self, x), Mapping)}
+        names.add("gold")
         if bool(self.axes.powers) != bool(other.axes.powers):  # `soft.as_votes` reweighted one
             names.remove("weight")
         return (

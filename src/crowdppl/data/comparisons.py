@@ -32,7 +32,6 @@ class Comparisons(Data):
     right: np.ndarray = array("answer", codes="item")
     prompt: np.ndarray = array("answer", fill=MISSING)  # a position in levels["prompt"]
     ballot: np.ndarray = array("answer", fill=MISSING)  # the ranking that the pair is part of
-    worth: np.ndarray = array("answer", fill=1)  # its weight, whether held out or not
     of_worst: np.ndarray = array("answer")  # whether it stems from choosing the worst of several
     style: np.ndarray = array("answer", "style")  # left's covariates against right's, standardised
     gold: np.ndarray = array("item", fill=np.nan)  # known values, of which only the order counts
@@ -128,14 +127,14 @@ class Comparisons(Data):
         return replace(self, couples=couples, couple=couple)
 
     def repeats_within(self, context: np.ndarray) -> bool:
-        """Whether most votes are on an item that another vote in the same context is on."""
+        """Whether a third of the votes' items meet another vote in the same context."""
         if (context == MISSING).all() or np.ptp(context) == 0:
             return False
         keys, ballot = self._keys(context).ravel(), self.ballots().repeat(2)
         order = order_by(keys, ballot)
         keys = keys[order][first_of_pair(keys[order], ballot[order])]
         uses = np.unique(keys, return_counts=True)[1]
-        return bool(2 * uses[uses > 1].sum() >= uses.sum())
+        return bool(3 * uses[uses > 1].sum() >= uses.sum())
 
     def _keys(self, context: np.ndarray) -> np.ndarray:
         sides = np.column_stack([self.left, self.right])

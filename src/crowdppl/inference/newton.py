@@ -106,8 +106,13 @@ class Problem:
         effects = -np.sum((state.mean**2 + state.variance) / prior + np.log(2 * np.pi * prior)) / 2
         return at.log_likelihood + effects + log_expit(self.order @ state.mean).sum()
 
-    def quadratic(self, state: State, at: Moments) -> tuple[np.ndarray, Precision]:
-        """The gradient in the means, and the Gauss-Newton curvature."""
+    def quadratic(
+        self, state: State, at: Moments, jointly: bool = False
+    ) -> tuple[np.ndarray, Precision]:
+        """The gradient in the means, and the Gauss-Newton curvature.
+
+        Taken `jointly`, the curvature itself holds the doubt that ties gains to merits.
+        """
         (merits, gains, leans, ties), (left, right, tied) = self.maps.values(), self.counts
         lead, tie = (at.chances[0] - at.chances[1]) / 2, at.chances[2]
 
@@ -119,10 +124,7 @@ class Problem:
         kept = expit(self.order @ state.mean)
         gradient = logits.T @ slope + ties.T @ (tied - expected(tie)) + self.order.T @ (1 - kept)
         gradient -= state.mean / state.prior[self.site]
-        # Doubt about either factor of gain x merit pulls the other towards 0.
-        on_merit, on_gain = weight * at.gain_variance, weight * at.merit_variance
-        gradient -= merits.T @ (on_merit * at.merit) + gains.T @ (on_gain * at.gain)
-        ridge = 1 / state.prior[self.site] + self.squares["merit"].T @ on_merit + gains.T @ on_gain
+        ridge = 1 / state.prior[self.site]
 
         # The Cholesky factor of each row's Fisher information in (logit, tie).
         first = np.sqrt(np.maximum(weight, 1e-30))
@@ -131,6 +133,12 @@ class Problem:
             shared = -expected(lead * tie) / first
             rest = np.sqrt(np.maximum(expected(tie * (1 - tie)) - shared**2, 0))
             roots = [roots[0] + _scaled(ties, shared), roots[1], _scaled(ties, rest)]
+        if gains.nnz and not jointly:
+            # Doubt about either factor of gain x merit pulls the other towards 0.
+            on_merit, on_gain = first**2 * at.gain_variance, first**2 * at.merit_variance
+            gradient -= merits.T @ (on_merit * at.merit) + gains.T @ (on_gain * at.gain)
+            roots.append(_scaled(merits, np.sqrt(on_merit)))
+            ridge += gains.T @ on_gain
         return gradient, Precision(sparse.vstack(roots, format="csr"), ridge)
 
     def sweep(self, state: State) -> tuple[State, Progress]:
@@ -144,6 +152,8 @@ class Problem:
             if (height := self.log_joint(moved, self.moments(moved))) >= before:
                 break
         new = self._rescaled(self._pooled(moved._replace(variance=variance)))
+        if state.variance.any():  # a whole step would swing to and fro where votes are one-sided
+            new = new._replace(variance=np.sqrt(variance * state.variance))
         change = np.max(abs(new.mean - state.mean) / np.sqrt(variance))
         entropy = np.log(2 * np.pi * np.e * variance).sum() / 2
         return new, Progress(change if state.variance.any() else np.inf, height + entropy)  # type: ignore[arg-type]
@@ -171,7 +181,7 @@ def fit(votes: Votes, run: Run, max_iter: int, tol: float, draws: int | None) ->
     state, objective, converged = repeat(
         problem.sweep, problem.start(), max_iter=max_iter, tol=tol, progress=run.progress
     )
-    precision, size = problem.quadratic(state, problem.moments(state))[1], len(state.mean)
+    precision, size = problem.quadratic(state, problem.moments(state), True)[1], len(state.mean)
     starts = problem.starts
     del problem
     most = DENSE_DRAWS if size <= LARGEST_DENSE else SPARSE_DRAWS

@@ -3,6 +3,7 @@
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
 from crowdppl.kinds.candidates import CANDIDATES, CROWD_CANDIDATES
+from crowdppl.kinds.comparisons import COMPARISONS
 from crowdppl.kinds.distributions import DISTRIBUTIONS
 from crowdppl.kinds.kind import Kind
 from crowdppl.kinds.ratings import RATINGS
@@ -21,7 +22,7 @@ def register(*kinds: Kind) -> None:
         KINDS[kind.name] = kind
 
 
-register(SINGLE_LABELS, TAGS, CANDIDATES, CROWD_CANDIDATES, DISTRIBUTIONS, RATINGS)
+register(SINGLE_LABELS, TAGS, CANDIDATES, CROWD_CANDIDATES, DISTRIBUTIONS, RATINGS, COMPARISONS)
 
 
 def kind_of(data: Data) -> Kind:

@@ -41,6 +41,8 @@ class Kind[Container: Data]:
 
     # Of the fitted data, a source of new answers or features, and features to go with answers.
     read_new: Callable[[Container, Any, Any], Container] = lacking("predict. Fit all the answers")
+    # In place of that, where what is predicted is not the truth of new items.
+    predict: Callable[[Fitted[Container], Any], pd.DataFrame] | None = None
     # Without answers yet, for `cp.simulate`: from a crowd's design, any features, and any votes.
     blank: Callable[[Annotations, Any, int | None], Container] = lacking("design. Pass like=")
 

@@ -85,3 +85,13 @@ from crowdppl.models.with_features.fa_method import FAMethod as FAMethod
 from crowdppl.models.with_features.calibrated_features import (
     CalibratedFeatures as CalibratedFeatures,
 )
+from crowdppl.models.comparison.win_rate import WinRate as WinRate
+from crowdppl.models.comparison.bradley_terry import BradleyTerry as BradleyTerry
+from crowdppl.models.comparison.thurstone import Thurstone as Thurstone
+from crowdppl.models.comparison.davidson import Davidson as Davidson
+from crowdppl.models.comparison.crowd_bt import CrowdBT as CrowdBT
+from crowdppl.models.comparison.noisy_bt import NoisyBT as NoisyBT
+from crowdppl.models.comparison.plackett_luce import PlackettLuce as PlackettLuce
+from crowdppl.models.comparison.calibrated_comparisons import (
+    CalibratedComparisons as CalibratedComparisons,
+)

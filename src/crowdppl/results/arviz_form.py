@@ -157,7 +157,7 @@ class Groups:
         data, (meaning, summary) = self.draws.data, kind_of(self.draws.data).observation
         is_label = self.unit == "answer" and data.label.ndim == 1
         _, vote, group = data.votes()
-        first = np.flatnonzero(np.diff(vote, prepend=-1))  # stands for a worker's repeats
+        first = np.unique(vote, return_index=True)[1]  # stands for a worker's repeats
 
         def by_unit(label: np.ndarray) -> np.ndarray:
             if self.unit == "answer":

@@ -254,8 +254,13 @@ class Fit[Container: Data]:
         """Probabilities of new items, from their answers or their features.
 
         `new` is data, a DataFrame, a path or a feature matrix; `features` go with new answers.
-        An unseen worker counts as a typical one; an unseen class is an error.
+        An unseen worker counts as a typical one; an unseen class is an error. For comparisons,
+        `new` holds pairs, and each gets the chances `left`, `right` and `tie`.
         """
+        if self.kind.predict:
+            if features is not None:
+                raise InputError(f"A fit of {self.data.task} data takes no features.")
+            return self.kind.predict(self, new)
         aligned, beliefs = self.apply_to(new, features)
         return self.kind.truth(aligned, beliefs).table
 

@@ -98,7 +98,9 @@ def worker_traits(fit: Fitted[Comparisons]) -> dict[str, np.ndarray]:
     gain = sites.get("discrimination", ones)
     traits = {"reliability": gain / gain.mean(axis=1, keepdims=True)}
     if data.has_sides:
-        traits["position_bias"] = ones * sites["position"][:, None] + sites.get("worker_position", 0)
+        traits["position_bias"] = ones * sites["position"][:, None] + sites.get(
+            "worker_position", 0
+        )
     for at, name in enumerate(data.styles):
         shared = sites["style_effect"][:, at, None] * data.is_separable[at]
         own = sites["worker_style"][..., at] if "worker_style" in sites else 0
@@ -113,10 +115,14 @@ def of_the_graph(fit: Fitted[Comparisons]) -> Iterator[Finding]:
         yield Finding(
             "separate parts",
             f"The items fall into {n_others + 1:,} disconnected parts that share no vote, so each "
-            f"part is ranked on its own. Outside the largest are {examples(data.items[data.part > 0], 3)}.",
+            f"part is ranked on its own. Outside the largest are "
+            f"{examples(data.items[data.part > 0], 3)}.",
             "To rank them together, compare some items across the parts.",
         )
-    for verb, is_extreme in {"lost": (lost == 0) & (won > 0), "won": (won == 0) & (lost > 0)}.items():
+    for verb, is_extreme in {
+        "lost": (lost == 0) & (won > 0),
+        "won": (won == 0) & (lost > 0),
+    }.items():
         if is_extreme.any():
             yield Finding(
                 "undefeated",
@@ -195,5 +201,7 @@ def score(fit: Fitted[Comparisons], truth: Any) -> pd.Series:
     if "rank_low" in table and len(table) == data.n_items:
         by_part = table.groupby("part")["true"]
         best, worst = (by_part.rank(method, ascending=False) for method in ("min", "max"))
-        scores["rank_coverage"] = np.mean((table["rank_low"] <= worst) & (best <= table["rank_high"]))
+        scores["rank_coverage"] = np.mean(
+            (table["rank_low"] <= worst) & (best <= table["rank_high"])
+        )
     return pd.Series(scores)

@@ -50,7 +50,9 @@ class Scores(Values):
         if has_draws:
             low, high = np.quantile(self.ranks, levels, axis=1, method="nearest")
             ranks |= {"rank_low": np.minimum(low, rank), "rank_high": np.maximum(high, rank)}
-        table = table.assign(**{x: y.astype("Int64" if y.hasnans else int) for x, y in ranks.items()})
+        table = table.assign(
+            **{x: y.astype("Int64" if y.hasnans else int) for x, y in ranks.items()}
+        )
         return table.assign(part=part + 1) if part.any() else table
 
     def describe(self) -> str:

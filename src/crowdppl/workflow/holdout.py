@@ -31,7 +31,7 @@ class Unit(NamedTuple):
     @classmethod
     def of(cls, data: Data, unit: str | pd.Series) -> Self:
         _, vote, group = data.votes()
-        first = np.flatnonzero(np.diff(vote, prepend=-1))
+        first = np.unique(vote, return_index=True)[1]
         answered = np.flatnonzero(data.support()["item"] > 0)
         if isinstance(unit, str) and unit in data.UNITS:
             return cls(unit, unit, answered if unit == "item" else group)

@@ -43,7 +43,9 @@ def holds_comparisons(table: Table) -> bool:
 
     if (platform := platform_of(table)) is not None:
         head = table.head(range(len(table.headings)))
-        return platform.name == "Label Studio" and "'pairwise'" in str(head[:20].to_numpy().tolist())
+        return platform.name == "Label Studio" and "'pairwise'" in str(
+            head[:20].to_numpy().tolist()
+        )
     if has(*HEADINGS["item"]) and has(*HEADINGS["label"]):
         return False
     is_paired = _sides(table) is not None and has(*WINNERS, "winner_tie")
@@ -135,8 +137,8 @@ def _label_studio(
         shown = [x.removeprefix("data.") for x in table.headings if x.startswith("data.")]
         if len(shown) != 2:
             raise InputError(
-                f"The tasks of {table.name} hold {examples(shown or table.headings, 20)}. Say which "
-                f"two name the items, as in {advice(left='text1', right='text2')}."
+                f"The tasks of {table.name} hold {examples(shown or table.headings, 20)}. Say "
+                f"which two name the items, as in {advice(left='text1', right='text2')}."
             )
         named["left"], named["right"] = shown
     worker = find_heading(plain.headings, platform.worker)
@@ -212,13 +214,13 @@ def _ranks_in(row: Mapping[str, Any], is_best_worst: bool) -> dict[str, float]:
 
 
 def _cut_into_pairs(long: pd.DataFrame, ties: bool = True) -> pd.DataFrame:
-    """From a row for each `item` of a `ranking`, with its `rank`. Without `ties`, 3 is the worst."""
+    """From a row for each `item` of a `ranking`, with its `rank`: without `ties`, 1, 2 or 3."""
     code = encode(long["item"])[0]
     places = pd.DataFrame({"ranking": long["ranking"].to_numpy(), "code": code}).reset_index()
     if (is_twice := places.duplicated(["ranking", "code"]) & (code != MISSING)).any():
         raise InputError(
-            f"{examples(long['item'][is_twice.to_numpy()], 1)} is twice in one ranking. If a worker "
-            "gave several, name the column that tells them apart with ranking= (--ranking)."
+            f"{examples(long['item'][is_twice.to_numpy()], 1)} is twice in one ranking. If a "
+            "worker gave several, name the column that tells them apart: ranking= (--ranking)."
         )
     if (longest := places["ranking"].value_counts().max()) > LONGEST_RANKING:
         raise InputError(f"A ranking has {longest:,} items, past the limit of {LONGEST_RANKING}.")

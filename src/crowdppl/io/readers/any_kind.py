@@ -13,7 +13,9 @@ from crowdppl.io.layouts.batches import tables_in
 from crowdppl.io.layouts.choosing import arranged
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
+from crowdppl.io.layouts.pairs import holds_comparisons
 from crowdppl.io.layouts.tags import TAG_HEADINGS
+from crowdppl.io.readers.comparisons import read_comparisons
 from crowdppl.io.readers.examples import (
     CANDIDATE_HEADINGS,
     holds_candidates,
@@ -32,6 +34,7 @@ class Reader(NamedTuple):
     how: str  # for messages
     telling: tuple[str, ...] = ()  # the command's options that show this kind
     taken: tuple[str, ...] = ()  # its other options for this kind
+    recognises: Callable[[Table], bool] = lambda table: False  # if it can be no other kind
 
 
 OF_TABLES = ("item", "encoding", "keep")
@@ -62,6 +65,13 @@ READERS = {
         "cp.read_distributions (--distribution)",
         ("distribution",),
         (*OF_TABLES, "features"),
+    ),
+    "comparison": Reader(
+        read_comparisons,
+        "cp.read_comparisons (--comparisons)",
+        ("comparisons", "left", "right", "winner", "ranking"),
+        ("worker", "gold", "covariates", "prompt", "map", "encoding"),
+        holds_comparisons,
     ),
 }
 
@@ -97,6 +107,8 @@ def task_of(source: Any, **options: Any) -> str:
 
 
 def _task_of_one(table: Table, layout: Layout) -> str:
+    if layout.item is None and (own := [x for x in READERS if READERS[x].recognises(table)]):
+        return own[0]
     has_workers = bool(matches(table.headings, roles(worker=layout.worker)["worker"]))
     is_sets = matches(table.headings, CANDIDATE_HEADINGS) or holds_candidates(table)
     if isinstance(found := (table, layout) if is_sets else arranged(table, layout, []), Form):

@@ -68,7 +68,8 @@ def read_comparisons(
     given = {"left": left, "right": right, "winner": winner, "worker": worker}
     given |= {"prompt": prompt, "ranking": ranking}
     tables, notes = _tables(source, given, encoding), list[str]()
-    styles = style_columns(tables[0].headings, listed(covariates))
+    prompts = (prompt, *USUAL["prompt"])  # which group votes, and are no style
+    styles = style_columns(tables[0].headings, [x for x in listed(covariates) if x not in prompts])
     further = [x for pair in styles.values() for x in pair]
     rows = _joined([pairs_in(table, given, further, notes) for table in tables])
     data = _coded(rows, further)
@@ -108,7 +109,9 @@ def read_pairs(fitted: Comparisons, source: Any) -> tuple[Comparisons, pd.Index]
     new = _coded(rows := _joined(parts), further)
     if (is_lacking := (new.left == MISSING) | (new.right == MISSING)).any():
         raise InputError(f"Row {rows.index[is_lacking][0]} lacks an item. Fill it in or remove it.")
-    index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(rows))
+    index = (
+        source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(rows), name="pair")
+    )
     return with_styles(fitted.align(new)), index
 
 
@@ -164,8 +167,9 @@ def _coded(rows: pd.DataFrame, further: Sequence[str]) -> Comparisons:
         ballot=ballot,
         label=np.zeros(len(rows), np.int32),
         weight=np.ones(len(rows), np.float32),
-        worth=np.ones(len(rows), np.float32),
-        of_worst=rows["of_worst"].to_numpy(bool) if "of_worst" in rows else np.zeros(len(rows), bool),
+        of_worst=rows["of_worst"].to_numpy(bool)
+        if "of_worst" in rows
+        else np.zeros(len(rows), bool),
         style=np.zeros((len(rows), 0), np.float32),
         gold=np.full(len(items), np.nan),
         covariates={name: _numbers(rows[f"covariate {name}"].rename(name)) for name in further},
@@ -264,4 +268,4 @@ def _weighed(data: Comparisons) -> Comparisons:
     ballot = data.ballots()
     n_ranked = (1 + np.sqrt(1 + 8 * np.bincount(ballot)[ballot])) / 2  # as many as give its pairs
     worth = (3 / (n_ranked + 1)).astype(np.float32)
-    return replace(data, ballot=data.ballot.astype(np.int32), weight=worth, worth=worth)
+    return replace(data, ballot=data.ballot.astype(np.int32), weight=worth)

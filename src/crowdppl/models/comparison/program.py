@@ -44,7 +44,7 @@ def normals(name: str, plates: Mapping[str, int], mean: float, variance: ArrayLi
 def scores(data: Comparisons, name: str = TRUTH) -> Array:
     """The items' scores. A known order counts as a vote by a judge who is hardly ever wrong."""
     score = normals(name, {"item": data.n_items}, 0, variance("score_variance", SCORE_VARIANCE))
-    better, worse, is_known = known_order(data.gold, jnp)
+    better, worse, is_known = known_order(jnp.asarray(data.gold), jnp)
     gaps = SHARPNESS * (score[better] - score[worse])
     numpyro.factor("gold", jnp.sum(jax.nn.log_sigmoid(gaps) * is_known))
     return score
