@@ -28,7 +28,8 @@ class PaunItemDifficulty(Program[Annotations]):
 
     The item-difficulty model of Paun et al. (2018), with the true class's logit pinned at 0 as in
     `HierarchicalDawidSkene`. `ItemDifficulty` is another model: it has workers, and one effect an
-    item.
+    item. Here an item's effects can stand in for its class, so labels may be far worse than
+    the vote's.
     """
 
     name = "paun-item-difficulty"
