@@ -27,7 +27,7 @@ DRAWS = 100  # among which a true value is ranked; thinned so far, they are near
 FALSE_ALARMS = 0.01  # the chance that an exact sampler fails at any site
 FEWEST_SIMULATIONS = 20
 LIKELIHOOD = "log likelihood"
-SMALL_DESIGN = {"items": 50, "workers": 5, "answers_per_item": 3}
+SMALL_DESIGN: dict[str, Any] = {"items": 50, "workers": 5, "answers_per_item": 3}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +131,8 @@ def _quantities(drawn: Simulation, fitted: Fit) -> Iterator[tuple[str, np.ndarra
         yield name, true.astype(float), values.astype(float)
     known = {name: x[None, None] for name, x in drawn.parameters.items()}
     at_truth, unit = ProgramDraws(fitted.program, fitted.data, known), draws.units[0]
-    yield LIKELIHOOD, *(x.log_likelihood(unit).sum(axis=1, dtype=float) for x in (at_truth, draws))
+    true, values = (x.log_likelihood(unit).sum(axis=1, dtype=float) for x in (at_truth, draws))
+    yield LIKELIHOOD, true, values
 
 
 def _ranked(true: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
