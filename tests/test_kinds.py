@@ -135,10 +135,6 @@ def test_what_does_not_apply_says_so(fit):
             ask()
     with pytest.raises(cp.InputError, match="classes or tags"):
         cp.metrics.krippendorff_alpha(fit.data)
-    with pytest.raises(cp.InputError, match="no predict"):
-        fit.predict(TABLE)
-    with pytest.raises(cp.InputError, match="Pass a NumPyro function"):
-        cp.fit(fit.data)
     with pytest.raises(cp.InputError, match="read_ratings"):
         cp.fit(cp.read(TABLE.round().rename(columns={"rating": "label"})), biased)
     with pytest.raises(cp.InputError, match="site named 'truth'"):

@@ -27,6 +27,7 @@ SECTIONS = {
     "single-label": ("Single labels", "models.md"),
     "features": ("Single labels with features", "features.md"),
     "multi-label": ("Tags", "tags.md"),
+    "rating": ("Ratings", "ratings.md"),
     "partial-label": ("Partial labels", "partial-labels.md"),
     "distribution": ("Label distributions", "distributions.md"),
     "comparison": ("Comparisons", "comparisons.md"),

@@ -32,6 +32,8 @@ from .likelihoods.candidates import observe_candidates as observe_candidates
 from .likelihoods.classes import observe as observe
 from .likelihoods.comparisons import observe_comparisons as observe_comparisons
 from .likelihoods.distributions import observe_distributions as observe_distributions
+from .likelihoods.ratings import observe_grades as observe_grades
+from .likelihoods.ratings import observe_ratings as observe_ratings
 from .likelihoods.tags import observe_tags as observe_tags
 from .models.catalogue import zoo as zoo
 from .results.fit import Fit as Fit

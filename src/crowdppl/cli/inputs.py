@@ -40,7 +40,7 @@ def read_by_question(options: Namespace) -> dict[Any, Any]:
     if options.question != ALL_QUESTIONS:
         return {None: read_data(options)}
     arguments = _arguments(options)
-    refuse_all_questions(options, "candidates", "distribution", "label", "tag")
+    refuse_all_questions(options, "candidates", "distribution", "label", "tag", "ratings")
     del arguments["question"]
     return read_questions(options.file, **_for_reader(arguments))
 
@@ -60,9 +60,11 @@ def _arguments(options: Namespace) -> dict[str, Any]:
         raise InputError("Give either --label or --probabilities.")
     if "label" in arguments and arguments.keys() & {"tags", "tag"}:
         arguments.setdefault("tag", arguments.pop("label"))
+    if "label" in arguments and arguments.keys() & READERS["rating"].telling:
+        arguments.setdefault("rating", [arguments.pop("label")])
     if "map" in arguments:
         arguments["map"] = dict(arguments["map"])
-    for name in ("item", "candidates"):
+    for name in ("item", "candidates", "rating"):
         if len(arguments.get(name, ())) == 1:
             arguments[name] = arguments[name][0]
     return arguments

@@ -157,6 +157,24 @@ def mapped(text: str) -> tuple[str, str | None]:
     return old.strip(), new.strip() or None
 
 
+def _add_ratings(group: Any) -> None:
+    group.add_argument("--ratings", action="store_const", const=[], help="the answers are numbers")
+    group.add_argument(
+        "--rating",
+        type=listed,
+        action="extend",
+        metavar="COLUMN",
+        help="their column, or one for each criterion",
+    )
+    group.add_argument("--criterion", metavar="COLUMN", help="what each row rates, of several")
+    group.add_argument("--scale", type=listed, metavar="LOW,HIGH", help="the ends of the scale")
+    group.add_argument(
+        "--log",
+        action=BooleanOptionalAction,
+        help="whether errors are in proportion to size (default: judged from the ratings)",
+    )
+
+
 def reading_arguments() -> Parser:
     parser = Parser(add_help=False)
     parser.add_argument(
@@ -258,6 +276,7 @@ def reading_arguments() -> Parser:
     tags.add_argument("--value", metavar="COLUMN", help="the 0/1 column that says if a tag applies")
     tags.add_argument("--separator", metavar="MARK", help="what separates the tags in a cell")
     tags.add_argument("--seen", metavar="FILE", help="who saw which item; or 'all', or 'ticked'")
+    _add_ratings(parser.add_argument_group("ratings: numbers on any scale"))
     rows = parser.add_argument_group("a row an item, with features (.mat and .npz need neither)")
     rows.add_argument(
         "--candidates",

@@ -13,7 +13,7 @@ SHOWN_ANSWERS, SHOWN_CLASSES = 3, 8
 def account(data: Data) -> list[str]:
     """The sizes, the classes, how the table was read, and what was dropped or merged."""
     gold = [f"gold on {counted(data.has_gold.sum(), 'item')}"] * bool(data.has_gold.any())
-    noun = "tags" if data.task == "multi-label" else "classes"
+    noun = {"multi-label": "tags", "rating": "grades"}.get(data.task, "classes")
     classes = [f"{noun}: {examples(data.axes.classes, SHOWN_CLASSES)}"] * bool(
         len(data.axes.classes)
     )
@@ -36,7 +36,10 @@ def as_read(data: Data) -> list[str]:
 
 def _answer(data: Answers, at: int) -> str:
     label, responses = data.label[at], [*data.axes.classes, *data.axes.abstentions]
-    said = data.axes.classes[label > 0] if np.ndim(label) else [responses[label]]
+    if np.ndim(label):
+        said = list(data.axes.classes[label > 0])
+    else:
+        said = [spelling(label.item()) if label.dtype.kind == "f" else responses[label]]
     item, worker = (
         examples([spelling(data.items[data.item[at]])]),
         examples([data.workers[data.worker[at]]]),

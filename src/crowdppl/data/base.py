@@ -25,6 +25,7 @@ PUBLIC = {
     *("item", "worker", "label", "weight", "gold", "features", "design", "candidates"),
     *("distributions", "covariates", "item_covariates", "worker_covariates"),
     *("left", "right", "prompt", "style", "styles", "has_ties"),
+    *("criteria", "criterion", "n_criteria", "grades"),
     *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),
 }
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Answers
 from crowdppl.data.names import MISSING, as_numbers, encode
 from crowdppl.errors import InputError
 
 
-def attach_covariates(data: Annotations, table: pd.DataFrame) -> Annotations:
+def attach_covariates[Data: Answers](data: Data, table: pd.DataFrame) -> Data:
     """Add columns whose rows follow the answers: numbers as floats, words as integer codes.
 
     A column that is constant within each worker, or each item, is also offered by worker or item.
@@ -37,7 +37,7 @@ def attach_covariates(data: Annotations, table: pd.DataFrame) -> Annotations:
     )
 
 
-def _constant_within(data: Annotations, group: np.ndarray, size: int) -> dict[str, np.ndarray]:
+def _constant_within(data: Answers, group: np.ndarray, size: int) -> dict[str, np.ndarray]:
     constant = {}
     for name, values in data.covariates.items():
         by_group = np.zeros(size, values.dtype)

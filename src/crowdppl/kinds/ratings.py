@@ -1,49 +1,44 @@
 """A number an answer, from a crowd."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.names import MISSING
+from crowdppl.data.annotations import Annotations
+from crowdppl.data.rating_scales import Scale
 from crowdppl.data.ratings import Ratings
-from crowdppl.io.readers.any_kind import Reader
-from crowdppl.io.readers.ratings import numbers_in, read_ratings
-from crowdppl.io.readers.single_labels import Labels, read_labels
+from crowdppl.io.readers.any_kind import READERS
+from crowdppl.io.readers.ratings import read_new_ratings
 from crowdppl.kinds.kind import Kind
+from crowdppl.summaries import raters
 from crowdppl.summaries.crowds import separate_parts
-from crowdppl.summaries.fitted import Fitted
-from crowdppl.summaries.statistics import QUANTILES, Statistics, named_rows
-from crowdppl.truth.values import Values
+from crowdppl.truth.rated import RatedValues
 
 
-def _statistics(data: Ratings) -> Statistics:
-    def measure(ratings: np.ndarray) -> np.ndarray:
-        means = data.by_item(ratings) / np.maximum(data.support()["item"], 1e-9)
-        return np.append(np.quantile(ratings, QUANTILES), np.std(ratings - means[data.item]))
-
-    levels = (f"{level:.0%}" for level in QUANTILES)
-    return named_rows({"quantile": levels, "spread": ["within items"]}), measure
-
-
-def _score(fit: Fitted[Ratings], truth: Labels) -> pd.Series:
-    known = read_labels(truth)
-    item = fit.data.match_items(known.index, "true", None)
-    true, found = (
-        numbers_in(known)[item != MISSING],
-        fit.truth.columns().iloc[item[item != MISSING]],
+def _blank(crowd: Annotations, features: np.ndarray | None, votes: int | None) -> Ratings:
+    """On the standard scale. Models of grades give one of 1, 2, ... for each class."""
+    return Ratings.of(
+        replace(crowd.axes, classes=pd.Index(np.arange(1.0, crowd.n_classes + 1))),
+        [Scale()],
+        item=crowd.item,
+        worker=crowd.worker,
+        label=np.ones(crowd.n_answers),
+        weight=crowd.weight,
+        gold=np.full(crowd.n_items, np.nan),
     )
-    error = found["value"] - true
-    scores = {"rmse": np.sqrt(np.mean(error**2)), "mae": np.mean(abs(error))}
-    if "low" in found:
-        scores["coverage"] = np.mean((found["low"] <= true) & (true <= found["high"]))
-    return pd.Series(scores)
 
 
 RATINGS = Kind(
     name="rating",
     container=Ratings,
-    truth=Values,
-    reader=Reader(read_ratings, "cp.read_ratings"),
-    diagnoses=(separate_parts,),
-    statistics=_statistics,
-    score=_score,
+    truth=RatedValues,
+    reader=READERS["rating"],
+    read_new=read_new_ratings,
+    blank=_blank,
+    defaults=("calibrated-ratings",),
+    rivals=("congeneric",),
+    diagnoses=(raters.scale_and_anchor, separate_parts, raters.constant_raters),
+    statistics=raters.of_ratings,
+    score=raters.score_ratings,
 )

@@ -95,3 +95,4 @@ from crowdppl.models.comparison.plackett_luce import PlackettLuce as PlackettLuc
 from crowdppl.models.comparison.calibrated_comparisons import (
     CalibratedComparisons as CalibratedComparisons,
 )
+from crowdppl.models.rating.calibrated import CalibratedRatings as CalibratedRatings

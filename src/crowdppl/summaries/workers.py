@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from crowdppl.inference.programs.draws import SUMMARY_DRAWS
+from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.models.workers import Accuracy, accuracy_at, accuracy_of
 from crowdppl.summaries.fitted import Fitted
 
@@ -33,8 +34,17 @@ def accuracy_columns(fit: Fitted) -> dict[str, np.ndarray]:
 
 
 def site_columns(fit: Fitted) -> dict[str, np.ndarray]:
-    """The posterior mean of each site that has one number a worker."""
-    sites = fit.draws(most=1).sites() if fit.model.is_generative else {}
-    estimates = fit.posterior.estimates
-    by_worker = (name for name, (axes, _) in sites.items() if axes == ("worker",))
-    return {name: estimates[name] for name in by_worker if estimates[name].ndim == 1}
+    """The posterior mean of each site that has one number a worker.
+
+    Those that the program derives come first, with 90% intervals if there are draws.
+    """
+    if not fit.model.is_generative:
+        return {}
+    sites, posterior, columns = sites_of(fit.model.as_program(), fit.data), fit.posterior, {}
+    for name, site in sorted(sites.items(), key=lambda pair: pair[1].kind != "deterministic"):
+        if site.axes == ("worker",) and posterior.estimates[name].ndim == 1:
+            columns[name] = posterior.estimates[name]
+            if site.kind == "deterministic" and name in posterior.draws:
+                ends = np.quantile(posterior.draws[name], INTERVAL, axis=(0, 1)).astype(float)
+                columns[f"{name}_low"], columns[f"{name}_high"] = ends
+    return columns

@@ -31,7 +31,8 @@ class Values(Truth[Data]):
         """`value`, and a 90% interval from `low` to `high`."""
         table = self.labels.to_frame()
         if self.beliefs.shape[1] > 1:
-            table["low"], table["high"] = np.quantile(self.beliefs, INTERVAL, axis=1).astype(float)
+            ends = np.quantile(self.beliefs, INTERVAL, axis=1, method="hazen")
+            table["low"], table["high"] = ends.astype(float)
         return table
 
     def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -23,6 +23,7 @@ from crowdppl.io.readers.examples import (
     read_distributions,
     read_partial,
 )
+from crowdppl.io.readers.ratings import read_ratings
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
 
@@ -72,6 +73,12 @@ READERS = {
         ("comparisons", "left", "right", "winner", "ranking"),
         ("worker", "gold", "covariates", "prompt", "map", "encoding"),
         holds_comparisons,
+    ),
+    "rating": Reader(
+        read_ratings,
+        "cp.read_ratings (--ratings)",
+        ("ratings", "rating", "criterion", "scale", "log"),
+        (*OF_SETS, "header", "repeats", "wide", "question"),
     ),
 }
 
