@@ -6,10 +6,15 @@ from .data.distributions import LabelDistributions as LabelDistributions
 from .data.partial import PartialLabels as PartialLabels
 from .data.ratings import Ratings as Ratings
 from .data.tags import TagAnnotations as TagAnnotations
+from .decisions.acceptance import decide as decide
 from .decisions.agreement import agreement as agreement
 from .decisions.allocation import next_labels as next_labels
 from .decisions.audit import audit as audit
+from .decisions.class_accuracy import class_accuracy as class_accuracy
+from .decisions.drift import drift as drift
 from .decisions.explanation import explain as explain
+from .decisions.planning import plan as plan
+from .decisions.quality import quality as quality
 from .decisions.reporting.page import report as report
 from .decisions.review import review as review
 from .decisions.shares import class_shares as class_shares

@@ -161,8 +161,45 @@ def audit(options: Namespace) -> None:
     _decide(
         options,
         lambda fit: cp.audit(fit, **given(options, ["certainty"])),
-        lambda table: ", ".join(f"{n:,} {x}" for x, n in table["verdict"].value_counts().items()),
+        _verdicts,
     )
+
+
+def _verdicts(table: pd.DataFrame) -> str:
+    return ", ".join(f"{n:,} {x}" for x, n in table["verdict"].value_counts().items())
+
+
+def _note(table: pd.DataFrame) -> str:
+    return table.attrs["note"]
+
+
+def drift(options: Namespace) -> None:
+    _decide(options, cp.drift, _note)
+
+
+def quality(options: Namespace) -> None:
+    _decide(
+        options,
+        lambda fit: cp.quality(fit, **given(options, ["bar", "of", "certainty"])),
+        _verdicts,
+    )
+
+
+def classes(options: Namespace) -> None:
+    _decide(options, lambda fit: cp.class_accuracy(fit, options.by), _note)
+
+
+def decide(options: Namespace) -> None:
+    precision, costs = dict(options.precision or ()), dict(options.cost or ())
+    if None in costs or (None in precision and len(precision) > 1):
+        raise InputError("Name the class of each amount, as in --cost toxic=10.")
+    rules = {"precision": precision.get(None, precision or None), "costs": costs or None}
+    _decide(options, lambda fit: cp.decide(fit, review_cost=options.review_cost, **rules), _note)
+
+
+def plan(options: Namespace) -> None:
+    wishes = given(options, ["accuracy", "items", "price", "most"])
+    _decide(options, lambda fit: cp.plan(fit, **wishes), _note, most=None)
 
 
 def next(options: Namespace) -> None:

@@ -120,6 +120,41 @@ def _add_decisions(commands: Any) -> None:
         "--certainty", type=float, metavar="P", help="needed for a verdict (default: 0.9)"
     )
 
+    command("drift", "find the workers who changed during the job, by --time")
+
+    quality = command("quality", "say who meets a quality bar, and how surely")
+    quality.add_argument("--bar", type=float, metavar="P", help="the bar (default: 0.8)")
+    quality.add_argument("--of", choices=["accuracy", "mean_recall"], help="(default: accuracy)")
+    quality.add_argument(
+        "--certainty", type=float, metavar="P", help="needed for a verdict (default: 0.9)"
+    )
+
+    classes = command("classes", "give recall and precision by class or tag")
+    classes.add_argument("--by", choices=["worker"], help="of each worker's answers")
+
+    decide = command("decide", "choose labels by cost, and say which to accept unseen")
+    decide.add_argument(
+        "--precision",
+        type=amount,
+        action="append",
+        metavar="[CLASS=]P",
+        help="of each class's accepted labels (default: 0.95); or of one, and may be repeated",
+    )
+    decide.add_argument(
+        "--cost",
+        type=amount,
+        action="append",
+        metavar="CLASS=COST",
+        help="of missing that class or tag, where other mistakes cost 1; may be repeated",
+    )
+    decide.add_argument("--review-cost", type=float, metavar="COST", help="of checking a label")
+
+    plan = command("plan", "from a pilot, find the answers an item that a target accuracy needs")
+    plan.add_argument("--accuracy", type=float, metavar="P", help="the target (default: 0.95)")
+    plan.add_argument("--items", type=int, metavar="N", help="in the job (default: the pilot's)")
+    plan.add_argument("--price", type=float, help="of one answer (default: 1)")
+    plan.add_argument("--most", type=int, metavar="N", help="answers an item (default: 15)")
+
     ask = command("next", "say what to label next, by whom, and whether it pays")
     ask.add_argument("-n", type=int, metavar="N", help="most answers to ask for (default: 100)")
     ask.add_argument("--by", choices=["gain", "information"], help="the ranking (default: gain)")
@@ -173,6 +208,11 @@ def _add_ratings(group: Any) -> None:
         action=BooleanOptionalAction,
         help="whether errors are in proportion to size (default: judged from the ratings)",
     )
+
+
+def amount(text: str) -> tuple[str | None, float]:
+    name, sign, number = text.rpartition("=")
+    return name.strip() if sign else None, float(number)
 
 
 def reading_arguments() -> Parser:

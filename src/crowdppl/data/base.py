@@ -62,6 +62,7 @@ class Data(ABC):
     basis: Basis | None = None
     repeats: str = "share"
     notes: tuple[str, ...] = ()  # what the reader dropped or merged
+    sources: tuple[str, ...] = ()  # the names of the files that it read
     parent_sizes: Mapping[str, int] = field(default_factory=dict)  # of the data that these subset
 
     @abstractmethod

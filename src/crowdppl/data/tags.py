@@ -112,6 +112,7 @@ class TagAnnotations(Discrete):
             label=self.label[answer, tag].astype(np.int32),
             weight=self.cell_weight[answer, tag].astype(np.float32),
             gold=self.gold.ravel().astype(np.int32),
+            covariates={name: values[answer] for name, values in self.covariates.items()},
             repeats=self.repeats,
         )
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import MISSING
+from crowdppl.decisions.audit import FLAGS, audit
 from crowdppl.decisions.edges import names_or_gaps, positions, require_fit
 from crowdppl.decisions.expected_gain import ExpectedGain, Pairs
 from crowdppl.errors import InputError, choices, require_share, require_whole
@@ -40,7 +41,8 @@ def next_labels(
 
     `information` is what an answer is expected to tell of its item's truth, in bits, and `gain` is
     how many wrong labels that is expected to mend; both allow for the rows above. Where `worker`
-    is empty, a typical newcomer would do better than the known workers who are free.
+    is empty, a typical newcomer would do better than the known workers who are free. Workers
+    whom `audit` flags are asked only if you name them.
 
     Args:
         by: Rank by `"gain"`, the value of the information, or by `"information"` itself.
@@ -61,7 +63,12 @@ def next_labels(
             pd.Index([*names, *idle], name="worker"),
             expected.with_newcomers(len(idle)),
         )
-    crowd = np.arange(data.n_workers) if workers is None else positions(names, workers)
+    if workers is not None:
+        crowd = positions(names, workers)
+    elif available is not None or data.is_anonymous:
+        crowd = np.arange(data.n_workers)
+    else:
+        crowd = np.flatnonzero(~audit(fit)["verdict"].isin(FLAGS).reindex(names))
     pairs = None if available is None else _listed_pairs(fit, available, crowd)
     crowd = np.unique(crowd if pairs is None else pairs.worker)
     if per_worker is None:

@@ -14,9 +14,11 @@ from crowdppl.errors import require_share
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.models.workers import accuracy_of
 from crowdppl.results.fit import Fit
+from crowdppl.summaries.drift import has_times, known_drift, named_times
 
 CERTAINTY = 0.9
 FAULTS = ("spammer", "adversary", "biased", "copy")
+FLAGS = (*FAULTS, "changed")
 # The share of each kind of worker before any answer is seen, and how many workers that is worth.
 USUAL = {"sound": 0.88, "spammer": 0.06, "adversary": 0.02, "biased": 0.04}
 USUAL_WORKERS = 15
@@ -36,16 +38,22 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     - `adversary`: they are wrong more often than guesses would be.
     - `biased`: they depend on the item, but 40% or more go to one class (`leans_to`) regardless.
     - `copy`: they repeat those of another worker (`copy_of`), mistakes included.
+    - `changed`: they got worse during the job, and show none of those faults.
 
     A worker with none of these is `sound`, which does not mean accurate. A verdict that falls short
-    of `certainty` is `unclear`. Each answer is judged by the item's other answers and its gold.
+    of `certainty` is `unclear`. Each answer is judged by the item's other answers and its gold,
+    and a worker who changed is judged on their answers `since` then. The evidence is in how often
+    they give their `favourite` answer `when_true`, and `when_false`.
     """
     require_fit(fit)
     require_share("certainty", certainty)
     fit.data.require_named_workers()
     panel = panel_of(fit)
     jury = panel.without_spam()
-    judged = jury.judged()
+    judged, drift = jury.judged(), known_drift(fit)
+    if drift:
+        is_current = drift.is_current(judged.answers)
+        judged = Judged(judged.answers.take(is_current), judged.truth[is_current])
     evidence, favourite = _evidence(judged, jury.usual_confusion(skilled=True))
     chances = _chances(evidence)
     chances["copy"], original = _closest_copy(panel)
@@ -55,6 +63,14 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     sureness = chances.max(axis=1).mask(verdict == "copy", chances["copy"])
     is_clear = (sureness >= certainty) & (judged.answers.support()["worker"] > 0)
     verdict = verdict.where(is_clear | (chances["copy"] >= certainty), "unclear")
+    if drift:
+        is_worse = (drift.accuracy[:, 1] < drift.accuracy[:, 0]) & ~verdict.isin(FAULTS)
+        verdict, sureness = (
+            verdict.mask(is_worse, "changed"),
+            sureness.mask(is_worse, 1 - drift.p_value),
+        )
+    said = judged.answers.worker_counts()
+    favourite = np.where(verdict == "biased", favourite, said.argmax(axis=1))
 
     def named(names: pd.Index, chosen: np.ndarray, fault: str) -> np.ndarray:
         return names_or_gaps(names, np.where(verdict == fault, chosen, MISSING))
@@ -69,10 +85,33 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
             "leans_to": named(panel.answers.classes, favourite, "biased"),
             "copy_of": named(fit.data.workers, original, "copy"),
             **chances[list(FAULTS)].add_prefix("p_"),
+            "favourite": names_or_gaps(
+                panel.answers.classes, np.where(said.any(axis=1), favourite, MISSING)
+            ),
+            **_use_of(favourite, judged),
         }
     )
-    order = np.lexsort((-table["labels"], chances["sound"].round(3), ~verdict.isin(FAULTS)))
+    if has_times(fit.data):
+        when = drift.when if drift else np.full(len(table), np.nan)
+        table["since"] = named_times(fit.data, when)
+    order = np.lexsort((-table["labels"], chances["sound"].round(3), ~verdict.isin(FLAGS)))
     return table.set_axis(fit.data.workers).iloc[order]
+
+
+def _use_of(favourite: np.ndarray, judged: Judged) -> dict[str, np.ndarray]:
+    """How often each worker gives that answer where the others point to it, and elsewhere."""
+    data, truth = judged
+    own = favourite[data.worker]
+    is_true = truth[np.arange(len(own)), own] > 0.5
+
+    def rate(rows: np.ndarray) -> np.ndarray:
+        given, asked = (
+            np.bincount(data.worker, data.weight * x, data.n_workers)
+            for x in (rows & (data.label == own), rows)
+        )
+        return given / np.where(asked > 0, asked, np.nan)
+
+    return {"when_true": rate(is_true), "when_false": rate(~is_true)}
 
 
 def _evidence(judged: Judged, crowd: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -12,6 +12,7 @@ from crowdppl.decisions.edges import by_decision
 from crowdppl.decisions.panel import panel_of
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.results.fit import Fit
+from crowdppl.summaries.drift import known_drift
 
 LOOK_AHEAD = np.array([1, 2, 4, 8])  # one answer often cannot turn a label that a few could
 SATURATION = 3.0  # times the measured error correlation, of which a fit absorbs the most
@@ -50,9 +51,18 @@ class ExpectedGain:
         record = np.bincount(cells.worker, cells.weight * is_checked[cells.item], data.n_workers)
         # Until answers overlap, a fit knows nothing of the workers, whatever it says.
         ignorance = USUAL_ANSWERS / (USUAL_ANSWERS + record.sum())
+        outcomes, beliefs = fit.outcomes, by_decision(fit, fit.truth.beliefs)
+        if drift := known_drift(fit):
+            now = np.zeros(outcomes.shape)
+            now[..., : cells.n_classes] = drift.tables[:, 1]
+            outcomes = np.where(drift.changed[:, None, None], now, outcomes)
+            # The fit is too sure of what a worker who has changed answered.
+            touched = np.unique(data.item[drift.changed[data.worker]])
+            beliefs = beliefs.copy()
+            beliefs[touched] = drift.beliefs.reshape(beliefs.shape)[touched]
         return cls(
-            _beliefs(fit, ignorance),
-            _confusion(fit.outcomes, record + 1e-9, ignorance),
+            _beliefs(fit, beliefs, ignorance),
+            _confusion(outcomes, record + 1e-9, ignorance),
             (1 + SATURATION * panel.error_correlation * data.support()["item"]) ** -2,
             np.pad(panel.voices, (0, 1), constant_values=data.n_workers),
             Pairs(data.item, data.worker).take(data.weight > 0),
@@ -97,9 +107,9 @@ class ExpectedGain:
         return {"information": information, "gain": gain}
 
 
-def _beliefs(fit: Fit, ignorance: float) -> np.ndarray:
+def _beliefs(fit: Fit, fitted: np.ndarray, ignorance: float) -> np.ndarray:
     data = fit.data
-    fitted, votes = (by_decision(fit, x) for x in (fit.truth.beliefs, data.vote_shares()))
+    votes = by_decision(fit, data.vote_shares())
     answers = data.single_labels().support()["item"].reshape(data.n_items, -1, 1)
     by_vote = (answers * votes + 1 / votes.shape[2]) / (answers + 1)
     is_voted = (answers > 0) & (data.gold == MISSING).reshape(answers.shape)

@@ -54,13 +54,17 @@ def leading(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return label, np.where(is_label, -1, probabilities).argmax(axis=1)
 
 
-def standings(fit: Fit) -> pd.DataFrame:
-    """Each label beside its runner-up and the plain vote, which is empty where it is tied."""
+def require_labels(fit: Fit) -> None:
     if not fit.kind.sections:
         raise InputError(
             "A distribution's degrees are no confidence in one label, so there is none to review. "
             "See cp.metrics.score_distributions and cp.plots.distributions."
         )
+
+
+def standings(fit: Fit) -> pd.DataFrame:
+    """Each label beside its runner-up and the plain vote, which is empty where it is tied."""
+    require_labels(fit)
     data, decisions = fit.data, fit.discrete.decisions
     probabilities, rows = decisions.to_numpy(), np.arange(len(decisions))
     label, runner_up = leading(probabilities)

@@ -22,6 +22,17 @@ def are_times(names: pd.Index) -> bool:
     )
 
 
+def in_order_of_time(
+    rows: pd.DataFrame, is_answer: np.ndarray, heading: object
+) -> tuple[pd.DataFrame, bool]:
+    """So that the last of a worker's repeats is the latest; and whether the times were dates."""
+    times, given = np.zeros(len(rows)), rows["time"][is_answer]
+    times[is_answer] = as_times(given, heading)
+    names = encode(given)[1]
+    is_dated = names.dtype.kind == "M" or as_numbers(names) is None
+    return rows.assign(time=times).iloc[np.argsort(times, kind="stable")], is_dated
+
+
 def as_times(column: pd.Series, heading: object) -> np.ndarray:
     """Numbers as they are, and dates as days since 1970 in UTC."""
     codes, names = encode(column)

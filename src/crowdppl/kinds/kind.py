@@ -19,8 +19,8 @@ from crowdppl.summaries.workers import site_columns
 from crowdppl.truth.base import Truth
 
 # The sections of `cp.report` that any discrete truth has, and those that need workers too.
-OF_LABELS = ("shares", "doubt", "vote", "diagnosis")
-OF_CROWDS = (*OF_LABELS, "examples", "workers", "confusion", "advice")
+OF_LABELS = ("accuracy", "shares", "doubt", "vote", "data", "diagnosis")
+OF_CROWDS = (*OF_LABELS[:-2], "workers", "agreement", "drift", "next", *OF_LABELS[-2:])
 
 
 def lacking(what: str) -> Callable[..., Any]:

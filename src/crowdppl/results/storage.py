@@ -73,6 +73,7 @@ def write(
         "options": _plain_options(options),
     }
     names = data.axes.to_record() | {"repeats": data.repeats, "notes": data.notes}
+    names["sources"] = data.sources
     arrays = {name: getattr(data, name) for name in data.arrays() if name != "design"}
     tree = {
         "fit": _as_bytes(record),
@@ -119,6 +120,7 @@ def _data_from(kind: str, arrays: Tree, names: Tree) -> Data:
         arrays["basis"] = Basis(**arrays["basis"])
         arrays["design"] = arrays["basis"].apply(arrays["features"])
     facts = {"repeats": names["repeats"], "notes": tuple(names["notes"])}
+    facts["sources"] = tuple(names.get("sources", ()))
     return kind_named(kind).container(axes=Axes.from_record(names), **arrays, **facts)
 
 

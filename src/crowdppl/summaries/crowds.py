@@ -7,17 +7,22 @@ from scipy import sparse
 
 from crowdppl.data.agreement import agreement_by_worker
 from crowdppl.data.answers import Answers, Discrete
+from crowdppl.data.codes import first_of_pair
 from crowdppl.data.one_class import top_classes
+from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import counted, examples
 from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES
 from crowdppl.inference.orientation import DECISIVE, workers_against_chance
 from crowdppl.summaries.diagnosis import Finding
+from crowdppl.summaries.drift import changed_workers
 from crowdppl.summaries.fitted import Fitted
 from crowdppl.truth.classes import VotedClasses
 
 NOTABLE_SHARE = 0.05
 CHECKING_GOLD = 20  # labels, from which the gold has its own findings
 GET_GOLD = "Give about 50 items, picked at random, a gold label."
+RANDOM_TICKS = 0.1  # the correlation between two workers' ticks, under which a tag means little
+FEWEST_TICKS = 20
 CHAIN_DRAWS = 25  # enough to see which way round a chain's classes are
 
 
@@ -104,7 +109,9 @@ def against_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
     changed = VotedClasses(data, fit.data.single_probabilities(fit.truth.beliefs)).overruled
     share = f"{changed.sum():,} of {data.n_items:,} {fit.discrete.DECISIONS}"
     text = f"Labels differ from the majority vote on {share}."
-    if not changed.any():
+    if by_gold := np.sum(changed & data.has_gold):
+        text += f" Gold sets {by_gold:,} of those."
+    if by_gold == changed.sum():
         yield Finding("vote", text)
         return
     spread = agreement_by_worker(data)
@@ -171,6 +178,38 @@ def unchecked_panel(fit: Fitted[Discrete]) -> Iterator[Finding]:
         )
 
 
+def random_tags(fit: Fitted[TagAnnotations]) -> Iterator[Finding]:
+    """Find the tags on which one worker's tick says next to nothing of another's."""
+    data = fit.data
+    weight, first = data.cell_weight, np.flatnonzero(first_of_pair(data.item, data.worker))
+    by_worker = sparse.csr_array(
+        (np.ones(data.n_answers), (data.worker, np.arange(data.n_answers)))
+    )
+    ticks, asked = by_worker @ (weight * data.label), by_worker @ weight
+    rate = ticks.sum(axis=0) / (asked.sum(axis=0) + 1e-9)
+    habit = (ticks + FEWEST_TICKS * rate) / (asked + FEWEST_TICKS)
+    items = np.flatnonzero(np.diff(data.item[first], prepend=-1))
+
+    def between_workers(values: np.ndarray) -> np.ndarray:
+        """By item and tag, the sum of the products of each two workers' values."""
+        votes = np.add.reduceat(values, first)
+        return (np.add.reduceat(votes, items) ** 2 - np.add.reduceat(votes**2, items)) / 2
+
+    residual = weight * (data.label - habit[data.worker].astype(np.float32))
+    products, pairs = between_workers(residual), between_workers(weight).sum(axis=0)
+    scale = pairs * (residual**2).sum(axis=0) / (asked.sum(axis=0) + 1e-9) + 1e-9
+    correlation = products.sum(axis=0) / scale
+    error = np.sqrt((products**2).sum(axis=0) + 1) / scale
+    is_random = (correlation < RANDOM_TICKS) & (correlation + 2 * error < 2 * RANDOM_TICKS)
+    if (is_random := is_random & (ticks.sum(axis=0) >= FEWEST_TICKS)).any():
+        yield Finding(
+            "random tags",
+            f"Workers agree little more than by chance on {counted(is_random.sum(), 'tag')}: "
+            f"{examples(data.tags[is_random])}.",
+            "Do not rely on those labels. Define the tag more clearly, or drop it.",
+        )
+
+
 OF_VOTES = (
     identification,
     separate_parts,
@@ -178,4 +217,5 @@ OF_VOTES = (
     against_the_vote,
     far_from_the_vote,
     unchecked_panel,
+    changed_workers,
 )

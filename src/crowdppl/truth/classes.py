@@ -46,7 +46,8 @@ class VotedClasses(Classes):
     @property
     def overruled(self) -> np.ndarray:
         """Mark the items whose likeliest class is no winner of the vote."""
-        return ~(top_classes(self.beliefs) & top_classes(self.data.vote_shares())).any(axis=1)
+        winners = top_classes(self.data.hold_out(gold=True).vote_shares())
+        return ~(top_classes(self.beliefs) & winners).any(axis=1)
 
     def describe(self) -> str:
         return f"{super().describe()}, {counted(self.overruled.sum(), 'label')} against the vote"

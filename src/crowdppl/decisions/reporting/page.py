@@ -1,49 +1,97 @@
 """`cp.report`: one page that needs nothing but a browser."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
-from crowdppl.data.names import spelling
-from crowdppl.decisions.edges import require_fit
-from crowdppl.decisions.reporting.sections import GAP, gather, has_tags, kept_text, spoken
+from crowdppl.decisions.reporting import crowd, labels
+from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
 from crowdppl.results.fit import Fit
 
+SHOWN_FILES = 3
 
-def report(fit: Fit, path: PathLike, *, title: str = "Labelling report") -> None:
-    """Write an HTML page for someone who runs the job: the labels, the workers, and what to do."""
-    require_fit(fit)
+
+def _diagnosis(fit: Fit) -> Section:
+    diagnosis = fit.diagnose()
+    findings = [x for x in diagnosis if x.topic != "data" and not x.remedy]
+    return {"problems": diagnosis.problems, "findings": findings}
+
+
+# For each name that a `Kind` can list: a heading, and the variables of templates/<name>.html, or
+# None where these data have no such section. Its `tiles` and `problems` go to the top of the page.
+SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
+    "accuracy": ("How good are the labels?", labels.accuracy),
+    "shares": ("How common is each class?", labels.shares),
+    "doubt": ("Which labels need a second look?", labels.doubt),
+    "vote": ("Where do the labels differ from the vote?", labels.vote),
+    "workers": ("Which workers can be trusted?", crowd.workers),
+    "agreement": ("How far do the workers agree?", crowd.agreeing),
+    "drift": ("Did anyone change during the job?", crowd.changes),
+    "next": ("What should be labelled next?", crowd.advice),
+    "data": ("What was dropped or merged?", lambda fit: {}),
+    "diagnosis": ("How did the fit go?", _diagnosis),
+}
+
+
+def report(fit: Fit, path: PathLike, *, title: str | None = None) -> None:
+    """Write an HTML page for someone who runs the job: the labels, the workers, and what to do.
+
+    Left out, the `title` names the files that were read.
+    """
+    if not isinstance(fit, Fit):
+        raise InputError(f"This takes the result of cp.fit or cp.load, not {type(fit).__name__}.")
+    if not fit.kind.sections:
+        raise InputError(
+            f"There is no report of {fit.data.task} data. See cp.metrics and cp.plots."
+        )
     # Another suffix is a slip, and may well be the name of the data.
     if Path(path).suffix.lower() not in {".html", ".htm"} and not Path(path).is_char_device():
         raise InputError(f"A report is an HTML file, so {path} must end in .html.")
-    items = fit.data.axes.items
-    if items.nlevels > 1:  # the page has one column for them
-        axes = replace(fit.data.axes, items=pd.Index(map(spelling, items)))
-        fit = replace(fit, data=replace(fit.data, axes=axes))
-    page = _environment(fit).get_template("page.html").render(title=title, **gather(fit))
+    sections = {}
+    for name in fit.kind.sections:
+        heading, content = SECTIONS[name]
+        try:
+            section = content(fit)
+        except InputError as error:
+            section = {"refusal": str(error)}
+        if section is not None:
+            sections[name] = {"heading": heading, "tiles": (), "problems": (), **section}
+    template = _environment(fit).get_template("page.html")
+    page = template.render(title=_title(fit) if title is None else title, sections=sections)
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
 
 
+def _title(fit: Fit) -> str:
+    files = fit.data.sources
+    more = f" and {counted(len(files) - SHOWN_FILES, 'other')}" * (len(files) > SHOWN_FILES)
+    return f"Labelling report: {', '.join(files[:SHOWN_FILES])}{more}".removesuffix(": ")
+
+
 def _environment(fit: Fit) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["has_tags"] = has_tags(fit)
+    environment.globals |= {
+        "fit": fit,
+        "data": fit.data,
+        "has_tags": has_tags(fit),
+        "unit": "item-tag pair" if has_tags(fit) else "item",
+    }
     environment.filters |= {
-        "kept": partial(kept_text, fit),
         "label": partial(spoken, fit),
         "counted": counted,
         "percent": lambda share, places=0: GAP if pd.isna(share) else f"{share:.{places}%}",
+        "decimal": lambda value: GAP if pd.isna(value) else f"{value:z.2f}",
         "number": lambda value: f"{value:,.0f}",
     }
     return environment

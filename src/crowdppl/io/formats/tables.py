@@ -155,3 +155,9 @@ def _parquet(name: str, source: Path | bytes) -> Table:
     )
 
     return Parquet(dataset_in(source, name), name)
+
+
+def file_names(source: Sources) -> tuple[str, ...]:
+    """Those of a source's parts that are files, without their folders."""
+    names = (x if isinstance(x, str | Path) else getattr(x, "name", "") for x in several(source))
+    return tuple(Path(x).name for x in names if isinstance(x, str | Path) and Path(x).suffix)

@@ -40,13 +40,13 @@ class Reader(NamedTuple):
 
 OF_TABLES = ("item", "encoding", "keep")
 OF_SETS = (*OF_TABLES, "worker", "gold")
-OF_CROWDS = (*OF_SETS, "header", "repeats", "wide", "question", "map", "unknown")
+OF_CROWDS = (*OF_SETS, "header", "repeats", "wide", "question", "map", "unknown", "time")
 # The kinds that `task_of` and the command line can tell apart.
 READERS = {
     "single-label": Reader(
         read,
         "cp.read",
-        ("label", "abstain", "count", "probabilities", "ordered", "time"),
+        ("label", "abstain", "count", "probabilities", "ordered"),
         (*OF_CROWDS, "classes", "features"),
     ),
     "multi-label": Reader(
@@ -108,6 +108,8 @@ def task_of(source: Any, **options: Any) -> str:
         is_array = array_files.is_array_file(parts[0])
         return array_files.task_of(parts[0]) if is_array else "single-label"
     layout = Layout.of({**options, "header": options.get("header") is not False})
+    if (time := options.get("time")) is not None:
+        layout = layout._replace(further={"time": (time,)})
     tasks = [_task_of_one(*part) for part in tables_in(source, layout)]
     # In one batch of a tagging job, nobody may have ticked more than one.
     return "multi-label" if "multi-label" in tasks else tasks[0]

@@ -26,7 +26,7 @@ from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
 
 # What a reader found in the fitted answers, which is no option for new ones.
-FINDINGS = ("numbered", "ordered", "columns", "unnamed", "idle")
+FINDINGS = ("numbered", "ordered", "columns", "unnamed", "idle", "dated")
 
 
 def read_like(fitted: Any, source: Any, features: Any = None) -> Any:

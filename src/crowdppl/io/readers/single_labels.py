@@ -18,14 +18,14 @@ from crowdppl.errors import DataWarning, InputError, counted, examples
 from crowdppl.io.arrow import release_memory
 from crowdppl.io.columns import HEADINGS, TRUTH_HEADINGS, Names, is_filled
 from crowdppl.io.formats import array_files
-from crowdppl.io.formats.tables import Sources, is_file, open_table, several
+from crowdppl.io.formats.tables import Sources, file_names, is_file, open_table, several
 from crowdppl.io.labels import Rules, encode_labels, listed
 from crowdppl.io.layouts.batches import joined, tables_in
 from crowdppl.io.layouts.choosing import work_in
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.matrices import is_matrix, refuse_minus_one, snorkel_abstention
 from crowdppl.io.readers.companions import companion
-from crowdppl.io.times import as_times
+from crowdppl.io.times import in_order_of_time
 from crowdppl.io.votes import Votes, check_repeats, weighed
 from crowdppl.io.work import Work, check_answered, encode_items, kept_columns
 
@@ -112,7 +112,11 @@ def read(
     ]
     work = _work(sources, layout, notes)
     if time is not None:
-        work = work._replace(rows=_in_order_of_time(work.rows, time))
+        timed, is_dated = in_order_of_time(
+            work.rows, is_filled(work.rows["label"]).to_numpy(), time
+        )
+        work = work._replace(rows=timed, reader={**work.reader, "dated": is_dated or None})
+        del timed
         extra["time"] = "time"
     table = work.rows
     if abstain is None and any(map(is_matrix, sources)):
@@ -167,6 +171,7 @@ def read(
         weight=weight,
         gold=np.full(len(items), MISSING, np.int32),
         repeats=rule,
+        sources=file_names(source),
     )
     if ordered:
         data.require_order()
@@ -190,13 +195,6 @@ def _work(sources: list[Any], layout: Layout, notes: list[str]) -> Work:
         if part.items is not None and part.reader.get("numbered"):
             n_numbered += len(part.items)
     return joined(parts, [table for table, _ in tables])
-
-
-def _in_order_of_time(rows: pd.DataFrame, heading: Hashable) -> pd.DataFrame:
-    """So that the last of a worker's repeats is the latest. Rows without an answer need no time."""
-    times, is_answer = np.zeros(len(rows)), is_filled(rows["label"]).to_numpy()
-    times[is_answer] = as_times(rows["time"][is_answer], heading)
-    return rows.assign(time=times).iloc[np.argsort(times, kind="stable")]
 
 
 def _controls(cells: pd.Series, notes: list[str]) -> pd.Series:

@@ -12,8 +12,8 @@ from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.data.text import is_str
 from crowdppl.errors import InputError, counted, examples
-from crowdppl.io.columns import HEADINGS, Table, find_heading, roles
-from crowdppl.io.formats.tables import Source, Sources, open_table, several
+from crowdppl.io.columns import HEADINGS, Table, find_heading, is_filled, roles
+from crowdppl.io.formats.tables import Source, Sources, file_names, open_table, several
 from crowdppl.io.labels import Rules, listed
 from crowdppl.io.layouts.batches import joined, meant_for_others, tables_in
 from crowdppl.io.layouts.choosing import arranged
@@ -25,6 +25,7 @@ from crowdppl.io.layouts.tags import Cells, parse_cells, refuse_possible_values,
 from crowdppl.io.layouts.wide import wide_work
 from crowdppl.io.readers.companions import companion
 from crowdppl.io.readers.single_labels import Labels, plain_options, reported
+from crowdppl.io.times import in_order_of_time
 from crowdppl.io.votes import REPEATS, check_repeats
 from crowdppl.io.work import Work, check_answered, encode_items, kept_columns, question_columns
 
@@ -50,6 +51,7 @@ def read_tags(
     header: bool | None = None,
     encoding: str | None = None,
     keep: Sequence[Hashable] = (),
+    time: Hashable | None = None,
 ) -> TagAnnotations:
     """Read who ticked which tags on which item.
 
@@ -72,14 +74,15 @@ def read_tags(
         repeats: As in `cp.read`, for a tag that a worker judged more than once on an item.
         wide: Whether each column is a worker, whose cells list tags, or the columns that are.
         mapping, unknown: As in `cp.read`. A tag that is dropped leaves its answer.
-        question, header, encoding, keep: As in `cp.read`.
+        question, header, encoding, keep, time: As in `cp.read`.
     """
     check_repeats(rule := repeats or "share")
     rules, notes = Rules(mapping, unknown), list[str]()
     tags = None if tags is None else listed(tags)
     given: dict[str, Any] = {"item": item, "worker": worker, "question": question}
     given |= {"wide": wide or None, "header": header, "encoding": encoding, "keep": listed(keep)}
-    layout = Layout.of(given | {"label": tag, "tags": tags, "mapping": mapping, "has_tags": True})
+    said = {"label": tag, "tags": tags, "mapping": mapping, "has_tags": True}
+    layout = Layout.of(given | said | {"further": {} if time is None else {"time": (time,)}})
     keys = roles(item=None if layout.levels else item, worker=worker)
     tables, layouts = zip(*tables_in(source, layout), strict=True)
     unset = meant_for_others(tables, {"value": value})
@@ -98,7 +101,10 @@ def read_tags(
         raise InputError(
             "Tags need to know who ticked them. Name the workers' column with worker=."
         )
-    table = work.rows
+    table, times, is_dated = work.rows, None, False
+    if time is not None:
+        table, is_dated = in_order_of_time(table, is_filled(table["worker"]).to_numpy(), time)
+        times = table.pop("time").to_numpy()
     pairs = _with_seen(table.iloc[:, :2], work.items, seen, keys)
     item_code, items = encode_items(pairs["item"], work.items, layout.levels)
     worker_code, workers = encode(pairs["worker"])
@@ -145,6 +151,8 @@ def read_tags(
         separator=separator,
         seen=keyword,
         listed=cells.ticks_only,
+        time=time,
+        dated=is_dated or None,
     )
     if len(unasked := cells.tags[~asked.any(axis=0)]):
         notes.append(f"Nobody was asked about the tag {examples(unasked)}.")
@@ -164,7 +172,12 @@ def read_tags(
         gold=np.full((len(items), len(cells.tags)), MISSING, np.int8),
         asked=asked,
         repeats=rule,
+        sources=file_names(source),
     )
+    if times is not None:
+        given_rows = rows[rows < len(table)]
+        by_pair = pd.Series(times[given_rows]).groupby(pair[given_rows]).max()
+        data = replace(data, covariates={"time": _answer_times(by_pair, answer_pairs, data.item)})
     if work.kept is not None:
         data = replace(data, kept=kept_columns(work.kept, items, notes))
     gold = companion(gold, layout, "tags")
@@ -179,24 +192,31 @@ def read_tags(
     return reported(data, notes)
 
 
+def _answer_times(by_pair: pd.Series, pairs: np.ndarray, item: np.ndarray) -> np.ndarray:
+    """An answer that only `seen` lists has its item's latest time, or else the job's."""
+    times = by_pair.reindex(pairs).reset_index(drop=True)
+    return times.fillna(times.groupby(item).transform("max")).fillna(times.max()).to_numpy()
+
+
 def _work_in(table: Table, layout: Layout, value: Hashable | None, notes: list[str]) -> Work:
     """`item`, `worker` and the other columns of one table."""
     columns: tuple[Any, Any] = "tags", None
     if isinstance(found := arranged(table, layout, notes), Form):
         work = found.work(notes)
-        if work.rows.shape[1] > 3:  # a box a question
+        if work.rows.shape[1] > 3 + len(layout.further):  # a box a question
             columns = None, None
         else:
             gold = None if work.gold is None else work.gold.set_axis(["tags"], axis=1)
             work = work._replace(
-                rows=work.rows.set_axis(["item", "worker", "tags"], axis=1), gold=gold
+                rows=work.rows.set_axis(["item", "worker", *layout.further, "tags"], axis=1),
+                gold=gold,
             )
     elif found[1].wide and (wide := wide_work(*found, 0, notes)):
         work = wide._replace(rows=wide.rows.rename(columns={"label": "tags"}))
     else:
         table, layout = found
         rest = table.named_columns(
-            [*located(table, layout.keys, layout), *table.locate(layout.kept)]
+            [*located(table, layout.keys, layout), *table.locate({**layout.kept, **layout.further})]
         )
         headings = [table.headings[at] for at in rest]
         columns = tag_columns(headings, layout.label, value)

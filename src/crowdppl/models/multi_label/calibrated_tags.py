@@ -154,8 +154,8 @@ class CalibratedTags(ConjugateTagProgram):
             return ["This is the program's own posterior; only mean-field calibrates it."]
         rho = posterior.found(Softening).error_correlation
         return [
-            f"Errors on one tag of one item correlate by {rho:.3f}, so probabilities are "
-            f"softened at {rho / (rho + MISFIT):.0%} of full strength."
+            f"Errors on one tag of one item correlate by {rho:.3f}. The more that workers make the "
+            "same mistakes, the less sure their agreement makes a tag."
         ]
 
 
