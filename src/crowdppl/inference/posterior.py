@@ -50,7 +50,6 @@ class Posterior:
     log_guide: np.ndarray | None = None
     tables: Arrays = field(default_factory=dict)  # the logs behind a conjugate engine's last E-step
     scores: np.ndarray | None = None  # (item, class), where the method yields no probabilities
-    out_of_fold: np.ndarray | None = None  # (gold item, class), if fitting cross-validated on gold
     objective: np.ndarray | None = None  # (iteration,) what the engine climbs
     n_iter: int = 0
     converged: bool = True  # whether an optimiser settled; chains are judged from their draws

@@ -313,8 +313,6 @@ class Fit[Container: Data]:
     @cached_property
     def out_of_fold(self) -> np.ndarray:
         """The gold items' probabilities from refits that did not know their gold labels."""
-        if self.posterior.out_of_fold is not None:
-            return self.posterior.out_of_fold
         return out_of_fold(lambda fold: self.refit(fold).truth.beliefs, self.data, self.seed)
 
     def gold_accuracy(self) -> pd.DataFrame:

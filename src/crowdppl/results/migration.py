@@ -52,7 +52,7 @@ def _plain(posterior: Tree) -> Tree:
     posterior["estimates"] |= _taken(extras, "trust")
     if learned := _taken(extras, "error_correlation"):
         posterior["learned"] = {"Softening": {**learned, "missed": np.array(1e9)}}  # it had no cap
-    return posterior | _taken(extras, "out_of_fold") | {"tables": extras}
+    return posterior | {"tables": extras}
 
 
 def _by_tag(posterior: Tree) -> Tree:
@@ -65,7 +65,7 @@ def _by_tag(posterior: Tree) -> Tree:
 
 def _corrected(posterior: Tree) -> Tree:
     extras = posterior["extras"]
-    own, out_of_fold = _under(extras, FEATURES), _taken(extras, "out_of_fold")
+    own = _under(extras, FEATURES)
     crowd = _plain({**posterior, "probabilities": extras.pop("crowd_alone")})
     learned = {"Relabelled": own}
     if "verdict" in own:
@@ -73,7 +73,7 @@ def _corrected(posterior: Tree) -> Tree:
         stack = _taken(own, "strengths", "offsets")
         learned = {"FeaturePrior": {**fields, "stack": stack, "learners": own}}
     outer = {name: x for name, x in posterior.items() if name not in BY_SITE}
-    return {**outer, **out_of_fold, "learned": learned, "children": {"crowd": crowd}}
+    return {**outer, "learned": learned, "children": {"crowd": crowd}}
 
 
 def with_todays_default(
@@ -104,7 +104,6 @@ def with_todays_default(
         estimates={**refit.estimates, **estimates},
         factors={**kept, **factors, "prevalence": prevalence},
         draws=draws,
-        out_of_fold=saved.out_of_fold,
     )
 
 

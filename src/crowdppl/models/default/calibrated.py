@@ -29,7 +29,7 @@ from crowdppl.numerics.kernels import sum_by
 
 # Tables past both sizes are slow, and hold next to nothing but their prior.
 LARGE_TABLES, SPARSE_TABLES = 2 * 10**7, 10  # entries, and entries an answer
-NEGLIGIBLE = 0.005  # error correlation
+NEGLIGIBLE = 0.005  # the error correlation below which one kind of item is enough
 RULES = 0.06  # the conformity of rules, which overlap too little for it to be measured
 
 
@@ -42,7 +42,7 @@ class Calibrated(Program[Annotations]):
         truth[i]   ~ an average of the views and a weighted vote, regressed on any gold labels
 
     The error correlation rho also sets the weights of that average. It and the other sites of
-    `Weighing` are held at their estimates. Left out, `members` and the classes' `levels` follow
+    `Weighing` are held at their estimates. The fields are not arguments: `adapted` sets them
     from the answers. docs/default-model.md has the whole method.
     """
 
@@ -100,9 +100,7 @@ class Calibrated(Program[Annotations]):
         return 2 * entries <= most_table_entries(data) and not (is_sparse and has_many_classes)
 
     def adapted(self, data: Annotations, run: Run) -> Self:
-        chosen = replace(self, by_gold=not gold_regression.unfairness(data))
-        if self.members is not None:
-            return chosen
+        chosen = type(self)(by_gold=not gold_regression.unfairness(data))
         if are_rules(data):
             return replace(chosen, members=("rules",))
         levels = grade_levels(data)
@@ -122,7 +120,8 @@ class Calibrated(Program[Annotations]):
             regression = gold_regression.regress(data, beliefs)._asdict()
             posterior = replace(posterior, learned=replace(weighing, **regression))
             beliefs = self.predict(posterior, data, data)
-        beliefs, untempered = data.clamp(beliefs), np.asarray([*children.values()][0].probabilities)
+        beliefs = data.clamp(beliefs)
+        untempered = np.asarray(next(iter(children.values())).probabilities)
         if weighing.is_referee is not None:  # they decide their items, so only gold can check them
             data = data.hold_out(weighing.is_referee[data.worker] & ~data.has_gold[data.item])
         estimates, factors = observed_records(

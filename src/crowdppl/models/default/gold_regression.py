@@ -6,6 +6,7 @@ Its prior is centred on the crowd's probabilities, and gold chooses how wide tha
 few labels overrule any number of unlabelled items where they contradict them, and only there.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from scipy.special import log_softmax, softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.models.default.weighing import crowd_logits
 
-WIDTHS = {0.1: 0.4, 0.3: 0.3, 1.0: 0.2, 3.0: 0.1}  # of the prior, each with its own prior chance
-SLOPE_SPREAD = 0.3  # beside 1 for a shift, and for a ballot 1 over the root of an item's votes
+# The standard deviations among which gold chooses. A ballot's is over the root of an item's votes.
+SLOPE, SHIFTS, BALLOTS = 0.3, (0.1, 0.7), (0.2, 1.0, 3.0)
 FEWEST_GOLD, MOST_GOLD, MOST_WORKERS = 5, 3000, 300
 UNFAIR = 3.5  # standard errors between the gold items and all the items
 
@@ -60,12 +61,10 @@ def regress(data: Annotations, crowd: np.ndarray) -> Regression:
         ],
         format="csr",
     )
-    ballot_spread = np.sqrt(len(known) / (gold.weight.sum() + 1))
-    spread = np.repeat([SLOPE_SPREAD, 1, ballot_spread], [1, k, len(busiest)])
-    modes, evidence = zip(
-        *(_laplace(design, logits, gold.gold, x * spread) for x in WIDTHS), strict=True
-    )
-    mean = softmax(np.log([*WIDTHS.values()]) + evidence) @ modes
+    root_votes, sizes = np.sqrt((gold.weight.sum() + 1) / len(known)), [1, k, len(busiest)]
+    spreads = (np.repeat([SLOPE, x, y / root_votes], sizes) for x, y in product(SHIFTS, BALLOTS))
+    modes, evidence = zip(*(_laplace(design, logits, gold.gold, x) for x in spreads), strict=True)
+    mean = softmax(evidence) @ modes
     return Regression(mean[0], mean[1 : k + 1], np.bincount(busiest, mean[k + 1 :], data.n_workers))
 
 

@@ -10,8 +10,8 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate import pooling
-from crowdppl.inference.conjugate.pooling import Priors, Scale, Workers
+from crowdppl.inference.conjugate import centres, pooling
+from crowdppl.inference.conjugate.centres import Priors, Scale, Workers
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import Values
 from crowdppl.likelihoods.classes import observe
@@ -44,7 +44,7 @@ class Pooled(Program[Annotations]):
 
     `heed` is a worker's skill over the typical one, from 0 to 1.
     `likeness` is 1 for the true class and 0 for others. With `levels`, each class's place on a
-    scale, it falls with the distance, and workers also lean up or down (see `pooling.centre`).
+    scale, it falls with the distance, and workers also lean up or down (see `centres.centre`).
     The data may bring the item covariates `queue` and `anchor` (prior counts of the classes), and
     the worker covariate `referee`, which holds a worker's skill at the typical one.
     """
@@ -74,11 +74,11 @@ class Pooled(Program[Annotations]):
 
         typical = sample("typical", dist.Normal(*priors.typical(scale)))
         spread = jnp.sqrt(sample("variance", dist.InverseGamma(*priors.variance)))
-        spam_share = sample("spam_share", dist.Beta(*pooling.SPAM))
+        spam_share = sample("spam_share", dist.Beta(*centres.SPAM))
         pattern = priors.pattern_spread(k, data.n_responses)
         pattern *= sample("pattern", dist.Normal().expand(pattern.shape).to_event(2))
         is_graded = self.levels is not None
-        curvature = sample("curvature", dist.Uniform(0, pooling.MOST_CURVED)) if is_graded else 0
+        curvature = sample("curvature", dist.Uniform(0, centres.MOST_CURVED)) if is_graded else 0
         with plate("worker/centre", data.n_workers):
             is_referee = data.worker_covariates.get("referee", False)
             honest = dist.Normal(typical, jnp.where(is_referee, 0.01, spread))
@@ -86,9 +86,9 @@ class Pooled(Program[Annotations]):
             spammer = dist.Normal(0, 0.1).expand(honest.batch_shape)
             skill = sample("skill", dist.MixtureGeneral(camps, [honest, spammer]))
             habit = sample("habit", dist.Normal(0, priors.habit_spread(data)).to_event(1))
-            lean = sample("lean", dist.Normal(0, pooling.LEAN)) if is_graded else 0 * skill
+            lean = sample("lean", dist.Normal(0, centres.LEAN)) if is_graded else 0 * skill
         workers = Workers(typical, spread**2, spam_share, pattern, curvature, skill, habit, lean)
-        rows = priors.cell * k * jax.nn.softmax(pooling.centre(workers, scale)) + 1e-3
+        rows = priors.cell * k * jax.nn.softmax(centres.centre(workers, scale)) + 1e-3
         states = plate("true_class" if priors.kinds == 1 else "state", priors.kinds * k, dim=-1)
         with plate("worker", data.n_workers, dim=-2), states:
             confusion = sample("confusion", dist.Dirichlet(jnp.tile(rows, (1, priors.kinds, 1))))

@@ -89,7 +89,7 @@ class CalibratedFeatures(Corrector):
         suspect = suspect_features(data)
 
         def unused(verdict: Verdict, gain: float) -> Correction:
-            return Correction(beliefs, FeaturePrior(verdict, gain, suspect), alone.out_of_fold)
+            return Correction(beliefs, FeaturePrior(verdict, gain, suspect))
 
         if taught.sum() < FEWEST_ITEMS or not np.ptp(beliefs[taught], axis=0).any():
             return unused(Verdict.NO_GAIN, 0.0)
@@ -103,7 +103,7 @@ class CalibratedFeatures(Corrector):
         else:
             return unused(Verdict.NO_GAIN, gain)
 
-        evidence, out_of_fold = _evidence(stack, members, prevalence, data), None
+        evidence = _evidence(stack, members, prevalence, data)
         rho = _shared_errors(data, beliefs)
         verdict, powers = Verdict.UNCHECKED, np.array([1, 1 / (1 + (rho / SHARED_ERRORS) ** 2)])
         if not data.reveals_accuracy:
@@ -113,19 +113,15 @@ class CalibratedFeatures(Corrector):
         elif _echoes_the_vote(evidence + np.log(prevalence), data, beliefs):
             verdict, powers[1] = Verdict.ECHO, 0
         elif (data.has_gold & data.has_features).sum() >= FEWEST_ITEMS:
-            blind = alone.out_of_fold
-            if blind is None:
-                blind = self.inner.predict(alone, data, data.hold_out(gold=True))[data.has_gold]
+            blind = self.inner.predict(alone, data, data.hold_out(gold=True))[data.has_gold]
             parts = np.array([np.log(blind / prevalence + 1e-12), evidence[data.has_gold]])
             verdict, powers = Verdict.CHECKED, _by_gold(parts, prevalence, powers, data)
             if not powers[1]:
                 return unused(Verdict.REFUTED, gain)
-            if alone.out_of_fold is not None:
-                out_of_fold = softmax(np.tensordot(powers, parts, 1) + np.log(prevalence), 1)
         own = FeaturePrior(
             verdict, gain, suspect, powers, prevalence, learners, stack._asdict(), hidden
         )
-        return Correction(_joined(powers, prevalence, data, beliefs, evidence), own, out_of_fold)
+        return Correction(_joined(powers, prevalence, data, beliefs, evidence), own)
 
     def combine(
         self, fitted: Posterior, data: Annotations, new: Annotations, crowd: np.ndarray

@@ -22,7 +22,6 @@ CROWD = "crowd"  # the child that is the aggregator's posterior
 class Correction(NamedTuple):
     probabilities: np.ndarray
     learned: Learned  # what `combine` needs
-    out_of_fold: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
