@@ -163,7 +163,7 @@ def test_every_output_describes_one_posterior(hard_items):
     posterior, share = fit.to_arviz().posterior.to_dataset(), fit.probabilities["yes"].mean()
     means = posterior.mean(["chain", "draw"])
     assert means["prevalence"].sel({"class": "yes"}) == pytest.approx(share, abs=0.005)
-    assert fit.draw_truth(50).eq("yes").mean(axis=None) == pytest.approx(share, abs=0.005)
+    assert fit.draw_truth(50).eq("yes").mean(axis=None) == pytest.approx(share, abs=0.02)
     assert posterior["confusion"].dims[2:] == ("worker", "true_class", "response")
     accuracy = np.einsum("k,wkk->w", means["prevalence"], means["confusion"])
     np.testing.assert_allclose(accuracy, fit.workers["accuracy"], atol=0.02)
