@@ -14,9 +14,6 @@ from tags import SETS as TAG_SETS
 
 import crowdppl as cp
 from crowdppl.decisions.audit import FAULTS
-from crowdppl.decisions.edges import by_decision
-from crowdppl.decisions.panel import panel_of
-from crowdppl.decisions.shares import estimate_shares
 
 # The prevalence, items, workers, and answers an item.
 DESIGNS = {
@@ -27,7 +24,6 @@ DESIGNS = {
     "five classes": ([0.4, 0.25, 0.2, 0.1, 0.05], 600, 30, 5),
 }
 MEASURES = ("covered", "half width", "error", "labels' error", "votes' error")
-SHARED_ERRORS = np.arange(0.05, 0.45, 0.025)
 
 
 def honest_tables(rng, workers, k):
@@ -95,7 +91,7 @@ def judged(fit, truth):
 
 
 def public():
-    rows, covered = {}, []
+    rows = {}
     for name, (data, truth) in public_sets().items():
         fit = cp.fit(data)
         ranked = cp.review(fit, below=1).join(truth.rename("truth"), how="inner")
@@ -120,19 +116,8 @@ def public():
         rows[name] |= zip(
             (f"gold: {x}" for x in MEASURES[:3]), judged(with_gold, true), strict=False
         )
-        fitted = by_decision(fit, fit.posterior.probabilities)
-        estimates = (estimate_shares(panel_of(fit), fitted, x) for x in SHARED_ERRORS)
-        covered.append([np.mean((x - true) ** 2 <= 1.645**2 * spread) for x, spread in estimates])
     table = pd.DataFrame(rows).T
     print(pd.concat([table, table.agg(["mean"])]).round(3))
-    covered = np.array(covered)  # (set, constant)
-    print(
-        "coverage by constant:",
-        dict(zip(SHARED_ERRORS.round(3).tolist(), covered.mean(0).round(3).tolist(), strict=True)),
-    )
-    others = (covered.sum(axis=0) - covered) / (len(covered) - 1)
-    chosen = abs(others - 0.9).argmin(axis=1)
-    print("leave one set out:", covered[np.arange(len(covered)), chosen].mean().round(3))
 
 
 def tags(folder):

@@ -74,6 +74,16 @@ def test_arviz_plots_take_the_tree_and_the_table(fit, tree):
 
 
 @pytest.mark.slow
+def test_the_default_has_a_full_tree(fit):
+    tree = cp.fit(fit.data).to_arviz(full=True)
+    assert_lines_up(tree)
+    assert set(tree.prior) == set(tree.posterior)
+    assert tree.prior["confusion"].dims == tree.posterior["confusion"].dims
+    assert tree.prior["prevalence"].std() > 2 * tree.posterior["prevalence"].std()
+    assert np.isfinite(az.psense(tree, var_names="prevalence")["prevalence"]).all()
+
+
+@pytest.mark.slow
 def test_a_fit_once_a_tag_has_a_full_tree():
     fit = cp.fit(cp.read_tags(tag_crowd(40)[0]), "one-coin")
     tree = fit.to_arviz(full=True)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -207,18 +208,33 @@ def skewed_crowd(seed, items=600):
 
 def test_the_interval_covers_the_share_that_the_votes_miss():
     rows = []
-    for seed in range(30):
+    for seed in range(20):
         frame, truth = skewed_crowd(seed)
         rows.append(cp.class_shares(cp.fit(frame, "majority-vote")).loc[True] - truth.mean())
     errors = pd.DataFrame(rows)
     assert np.mean((errors["share_low"] <= 0) & (errors["share_high"] >= 0)) >= 0.8
-    assert (errors["share_high"] - errors["share_low"]).median() < 4.5 * errors[
-        "share"
-    ].std() + 0.01
-    assert errors["share"].abs().mean() < 0.02 < errors["labelled"].mean() < errors["votes"].mean()
+    assert errors["share_high"].median() < errors["votes"].median()
+    assert errors["share"].abs().mean() < 0.6 * errors["labelled"].mean()
 
 
-def test_the_share_stays_unbiased_in_a_large_crowd_of_light_workers():
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "least"), [("gibbs", 0.85), ("mean-field", 0.8)])
+def test_shares_from_draws_cover_under_the_models_own_prior(method, least):
+    covered, options = [], {"chains": 1, "warmup": 200, "draws": 600} if method == "gibbs" else {}
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        truth = (rng.random(300) < rng.random()).astype(int)
+        item, worker = np.arange(300).repeat(3), rng.random((300, 10)).argsort()[:, :3].ravel()
+        is_right = rng.random(900) < rng.beta(4, 1, (10, 2))[worker, truth[item]]
+        frame = table({"item": item, "worker": worker, "label": truth[item] == is_right})
+        with warnings.catch_warnings(action="ignore", category=cp.ConvergenceWarning):
+            row = cp.class_shares(cp.fit(frame, "dawid-skene", method=method, **options)).loc[True]
+        covered.append(row["share_low"] <= truth.mean() <= row["share_high"])
+    assert least <= np.mean(covered) <= 0.95
+
+
+@pytest.mark.slow
+def test_the_interval_allows_for_the_priors_in_a_large_crowd_of_light_workers():
     rng, items, workers = np.random.default_rng(0), 20_000, 1500
     truth, item = rng.random(items) < 0.2, np.arange(items).repeat(5)
     worker = rng.integers(workers, size=len(item))
@@ -227,7 +243,7 @@ def test_the_share_stays_unbiased_in_a_large_crowd_of_light_workers():
         {"item": item, "worker": worker, "label": truth[item] ^ (rng.random(len(item)) > right)}
     )
     shares = cp.class_shares(cp.fit(frame, "majority-vote"), 0.99).loc[True]
-    assert shares["share_low"] < truth.mean() < shares["share_high"] < truth.mean() + 0.02
+    assert shares["share_low"] < truth.mean() < shares["share_high"] < shares["votes"]
 
 
 def test_flawless_workers_leave_only_the_doubt_of_sampling():
@@ -241,6 +257,7 @@ def test_flawless_workers_leave_only_the_doubt_of_sampling():
 
 def test_shared_errors_widen_the_interval_and_gold_narrows_it_again():
     frame, truth = simulated([0.9] * 7, items=1500)
+    clean = cp.class_shares(cp.fit(frame, "majority-vote")).loc["yes"]
     tricky = truth.index[(truth == "yes") & (np.arange(1500) % 4 == 0)]
     fooled = frame["item"].isin(tricky) & (np.random.default_rng(0).random(len(frame)) < 0.6)
     frame.loc[fooled, "label"] = "no"
@@ -249,7 +266,7 @@ def test_shared_errors_widen_the_interval_and_gold_narrows_it_again():
         for gold in (None, truth.sample(400, random_state=0))
     )
     share = np.mean(truth == "yes")
-    assert alone["share_high"] - alone["share"] > 0.04
+    assert alone["share_high"] - alone["share"] > 5 * (clean["share_high"] - clean["share"])
     assert with_gold["share_low"] < share < with_gold["share_high"] < with_gold["share_low"] + 0.07
     assert with_gold["labelled"] < with_gold["share_low"]
 

@@ -1,4 +1,4 @@
-"""A crowd model with few enough parameters to count classes by, fitted by Laplace's method.
+"""A crowd model with few parameters, fitted to its mode, by which `audit` judges workers.
 
     log odds that worker j recognises class k = the usual worker's + crowd[k] + tag[t, k]
                                                 + worker[j] + worker_class[j, k]
@@ -16,21 +16,14 @@ from scipy import sparse
 from scipy.special import expit, log_softmax, logit
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.basis import blocks
 from crowdppl.data.names import MISSING
 from crowdppl.inference.conjugate.pooling import normalise
 
 # Standard deviations of the priors, in log odds.
 SHIFT, CROWD, TAG, WORKER, WORKER_CLASS = 2.0, 1.0, 0.5, 0.7, 0.3
 FEWEST_ANSWERS = 20  # a worker with fewer counts as the usual one, since a mode would overfit them
-DOUBTED_EFFECTS = 200  # of the busiest workers; the errors in the others' effects average out
 CURVATURE = 0.1  # roughly, of one answer's log likelihood in its log odds
 MAX_STEPS = 100
-
-
-class Estimate(NamedTuple):
-    mean: np.ndarray  # (tag, class)
-    variance: np.ndarray
 
 
 class Reading(NamedTuple):
@@ -80,19 +73,6 @@ class Census:
         """Fit the same answers under other weights, starting from here."""
         return replace(self, data=data, said=_said(data, self.seat))._climbed()
 
-    def for_counting(self) -> Self:
-        """Keep the effects only of workers with more answers than the root of them all.
-
-        Each worker's mode is biased by the inverse of their answers. That does not average out
-        over a large crowd, so it must stay below the error that does.
-        """
-        (n_tags, k), support = self.prevalence.shape, self.data.support()
-        kept = k + n_tags * k + (k + 1) * np.sum(support["worker"] ** 2 >= support["all"])
-        if kept >= self.design.shape[1]:
-            return self
-        parameters = self.parameters[: n_tags * k + kept]
-        return replace(self, design=self.design[:, :kept], parameters=parameters)._climbed()
-
     def read(self, parameters: np.ndarray | None = None) -> Reading:
         (n_tags, k), gold = self.prevalence.shape, self.data.gold
         shift, effects = np.split(
@@ -139,41 +119,6 @@ class Census:
         options = {"maxiter": MAX_STEPS, "gtol": 0.01, "ftol": 0}
         best = minimize(loss, self.parameters / unit, jac=True, method="L-BFGS-B", options=options)
         return replace(self, parameters=unit * best.x)
-
-    def counts(self, counted: np.ndarray) -> Estimate:
-        """How many of the `counted` items are in each class, and the variance of that.
-
-        The items' scores stand in for the curvature of the log posterior.
-        """
-        (n_tags, k), (_, beliefs, log_prior, confusion) = self.prevalence.shape, self.read()
-        design = self.design[:, : k + n_tags * k + DOUBTED_EFFECTS]
-        size, tallies = n_tags * k + design.shape[1], beliefs * counted[:, None]
-        precision, slopes = np.eye(size), np.zeros((n_tags * k, size))
-        for rows in blocks(len(beliefs), 8 * k * (1 + self.said.nnz // len(beliefs))):
-            items = np.arange(len(beliefs))[rows]
-            # Rows are (item, class), and their columns the slopes of that log joint.
-            cell = (items[:, None] % n_tags * k + np.arange(k)).ravel()
-            shifts = SHIFT * one_hot(cell, n_tags * k)
-            joint = sparse.hstack([shifts, self._surprise(rows, confusion) @ design], "csr")
-            own_item = one_hot(np.arange(len(items)).repeat(k), len(items))
-            mean = (own_item.T * beliefs[rows].ravel()) @ joint
-            expected = one_hot(cell, size) * (SHIFT * np.exp(log_prior).ravel()[cell, None])
-            scores = mean - own_item.T @ expected
-            precision += (scores.T @ scores).toarray()
-            tally = one_hot(cell, n_tags * k).T * tallies[rows].ravel()
-            slopes += (tally @ joint - tally @ own_item @ mean).toarray()
-        from_workers = np.einsum("cp,pc->c", slopes, np.linalg.solve(precision, slopes.T))
-        tallies = tallies.reshape(-1, n_tags, k)
-        from_items = (tallies * (1 - tallies)).sum(axis=0)
-        return Estimate(tallies.sum(axis=0), from_items + from_workers.reshape(n_tags, k))
-
-    def _surprise(self, items: slice, confusion: np.ndarray) -> sparse.csr_array:
-        """The slope of each (item, class) log likelihood in each (seat, class) log odds."""
-        said, k = self.said[items].tocoo(), confusion.shape[1]
-        (seat, label), classes = np.divmod(said.col[:, None], k), np.arange(k)
-        slopes = said.data[:, None] * ((label == classes) - _right(confusion)[seat, classes])
-        cells = (said.row[:, None] * k + classes).ravel(), (seat * k + classes).ravel()
-        return sparse.csr_array((slopes.ravel(), cells), (said.shape[0] * k, said.shape[1]))
 
 
 def _said(data: Annotations, seat: np.ndarray) -> sparse.csr_array:

@@ -127,11 +127,6 @@ class Panel:
 _PANELS: WeakKeyDictionary[Fit, Panel] = WeakKeyDictionary()
 
 
-def has_panel(fit: Fit) -> bool:
-    """Whether there are workers, and a choice for them to get wrong."""
-    return fit.data.has_workers and fit.data.single_labels().n_classes > 1
-
-
 def panel_of(fit: Fit) -> Panel:
     """The panel behind a fit's answers, kept for as long as the fit is."""
     if fit not in _PANELS:

@@ -2,12 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from crowdppl.data.one_class import top_classes
-from crowdppl.decisions.census import Estimate
 from crowdppl.decisions.edges import by_decision, require_fit
-from crowdppl.decisions.panel import Panel, has_panel, panel_of
 from crowdppl.decisions.prediction_powered import (
     Interval,
     cross_predictions,
@@ -17,19 +15,17 @@ from crowdppl.decisions.prediction_powered import (
 from crowdppl.errors import require_share
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.inference.gold import weigh_gold
-from crowdppl.models.default.weighing import CONSTANTS
+from crowdppl.inference.posterior import Run
+from crowdppl.inference.programs.draws import affordable_draws
+from crowdppl.kinds import model_for
 from crowdppl.results.fit import Fit
+from crowdppl.summaries.truth_draws import truth_draws
 
 COVERAGE = 0.9
 FEWEST_GOLD = 10  # with fewer, an interval about the truth spans nearly everything
 TRUTH, CROWDS_VIEW = "checked by gold", "the crowd's view"
 UNCHECKED = "This is the crowd's view, in which a bias that the workers share counts as the truth"
-BY_CHANCE = (
-    1.6  # over the root of the pairs of answers: what independent errors seldom correlate by
-)
-# Where workers err together, a share is off by about this much of the errors that touch its class.
-# It is fitted by `benchmarks/decisions.py`.
-SHARED_ERROR = 0.25
+DRAWS = 400
 
 
 def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = False) -> pd.DataFrame:
@@ -37,7 +33,8 @@ def class_shares(fit: Fit, coverage: float = COVERAGE, *, population: bool = Fal
 
     With gold for ten or more items picked at random, the interval from `share_low` to `share_high`
     is about the truth, however wrong the workers or the model are. Otherwise it is the crowd's
-    view. The table's corner (`columns.name`) says which, and `attrs["note"]` says why.
+    view, from `Fit.draw_truth`. The table's corner (`columns.name`) says which, and
+    `attrs["note"]` says why.
 
     The interval is about these items; with `population`, about all that they are a random sample
     of. Data with neither workers nor such gold get none. Beside it stand the shares of the items
@@ -77,17 +74,17 @@ def _best_interval(
     enough = weights.sum(axis=0) >= min(FEWEST_GOLD, data.n_items)
     if not enough.any():
         doubt = f"fewer than {FEWEST_GOLD} items have gold" if weights.any() else "there is no gold"
-        return _by_the_crowd(fit, fitted, coverage), doubt
+        return _by_the_crowd(fit, coverage), doubt
     if looks_random(data, votes):
         by_gold = rectified(cross_predictions(fit), fitted, weights, coverage)
         if enough.all():
             return by_gold, None
-        otherwise = _by_the_crowd(fit, fitted, coverage) or by_gold
+        otherwise = _by_the_crowd(fit, coverage) or by_gold
         doubt = f"{np.sum(~enough)} of the tags have gold on fewer than {FEWEST_GOLD} items"
         return Interval(*np.where(enough[:, None], by_gold, otherwise)), doubt
 
     doubt = "the gold items are unlike the others, so they were not picked at random"
-    if not (by_crowd := _by_the_crowd(fit, fitted, coverage)):
+    if not (by_crowd := _by_the_crowd(fit, coverage)):
         return None, doubt
     # Weights mend gold that was picked by its answers, but not by its true class. Nothing shows
     # which it was, so the weighted gold can only widen the interval.
@@ -99,50 +96,26 @@ def _best_interval(
     return Interval(by_crowd.share, low, high), doubt
 
 
-def _by_the_crowd(fit: Fit, fitted: np.ndarray, coverage: float) -> Interval | None:
-    if not has_panel(fit):
+def _by_the_crowd(fit: Fit, coverage: float) -> Interval | None:
+    """From joint draws of the truth. A fit that has none borrows the default model's."""
+    if not fit.data.has_workers or fit.data.single_labels().n_classes < 2:
         return None
-    share, variance = estimate_shares(panel_of(fit), fitted)
-    margin = ndtri((1 + coverage) / 2) * np.sqrt(variance) + 0.5 / len(fitted)  # whole items
+    if not fit.model.is_generative:
+        model = model_for(None, fit.data)
+        if not model.is_generative or fit.hosts > 1:
+            return None
+        fit = Fit.of(fit.data, model, model.best_method(fit.data), Run(fit.seed, progress=False))
+    fitted = by_decision(fit, fit.truth.beliefs)
+    n_items, n_decisions, n_classes = fitted.shape
+    count = min(DRAWS, affordable_draws(fitted.size))
+    draws = truth_draws(fit, count, fit.seed).reshape(count, n_items, n_decisions)
+    first_cell = np.arange(n_decisions) * n_classes
+    counts = [np.bincount((first_cell + x).ravel(), minlength=fitted[0].size) for x in draws]
+    share, spread = fitted.mean(axis=0), np.std(counts, axis=0, ddof=1).reshape(n_decisions, -1)
+    margin = (stdtrit(count - 1, (1 + coverage) / 2) * spread + 0.5) / n_items  # whole items
     return Interval(share, share - margin, share + margin)
-
-
-def estimate_shares(panel: Panel, fitted: np.ndarray, shared: float = SHARED_ERROR) -> Estimate:
-    """Shares as (decision, class), from a fit's probabilities by decision."""
-    estimate = _if_independent(panel, fitted)
-    votes = panel.answers.support()["item"]
-    pairs = votes @ (votes - 1).clip(0) / 2
-    if panel.error_correlation <= max(CONSTANTS.misfit, BY_CHANCE / np.sqrt(pairs + 1)):
-        return estimate
-    # No count of answers averages out what workers get wrong together, and only gold measures it.
-    # The census would take it for skill, so the fit decides: its probabilities lean towards even
-    # shares, and its labels away from them.
-    share = (fitted.mean(axis=0) + _labelled(fitted)) / 2
-    doubt = (shared * _errors(panel, fitted)) ** 2 + (share - estimate.mean) ** 2
-    return Estimate(share, estimate.variance + doubt)
 
 
 def _labelled(fitted: np.ndarray) -> np.ndarray:
     labels = normalise(top_classes(fitted.reshape(-1, fitted.shape[2])))
     return labels.reshape(fitted.shape).mean(axis=0)
-
-
-def _if_independent(panel: Panel, fitted: np.ndarray) -> Estimate:
-    """The census's shares. Items known only by their features count as the fit has them."""
-    data = panel.answers
-    is_blank = (data.support()["item"] == 0) & ~data.has_gold
-    by_features = is_blank & (data.features is not None)
-    count, variance = panel.census.for_counting().counts(~by_features)
-    guessed = fitted * by_features.reshape(len(fitted), -1, 1)
-    doubt = (guessed * (1 - guessed)).sum(axis=0)
-    # Their own luck averages out, but a classifier is no surer than the items that taught it.
-    variance = (variance + doubt * np.mean(~by_features)) / (np.mean(~by_features) ** 2 + 1e-12)
-    return Estimate((count + guessed.sum(axis=0)) / len(fitted), variance / len(fitted) ** 2)
-
-
-def _errors(panel: Panel, fitted: np.ndarray) -> np.ndarray:
-    """The share of answers that wrongly name each class or wrongly miss it, gold items aside."""
-    data = panel.answers
-    mistakes = panel.usual_confusion() * (1 - np.eye(data.n_classes))
-    unknown = np.mean(fitted * ~data.has_gold.reshape(len(fitted), -1, 1), axis=0)
-    return unknown @ mistakes + unknown * mistakes.sum(axis=1)

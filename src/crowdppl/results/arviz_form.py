@@ -16,7 +16,7 @@ from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Arrays
 from crowdppl.inference.programs.density import log_priors, scale_of
 from crowdppl.inference.programs.draws import AtDraw, Draws, Measure, flatten_chains
-from crowdppl.inference.programs.tracing import Axes, every_site
+from crowdppl.inference.programs.tracing import Axes, every_site, sites_of
 from crowdppl.kinds import kind_of
 from crowdppl.likelihoods.base import SITE, likelihood_in, side_observations
 from crowdppl.results.site_axes import dimensions, plain_names
@@ -83,7 +83,9 @@ def to_arviz(fit: Fitted, unit: str | None, full: bool, seed: int) -> xr.DataTre
             prior = draws.from_prior(FEWEST_DRAWS, seed)
         except NotImplementedError:
             raise InputError("full=True draws from the priors, so none may be improper.") from None
-        log_prior = draws.gathered(_log_priors)
+        first = draws.programs[0]
+        held = sites_of(first.program, first.data).keys() - first.sites().keys()
+        log_prior = {name: x for name, x in draws.gathered(_log_priors).items() if name not in held}
         groups |= {
             "posterior_predictive": tree.predictive(draws, seed),
             "prior": tree.of_sites(prior),

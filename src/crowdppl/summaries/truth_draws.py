@@ -3,6 +3,7 @@
 import numpy as np
 
 from crowdppl.inference.programs.draws import affordable_draws
+from crowdppl.models.workers import outcomes_at
 from crowdppl.summaries.fitted import Fitted
 from crowdppl.truth.base import Drawn
 
@@ -17,6 +18,7 @@ def truth_draws(fit: Fitted, count: int, seed: int = 0) -> np.ndarray:
         is_exact = bool(fit.posterior.sample_stats) or not fit.posterior.by_site("estimates")
         draws = fit.model.draws(fit.posterior, fit.data, seed, None if is_exact else enough)
         truths, probabilities = draws.truths(enough, seed)
-        return Drawn(truths[:count], probabilities, not is_exact)
+        outcomes = None if is_exact or not fit.data.has_workers else draws.mean(outcomes_at)
+        return Drawn(truths[:count], probabilities, outcomes)
 
     return fit.truth.draw(sampler, count, np.random.default_rng([seed, 1]))

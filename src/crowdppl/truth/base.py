@@ -20,7 +20,8 @@ class Drawn(NamedTuple):
 
     truths: np.ndarray  # (draw, item, ...)
     probabilities: np.ndarray  # their expected mean
-    is_approximate: bool  # whether the sites came from a variational fit, or a point estimate
+    # (worker, class, response) the chance of each pair, if a crowd's posterior is approximate
+    outcomes: np.ndarray | None
 
 
 type Sampler = Callable[[int], Drawn]  # of how many
@@ -114,12 +115,12 @@ class Probabilities[Container: Discrete](Truth[Container]):
         What such a correction allows for, such as errors that workers share, does not average out
         over the items. So its strength varies from draw to draw, between none and double.
         """
-        data, (truths, probabilities, is_approximate) = self.data, sampler(count)
+        data, (truths, probabilities, outcomes) = self.data, sampler(count)
         source, target = map(data.single_probabilities, (probabilities, self.beliefs))
         correction, response = 1 - source / (target + 1e-12), None
-        if is_approximate and data.has_workers:
+        if outcomes is not None:
             answers = data.single_labels().without_abstentions()
-            response = LinearResponse.of(answers, target, data.n_items)
+            response = LinearResponse.of(answers, source, outcomes, data.n_items)
 
         def moved(truth: np.ndarray) -> np.ndarray:
             tilt = rng.uniform(-1, 1) * correction + (response.log_factors(rng) if response else 0)

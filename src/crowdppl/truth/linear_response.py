@@ -3,8 +3,9 @@
 A rare class that workers overcall looks much like a common one that they miss. Mean field takes the
 workers and the truth for independent, so it sees little of that ridge, and a point estimate sees
 none. Laplace's method at the fit's own beliefs restores it, in two directions a class: its log
-prevalence, and the log odds that the crowd recognises it. Starts and priors tend to hold a fit back
-towards the vote along the same ridge, so a pull from the vote's shares counts as further doubt.
+prevalence, and the log odds that the crowd recognises it. Priors and pooling hold a fit back along the
+same ridge, so two steps along it count as further doubt: Newton's on the answers alone, and one
+towards the vote's shares.
 """
 
 from typing import NamedTuple, Self
@@ -15,8 +16,7 @@ from scipy import sparse
 from crowdppl.data.annotations import Annotations
 
 PRIOR_SCALES = 2.0, 1.0  # of the two directions, in log odds
-PULL = 100  # items' worth; about as strong as the default's priors
-POOLING = 10  # answers' worth of pull on a worker's recall, towards the crowd's
+PULL = 100  # items' worth; about as strong as the default's prior on the prevalence
 
 
 class LinearResponse(NamedTuple):
@@ -26,28 +26,28 @@ class LinearResponse(NamedTuple):
     root: np.ndarray  # (decision, direction, noise) a square root of the directions' covariance
 
     @classmethod
-    def of(cls, answers: Annotations, beliefs: np.ndarray, n_items: int) -> Self:
-        """`answers` and their `beliefs` have a row for each decision of each of `n_items`."""
-        k, (item, worker, label) = answers.n_classes, (answers.item, answers.worker, answers.label)
-        asked = sparse.csr_array(
-            (answers.weight, (item, worker)), (len(beliefs), answers.n_workers)
-        )
-        met = asked.T @ beliefs
-        hits = np.bincount(
-            worker * np.int64(k) + label, answers.weight * beliefs[item, label], met.size
-        )
-        crowd = (hits.reshape(-1, k).sum(axis=0) + 1) / (met.sum(axis=0) + 2)
-        recall = (hits.reshape(-1, k) + POOLING * crowd) / (met + POOLING)
-        surprise = (answers.vote_counts() - asked @ recall).reshape(n_items, -1, k)
+    def of(
+        cls, answers: Annotations, beliefs: np.ndarray, outcomes: np.ndarray, n_items: int
+    ) -> Self:
+        """`answers` and their `beliefs` have a row for each decision of each of `n_items`.
 
-        # The items' scores give the observed information.
+        `outcomes` is each worker's chance of each true class and response, under the same fit.
+        """
+        k, cells = answers.n_classes, (answers.item, answers.worker)
+        asked = sparse.csr_array((answers.weight, cells), (len(beliefs), answers.n_workers))
+        recall = np.einsum("wkk->wk", outcomes[..., :k]) / (outcomes[..., :k].sum(axis=2) + 1e-30)
+        surprise = (answers.vote_counts() - asked @ recall).reshape(n_items, -1, k)
+        excess = beliefs.mean(axis=0) - outcomes[0].sum(axis=1)
+
+        # The items' scores give the gradient, and the observed information.
         beliefs = beliefs.reshape(surprise.shape)
-        scores = np.dstack([beliefs - beliefs.mean(axis=0), beliefs * surprise]).swapaxes(0, 1)
-        precision = scores.mT @ scores + np.diag(np.repeat(PRIOR_SCALES, k) ** -2)
-        covariance = np.linalg.inv(precision)
+        scores = np.dstack([beliefs - beliefs.mean(axis=0) + excess, beliefs * surprise])
+        scores = scores.swapaxes(0, 1)
+        covariance = np.linalg.inv(scores.mT @ scores + np.diag(np.repeat(PRIOR_SCALES, k) ** -2))
         votes = answers.vote_shares().reshape(beliefs.shape)
-        pull = np.pad(PULL * (votes - beliefs).mean(axis=0), ((0, 0), (0, k)))[..., None]
-        return cls(surprise, np.dstack([np.linalg.cholesky(covariance), covariance @ pull]))
+        pull = np.pad(PULL * (votes - beliefs).mean(axis=0), ((0, 0), (0, k)))
+        steps = covariance @ np.dstack([scores.sum(axis=1), pull])
+        return cls(surprise, np.dstack([np.linalg.cholesky(covariance), steps]))
 
     def log_factors(self, rng: np.random.Generator) -> np.ndarray:
         """What one draw of the directions adds to the log beliefs."""

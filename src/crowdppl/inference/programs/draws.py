@@ -256,6 +256,26 @@ class PartsDraws(ProgramDraws):
     def for_new_items(self) -> Self:
         return self
 
+    def from_prior(self, count: int, seed: int) -> Self:
+        """Held sites stay, and the generated quantities follow from the others."""
+        prior = self.completed({name: self.values[name][0, :1] for name in self.held}, count, seed)
+        generated = prior.gathered(_generated)
+        return replace(
+            prior,
+            values={name: prior.values[name] for name in self.values},
+            generated={name: generated[name][None] for name in self.generated},
+        )
+
+
+def _generated(draw: AtDraw, key: Array) -> dict[str, Array]:
+    outcomes = draw.likelihood()[0].outcomes()  # (worker, class, response)
+    answered = outcomes[..., : outcomes.shape[1]]
+    return {
+        "prevalence": outcomes[0].sum(axis=1),
+        "accuracy": answered.trace(axis1=1, axis2=2) / answered.sum(axis=(1, 2)),
+        "confusion": outcomes / outcomes.sum(axis=2, keepdims=True),
+    }
+
 
 def _item_log_prob(draw: AtDraw, key: Array) -> Array:
     likelihood, value = draw.likelihood()

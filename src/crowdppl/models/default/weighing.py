@@ -175,6 +175,11 @@ class Weighed(Responses):
         of_gold = safe_log(self.probabilities(value))[jnp.arange(len(of_answers)), self.data.gold]
         return of_answers + jnp.where(self.data.gold < 0, 0, of_gold)
 
+    def draw_truth(self, key: Array, value: Array) -> tuple[Array, Array]:
+        """The members' own, so that the doubt about how far to temper them reaches the draws."""
+        untempered = super().probabilities(value)
+        return jax.random.categorical(key, jnp.log(untempered)), untempered
+
     def simulate(self, key: Array) -> tuple[Array, Array]:
         answers_key, truth_key = jax.random.split(key)
         value = super().simulate(answers_key)[1]
