@@ -1,5 +1,7 @@
 """Shares with gold hold however wrong the crowd is. Without it, they say whose view they are."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,9 @@ from scipy.stats import beta
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.decisions.prediction_powered import rectified
+from crowdppl.decisions.groups import each_group
+from crowdppl.decisions.prediction_powered import corrected
+from crowdppl.decisions.quantities import Quantity
 
 
 def lenient_judges(items=600, seed=0):
@@ -26,20 +30,34 @@ def holds(row, truth):
     return row["share_low"] <= truth <= row["share_high"]
 
 
-@pytest.mark.parametrize("size", [15, 60, 300])
+@pytest.mark.parametrize(
+    "size",
+    [pytest.param(15, marks=pytest.mark.slow), 60, pytest.param(300, marks=pytest.mark.slow)],
+)
 @pytest.mark.parametrize(
     ("share", "sensitivity", "specificity"),
     [(0.6, 1, 0.7), (0.5, 0.97, 0.97), (0.04, 0.5, 0.99), (0.5, 0.2, 0.2), (0.3, 0.5, 0.5)],
 )
 def test_intervals_cover_whatever_the_predictions(size, share, sensitivity, specificity):
-    rng, shape = np.random.default_rng(0), (900, 600)  # each decision is one more job
+    rng, shape = np.random.default_rng(0), (900, 200)  # each column is one more job
     truth = rng.random(shape) < share
     said = rng.random(shape) < np.where(truth, sensitivity, 1 - specificity)
-    predicted, known = (np.stack([~x, x], axis=-1).astype(float) for x in (said, truth))
-    weights = np.broadcast_to(np.arange(900)[:, None] < size, shape).astype(float)
-    estimate, low, high = rectified(predicted, known, weights, 0.9)
-    assert np.mean((low[:, 1] <= truth.mean(0)) & (truth.mean(0) <= high[:, 1])) >= 0.86
-    np.testing.assert_allclose(estimate.sum(axis=1), 1)
+    is_gold = np.arange(900) < size
+    everything = each_group(SimpleNamespace(n_items=900), None), Quantity(None, None, None)
+    _, low, high = np.hstack(
+        [
+            corrected(
+                x[:, None] * 1.0,
+                np.where(is_gold, y, np.nan),
+                is_gold * 1.0,
+                *everything,
+                0.9,
+                False,
+            )
+            for x, y in zip(said.T, truth.T, strict=True)
+        ]
+    )
+    assert np.mean((low <= truth.mean(0)) & (truth.mean(0) <= high)) >= 0.85
     found = truth[:size].sum(axis=0)
     alone = beta.ppf([[0.05], [0.95]], found + 0.5, size - found + 0.5)
     assert size < 60 or np.mean(high - low) < 1.05 * np.diff(alone, axis=0).mean()

@@ -12,12 +12,16 @@ from .decisions.allocation import next_labels as next_labels
 from .decisions.audit import audit as audit
 from .decisions.class_accuracy import class_accuracy as class_accuracy
 from .decisions.drift import drift as drift
+from .decisions.estimates import contrasts as contrasts
+from .decisions.estimates import mean_grades as mean_grades
 from .decisions.explanation import explain as explain
+from .decisions.gold_plan import next_gold as next_gold
 from .decisions.planning import plan as plan
 from .decisions.quality import quality as quality
 from .decisions.reporting.page import report as report
 from .decisions.review import review as review
 from .decisions.shares import class_shares as class_shares
+from .decisions.stand_in import stand_in as stand_in
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError

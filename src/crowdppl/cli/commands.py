@@ -14,7 +14,13 @@ import pandas as pd
 
 import crowdppl as cp
 from crowdppl.cli.cache import keep_compiled_code
-from crowdppl.cli.inputs import given, read_by_question, read_data, refuse_all_questions
+from crowdppl.cli.inputs import (
+    given,
+    read_by_question,
+    read_data,
+    read_groups,
+    refuse_all_questions,
+)
 from crowdppl.cli.output import check_outputs, emit
 from crowdppl.cli.parser import data_arguments
 from crowdppl.cli.running import printing, say
@@ -129,6 +135,11 @@ def agreement(options: Namespace) -> None:
     _measure(options, partial(cp.agreement, **given(options, ["by", "weights", "coverage"])))
 
 
+def stand_in(options: Namespace) -> None:
+    more = given(options, ["against", "margin", "weights", "coverage"])
+    _measure(options, partial(cp.stand_in, worker=options.test, **more))
+
+
 def _measure(options: Namespace, table_of: Callable[[Any], pd.DataFrame]) -> None:
     """Write a table that needs the answers and no fit."""
     check_outputs(options, options.out)
@@ -214,11 +225,29 @@ def next(options: Namespace) -> None:
 
 
 def shares(options: Namespace) -> None:
+    groups, more = read_groups(options), given(options, ["coverage", "population"])
+
     def table_of(fit: "cp.Fit") -> pd.DataFrame:
-        table = cp.class_shares(fit, **given(options, ["coverage", "population"]))
+        is_mean = options.of == "mean" or isinstance(fit.data, cp.Ratings)
+        table = (cp.mean_grades if is_mean else cp.class_shares)(fit, **groups, **more)
         return table.assign(about=table.columns.name)
 
     _decide(options, table_of, lambda table: table.attrs["note"], most=None)
+
+
+def contrasts(options: Namespace) -> None:
+    groups, more = read_groups(options), given(options, ["of", "coverage", "population"])
+
+    def table_of(fit: "cp.Fit") -> pd.DataFrame:
+        table = cp.contrasts(fit, **groups, **more)
+        return table.assign(about=table.columns.name).set_index("first")
+
+    _decide(options, table_of, lambda table: table.attrs["note"], most=None)
+
+
+def gold(options: Namespace) -> None:
+    more = read_groups(options) | given(options, ["n", "width", "of", "coverage", "seed"])
+    _decide(options, partial(cp.next_gold, **more), lambda table: table.attrs["note"])
 
 
 def report(options: Namespace) -> None:

@@ -4,7 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
+from crowdppl.data.names import folded
 from crowdppl.errors import InputError
+from crowdppl.io.columns import HEADINGS
+from crowdppl.io.formats.tables import load
 from crowdppl.io.readers.any_kind import READERS, loaded, task_of
 from crowdppl.io.readers.questions import read_questions
 
@@ -43,6 +46,23 @@ def read_by_question(options: Namespace) -> dict[Any, Any]:
     refuse_all_questions(options, "candidates", "distribution", "label", "tag", "ratings")
     del arguments["question"]
     return read_questions(options.file, **_for_reader(arguments))
+
+
+def read_groups(options: Namespace) -> dict[str, Any]:
+    """`by` and `within`, from `--groups`. Without it, `options` now keep those columns."""
+    columns = given(options, ["by", "within"])
+    if options.groups:
+        keys = {"item": (*(options.item or ()), *HEADINGS["item"])}
+        if not columns or len(options.item or ()) > 1:
+            raise InputError("--groups needs --by, and items that one column names.")
+        wanted = keys | {role: (name,) for role, name in columns.items()}
+        table = load(options.groups, options.encoding).opened(wanted).select(wanted)
+        return {role: table.set_index("item")[role].rename(x) for role, x in columns.items()}
+    if not options.load:
+        have = {folded(x) for x in (*(options.keep or ()), *(options.item or ()))}
+        wanting = [x for x in dict.fromkeys(columns.values()) if folded(x) not in have]
+        options.keep = [*(options.keep or ()), *wanting] or None
+    return columns
 
 
 def refuse_all_questions(options: Namespace, *names: str) -> None:

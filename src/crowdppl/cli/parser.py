@@ -80,19 +80,33 @@ def build_parser() -> Parser:
     )
     predict.add_argument("--features", metavar="FILE", help="features, beside new answers")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
+    _add_measures(commands)
+    _add_decisions(commands)
+    commands.add_parser("models", help="list the models and their methods")
+    return parser
+
+
+def _add_coverage(parser: ArgumentParser) -> None:
+    parser.add_argument("--coverage", type=float, metavar="P", help="the interval's (default: 0.9)")
+
+
+def _add_measures(commands: Any) -> None:
+    """The commands that compare answers without a model."""
     agreement = commands.add_parser(
         "agreement", parents=[data_arguments()], help="measure how far the workers agree"
     )
     agreement.add_argument("--by", choices=["class", "pair"], help="class or tag; pair of workers")
-    agreement.add_argument(
-        "--weights", choices=["linear", "quadratic", "ordinal"], help="credit for near grades"
+    test = commands.add_parser(
+        "stand-in", parents=[data_arguments()], help="test whether a worker can replace another"
     )
-    agreement.add_argument(
-        "--coverage", type=float, metavar="P", help="the interval's (default: 0.9)"
-    )
-    _add_decisions(commands)
-    commands.add_parser("models", help="list the models and their methods")
-    return parser
+    test.add_argument("--test", nargs="+", required=True, metavar="WORKER", help="whom to test")
+    test.add_argument("--against", nargs="+", metavar="WORKER", help="(default: all the others)")
+    test.add_argument("--margin", type=float, help="the acceptable loss of kappa (default: 0.05)")
+    for parser in (agreement, test):
+        parser.add_argument(
+            "--weights", choices=["linear", "quadratic", "ordinal"], help="credit for near grades"
+        )
+        _add_coverage(parser)
 
 
 def _add_decisions(commands: Any) -> None:
@@ -170,10 +184,24 @@ def _add_decisions(commands: Any) -> None:
     )
 
     shares = command("shares", "estimate each class's share of the items, with an interval")
-    shares.add_argument("--coverage", type=float, metavar="P", help="the interval's (default: 0.9)")
+    contrasts = command("contrasts", "estimate the differences between groups of items")
+    gold = command("gold", "pick the items that should get a gold label")
+    for parser in (shares, contrasts, gold):
+        parser.add_argument(
+            "--by", metavar="COLUMN", required=parser is contrasts, help="each item's group"
+        )
+        parser.add_argument("--groups", metavar="FILE", help="a table by item with such columns")
+        parser.add_argument("--of", choices=["shares", "mean"], help="'mean' is the mean grade")
+        _add_coverage(parser)
     shares.add_argument(
         "--population", action="store_true", help="of all the items that these are a sample of"
     )
+    contrasts.add_argument("--within", metavar="COLUMN", help="what pairs items, such as a prompt")
+    contrasts.add_argument(
+        "--population", action=BooleanOptionalAction, help="of all such items (default), or these"
+    )
+    gold.add_argument("-n", type=int, metavar="N", help="how many to pick")
+    gold.add_argument("--width", type=float, help="or as many as an interval this wide needs")
 
     report = command("report", "write one HTML page on the labels and the workers")
     report.add_argument("--out", metavar="FILE", required=True, help="the page to write")

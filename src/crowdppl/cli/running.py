@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings():
             warnings.showwarning = say
-            getattr(commands, options.command)(options)
+            getattr(commands, options.command.replace("-", "_"))(options)
     except InputError as error:
         say(" ".join(str(error).split()))
         return 2

@@ -162,6 +162,7 @@ class Annotations(OneClass):
             label=recode(new.label, response),
             weight=new.weight,
             gold=recode(new.gold, response),
+            gold_weight=new.gold_weight,
             covariates=recoded["covariates"],
             worker_covariates=by_worker,
             item_covariates={k: v for k, v in recoded["item_covariates"].items() if v is not None},

@@ -12,6 +12,7 @@ from crowdppl.data.base import Data, array
 from crowdppl.data.codes import first_of_pair, totals
 
 TIE_TOLERANCE = 1e-5
+GOLD_WEIGHT = "gold_weight"  # the column, in a table of gold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +22,8 @@ class Answers(Data):
     UNITS = ("item", "answer")
 
     item: np.ndarray = array("answer", codes="item")
+    # In proportion to how many items without gold each gold item stands for; NaN if not given.
+    gold_weight: np.ndarray = array("item", fill=np.nan, default=None)
 
     @property
     def is_soft(self) -> bool:

@@ -23,7 +23,7 @@ PUBLIC = {
     *("items", "workers", "classes", "tags", "responses", "levels", "notes"),
     *("n_items", "n_workers", "n_classes", "n_tags", "n_answers"),
     *("item", "worker", "label", "weight", "gold", "features", "design", "candidates"),
-    *("distributions", "covariates", "item_covariates", "worker_covariates"),
+    *("distributions", "covariates", "item_covariates", "worker_covariates", "gold_weight"),
     *("left", "right", "prompt", "style", "styles", "has_ties"),
     *("criteria", "criterion", "n_criteria", "grades"),
     *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -105,6 +105,7 @@ class TagAnnotations(Discrete):
         cell = self.item[answer] * np.int32(self.n_tags) + tag.astype(np.int32)
         order = np.argsort(cell, kind="stable")
         answer, tag = answer[order], tag[order]
+        by_cell: Any = None if self.gold_weight is None else self.gold_weight.repeat(self.n_tags)
         return Annotations(
             Axes(pd.RangeIndex(self.gold.size), self.workers, STATES),
             item=cell[order],
@@ -113,6 +114,7 @@ class TagAnnotations(Discrete):
             weight=self.cell_weight[answer, tag].astype(np.float32),
             gold=self.gold.ravel().astype(np.int32),
             covariates={name: values[answer] for name, values in self.covariates.items()},
+            gold_weight=by_cell,
             repeats=self.repeats,
         )
 

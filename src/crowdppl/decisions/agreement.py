@@ -90,7 +90,7 @@ def coefficients(data: Data, by: str | None, weights: Weights, coverage: float) 
 @coefficients.register
 def _(data: Annotations, by: str | None, weights: Weights, coverage: float) -> pd.DataFrame:
     if by == "class":
-        _refuse_weights(weights)
+        refuse_weights(weights)
         return _by_class(_each_against_the_rest(data), data.classes, coverage)
     return (_by_pair if by else _overall)(data, [data], credit_for(data, weights), coverage)
 
@@ -98,7 +98,7 @@ def _(data: Annotations, by: str | None, weights: Weights, coverage: float) -> p
 @coefficients.register
 def _(data: TagAnnotations, by: str | None, weights: Weights, coverage: float) -> pd.DataFrame:
     # Chance is worked out within each tag, or knowing which tags are rare would count as skill.
-    _refuse_weights(weights)
+    refuse_weights(weights)
     tags = map(data.one_tag, range(data.n_tags))
     if by == "class":
         return _by_class(tags, data.tags, coverage)
@@ -131,7 +131,7 @@ def credit_for(data: Annotations, weights: Weights) -> sparse.csr_array:
     return sparse.csr_array(1 - distance ** POWERS[weights])
 
 
-def _refuse_weights(weights: Weights) -> None:
+def refuse_weights(weights: Weights) -> None:
     if weights is not None:
         raise InputError("weights are for grades. A tag, or one class, is only there or not.")
 

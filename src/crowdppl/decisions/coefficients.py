@@ -39,20 +39,26 @@ def added(one: Terms, other: Terms) -> Terms:
     )
 
 
+def linearised(terms: Terms, group: np.ndarray | int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficient, and each item's influence on it."""
+    room = np.atleast_1d(terms.size - terms.chance)
+    room = np.where(room > 1e-9, room, np.nan)
+    value = (terms.observed - terms.chance) / room
+    influence = terms.observed_influence - (1 - value[group]) * terms.chance_influence
+    return value, influence / room[group]
+
+
 @np.errstate(invalid="ignore", divide="ignore")  # a coefficient of one class alone is undefined
 def estimate(
     terms: Terms, n_items: np.ndarray, coverage: float, group: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """`value`, `low` and `high`. With `group`, terms are by group, and it places the influences."""
     group = np.zeros(len(terms.observed_influence), int) if group is None else group
-    room = np.atleast_1d(terms.size - terms.chance)
-    room = np.where(room > 1e-9, room, np.nan)
-    value = (terms.observed - terms.chance) / room
-    influence = terms.observed_influence - (1 - value[group]) * terms.chance_influence
-    error = np.sqrt(np.bincount(group, influence**2) * n_items / (n_items - 1)) / room
+    value, influence = linearised(terms, group)
+    error = np.sqrt(np.bincount(group, influence**2) * n_items / (n_items - 1))
     margin = stdtrit(n_items - 1, (1 + coverage) / 2) * error
     # Where no item shows any disagreement, the bound is Clopper and Pearson's.
-    unseen = (1 - ((1 - coverage) / 2) ** (1 / n_items)) * terms.size / room
+    unseen = (1 - ((1 - coverage) / 2) ** (1 / n_items)) * terms.size / (terms.size - terms.chance)
     low = np.where(value > 1 - 1e-9, 1 - unseen, value - margin)
     lowest = np.minimum(np.where(terms.chance == 0, 0, -1), value)
     return {"value": value, "low": np.maximum(low, lowest), "high": np.minimum(value + margin, 1)}
@@ -127,6 +133,22 @@ def _chance_by_worker(
     usual = (rates * with_others).sum(axis=1)
     moves = (with_others[data.worker, data.label] - usual[data.worker]) * share
     return usual.sum(), 2 * np.bincount(data.item, moves / load.clip(1)[data.worker], data.n_items)
+
+
+def terms_between(one: Annotations, other: Annotations, credit: sparse.csr_array) -> Terms:
+    """Cohen's kappa between a vote from each of two sets of answers to the same items."""
+
+    def shares_of(data: Annotations) -> sparse.csr_array:
+        share = one_vote_each(data)[1]
+        share /= np.bincount(data.item, share)[data.item]
+        return sparse.csr_array((share, (data.item, data.label)), (data.n_items, data.n_classes))
+
+    first, second, is_answered = shares_of(one) @ credit, shares_of(other), one.is_answered
+    n = np.array(is_answered.sum())
+    observed, influence = _mean(first.multiply(second).sum(axis=1), is_answered)
+    expected = (first @ second.sum(axis=0) + second @ first.sum(axis=0)) / (2 * n)
+    chance, chance_influence = _mean(expected, is_answered)
+    return Terms(n, n * observed, n * chance, n * influence, 2 * n * chance_influence)
 
 
 def specific(data: Annotations) -> Terms:

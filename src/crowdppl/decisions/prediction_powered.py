@@ -1,104 +1,171 @@
-"""Shares that hold however wrong the model is: its predictions, corrected by their misses on gold.
+"""Means that hold however wrong the model is: its predictions, corrected by their misses on gold.
 
-Power-tuned prediction-powered inference (Angelopoulos, Duchi and Zrnic 2023) on cross-fitted
-predictions (Zrnic and Candès 2024). Arrays are (item, decision, class), as from `by_decision`.
+This is power-tuned prediction-powered inference (Angelopoulos, Duchi and Zrnic 2023) on
+cross-fitted predictions (Zrnic and Candès 2024). The items of a group that lack gold have the mean
+
+    slopes @ mean(predictors) + mean(truth - slopes @ predictors, on that group's gold).
+
+The slopes come from regressing the truth on the predictors, so useless ones are ignored.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, stdtrit
+from scipy import sparse
+from scipy.special import stdtrit
 
-from crowdppl.data.answers import Answers
-from crowdppl.decisions.edges import by_decision
-from crowdppl.errors import InputError
-from crowdppl.inference.gold import FOLDS
-from crowdppl.results.fit import Fit
+from crowdppl.decisions.groups import Targets, members
+from crowdppl.decisions.quantities import Quantity
 
-FALSE_ALARMS = 0.01  # the most often that random gold is taken for uneven
-UNSEEN_MISSES = 0.5  # gold labels' worth of the worst miss each way, as in Jeffreys's interval
-POWER_PRIOR = 0.5  # the sum of squares with which the predictions' weight is pulled towards 1
+UNSEEN_MISSES = 0.5  # gold labels' worth of a whole miss each way, as in Jeffreys's interval
+ENOUGH_MISSES = 4.0  # once so many have been seen, the unseen ones count half as much
+RIDGE = 2.0  # gold labels' worth of belief that the truth is the mean of the predictors
+BORROWED = 5.0  # gold labels' worth of all the groups' misses, which steady one group's variance
+FAR_TAIL = 0.1  # the part of the error rate that is spent on the side of a guess
 
 
 class Interval(NamedTuple):
-    """Shares, each as (decision, class)."""
-
-    share: np.ndarray
+    value: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
 
-def cross_predictions(fit: Fit) -> np.ndarray:
-    """Every item's probabilities, none of which has seen its own gold label.
+class Regression(NamedTuple):
+    """Of one column of the truth on its predictors, with an intercept for each group."""
 
-    A gold item's come from the refit that hid it, and the others' are the mean over the refits, so
-    that both miss alike. A fit that cannot be refitted is replaced by the vote, which is as valid.
-    """
-    data, known = fit.data, np.flatnonzero(fit.data.has_gold)
-    fold = np.full(data.n_items, -1)
-    fold[known] = np.random.default_rng(fit.seed).permutation(len(known)) % FOLDS
-    predicted = np.zeros(fit.truth.beliefs.shape)
-    try:
-        for held in np.unique(fold[known]):
-            refit = fit.refit(data.hold_out(gold=fold == held))
-            weight = np.where(fold < 0, np.mean(fold[known] == held), fold == held)
-            predicted += weight[:, None] * refit.truth.beliefs
-    except InputError:
-        predicted = data.hold_out(gold=True).vote_shares()
-    return by_decision(fit, predicted)
+    predicted: np.ndarray  # (item,) without the intercepts
+    spread: np.ndarray  # (predictor, predictor) the slopes' covariance
+    second: float  # moments of the misses
+    third: float
+    lost: float  # the factor by which fitting the slopes has shrunk the squared misses
 
 
-def looks_random(data: Answers, votes: np.ndarray) -> bool:
-    """Whether gold falls as by chance among the votes' winners and their levels of agreement."""
-    agreement = votes.max(axis=2).mean(axis=1)
-    groups = np.column_stack(
-        [
-            (votes == votes.max(axis=2, keepdims=True)).reshape(len(votes), -1),
-            agreement[:, None] > np.quantile(agreement, [0.25, 0.5, 0.75]),
-            agreement == agreement.max(),
-        ]
-    )
-    size, found, share = data.has_gold.sum(), groups[data.has_gold].sum(axis=0), groups.mean(axis=0)
-    tails = np.minimum(bdtr(found, size, share), bdtr(size - found, size, 1 - share))
-    return bool(tails.min() > FALSE_ALARMS / (2 * len(tails)))
-
-
-def rectified(
-    predicted: np.ndarray, truth: np.ndarray, weights: np.ndarray, coverage: float
-) -> Interval:
-    """The shares among these items. `weights` is (item, decision), and 0 where there is no gold.
-
-    A decision's weights sum to its effective number of gold labels. The items without gold have
-
-        share = mean(truth on gold) + power * (mean(predicted) - mean(predicted on gold)),
-
-    where `power` is the slope of the truth on the predictions, so useless ones are ignored.
-    """
-    weights = weights[..., None]
-    is_open = weights == 0
-    size, n_open = weights.sum(axis=0).clip(3), is_open.sum(axis=0)
-
-    def on_gold(values: np.ndarray) -> np.ndarray:
-        return (weights * values).sum(axis=0)
-
-    true_mean, predicted_mean = on_gold(truth) / size, on_gold(predicted) / size
-    gap = (is_open * predicted).sum(axis=0) / n_open.clip(1) - predicted_mean
-    centred = predicted - predicted_mean
-    # One power for all the classes of a decision keeps their sum at 1.
-    squares = on_gold(centred**2).sum(axis=1, keepdims=True) + POWER_PRIOR
-    power = (on_gold(centred * truth).sum(axis=1, keepdims=True) + POWER_PRIOR) / squares
-    share = true_mean + power * gap
+def regress(
+    predictors: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    group: np.ndarray,
+    quantity: Quantity,
+) -> Regression:
+    rows = np.flatnonzero(weights)
+    weight = weights[rows] * weights.sum() / (weights**2).sum()  # to the effective sample size
+    code, n_predictors = np.unique(group[rows], return_inverse=True)[1], predictors.shape[1]
+    table = np.column_stack([predictors[rows], truth[rows]])
+    table -= (members(code) @ (weight[:, None] * table) / np.bincount(code, weight)[:, None])[code]
+    x, y = table[:, :-1], table[:, -1]
+    ridge = RIDGE * max(quantity.step**2 / 16, predictors.var() / 4, 1e-12)
+    squares = (weight * x.T) @ x
+    inverse = np.linalg.inv(squares + ridge * np.eye(n_predictors))
+    slopes = inverse @ (weight * y @ x + ridge / n_predictors)
+    predicted, misses = predictors @ slopes, y - x @ slopes
 
     # Misses are rare and lopsided, so a small sample often shows too few of them.
-    misses = truth - true_mean - power * centred
-    ends = power * (np.array([predicted.min(axis=0), predicted.max(axis=0)]) - predicted_mean)
-    worst = np.array([-ends.max(axis=0), 1 - ends.min(axis=0)]) - true_mean
-    second, third = (on_gold(misses**x) + UNSEEN_MISSES * (worst**x).sum(axis=0) for x in (2, 3))
-    leverage = 1 / size + 1 / n_open.clip(1) + (gap**2).sum(axis=1, keepdims=True) / squares
-    error, t = np.sqrt(second / size * leverage), stdtrit(size - 2, (1 + coverage) / 2)
-    skew = np.clip(third / second**1.5 * (2 * t**2 + 1) / 6, -t / 2, t / 2)  # Edgeworth's term
+    middle = weight @ (truth - predicted)[rows] / weight.sum()
+    worst = np.subtract(quantity.bounds, [predicted.max(), predicted.min()]) - middle
+    worst = worst.clip(-quantity.step, quantity.step)
+    freedom = max(weight.sum() * (1 - (code.max() + 1) / len(rows)), 1)
+    lost = freedom / max(freedom - np.trace(inverse @ squares), 1)
+    seen = weight @ misses**2 / max(quantity.step**2, 1e-300)
+    unseen = UNSEEN_MISSES / (1 + min(seen / ENOUGH_MISSES, 1e3) ** 2)
+    second, third = (
+        (lost * weight @ misses**power + unseen * np.sum(worst**power))
+        / (freedom + 2 * UNSEEN_MISSES)
+        for power in (2, 3)
+    )
+    return Regression(predicted, second * inverse @ squares @ inverse, second, third, lost)
 
-    counted = (~is_open * truth).sum(axis=0)
-    estimate = share.clip(0) / share.clip(0).sum(axis=1, keepdims=True)
-    low, high = ((estimate + (skew + x) * error).clip(0, 1) for x in (-t, t))
-    return Interval(*((counted + n_open * x) / len(truth) for x in (estimate, low, high)))
+
+def corrected(
+    predictors: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    targets: Targets,
+    quantity: Quantity,
+    coverage: float,
+    population: bool,
+) -> Interval:
+    """One column's targets. `truth` is NaN without gold, and `predictors` is (item, predictor).
+
+    A gold item's weight is in proportion to how many items without gold it stands for.
+    """
+    means, signs = targets.means, targets.signs
+    is_open, truth = np.isnan(truth), np.nan_to_num(truth)
+    fit = regress(predictors, truth, weights, targets.group, quantity)
+    misses = truth - fit.predicted
+    unknown, sampled = means @ is_open, means @ weights
+    sample = sparse.diags_array(1 / sampled.clip(1e-300)) @ means @ sparse.diags_array(weights)
+    size = np.where(sampled > 0, 1 / sample.power(2).sum(axis=1).clip(1e-300), 0)
+    # What the gold of the other items suggests is only a guess, on which no coverage rests.
+    in_mean = means.sign()
+    elsewhere = weights.sum() - in_mean @ weights
+    guessed = (weights @ misses - in_mean @ (weights * misses)) / elsewhere.clip(1e-9)
+    miss = np.where(sampled > 0, sample @ misses, guessed)
+    counted = means @ np.where(is_open, 0, truth)
+    predicted = means @ (is_open * fit.predicted)
+    least, most = (counted + unknown * np.where(unknown > 0, x, 0) for x in quantity.bounds)
+    value = signs @ (counted + predicted + unknown * miss).clip(least, most)
+
+    influence = centred(sample, misses, miss)
+    whole = elsewhere < 1e-6
+    own = fit.lost * size**2 * influence.power(2).sum(axis=1), size**3 * influence.power(3).sum(1)
+    second, third = (
+        (x + BORROWED * pooled) / (size - 1 + BORROWED)
+        for x, pooled in zip(own, (fit.second, fit.third), strict=True)
+    )
+    second, third = (
+        np.where(whole, np.maximum(second, fit.second), second),
+        np.where(whole, fit.third, third),
+    )
+    by_gold, by_luck = unknown**2 * second / size.clip(1), second * (means.power(2) @ is_open)
+    gap = signs @ (
+        means @ (is_open[:, None] * predictors) - unknown[:, None] * (sample @ predictors)
+    )
+    variance = abs(signs) @ (by_gold + by_luck) + np.einsum("tp,pq,tq->t", gap, fit.spread, gap)
+    variance += targets.paired(sparse.diags_array(unknown) @ influence).clip(-variance / 2)
+    shared = abs(signs) @ by_luck  # the part of the variance that no gold has a say in
+    if population:
+        shift = np.zeros(targets.group.max() + 2)
+        shift[targets.group[means.indices[means.indptr[:-1]]]] = miss
+        filled = np.where(is_open, fit.predicted + shift[targets.group], truth)
+        shared += sampling_variance(filled, targets, quantity)
+        variance += shared
+    freedom = variance**2 / (
+        abs(signs) @ ((by_gold + by_luck) ** 2 / (size - 1).clip(0.1)) + 1e-300
+    )
+    skew = signs @ (unknown**3 * third / size.clip(1) ** 2) / (variance**1.5 + 1e-300)
+
+    def reach(side: int, tail: np.ndarray) -> np.ndarray:
+        t = stdtrit(freedom.clip(0.1, 1e6), 1 - tail * (1 - coverage))
+        lean = np.clip(skew * (2 * t**2 + 1) / 6, -abs(t) / 2, abs(t) / 2)  # Edgeworth's term
+        return value + (lean + side * t) * np.sqrt(variance)
+
+    # Pratt (1963): each value is tested with most of the error rate on the side away from a guess
+    # made without this gold. Coverage is as before, and near the guess the interval is shorter.
+    guess = signs @ (counted + predicted + unknown * guessed * (not targets.are_contrasts))
+    part = (shared / variance.clip(1e-300)).clip(0, 0.5)
+    guess -= (value - guess) * part / (1 - part)  # so that it shares no noise with the value
+    far = np.where(abs(signs) @ whole == 0, FAR_TAIL + (1 - 2 * FAR_TAIL) * part, 0.5)
+    low, high = (np.median([reach(x, far), guess, reach(x, 1 - far)], axis=0) for x in (-1, 1))
+    is_blind = abs(signs) @ ((size < 1.5) & (unknown > 0)) > 0
+    low, high = np.where(is_blind, -np.inf, low), np.where(is_blind, np.inf, high)
+    if not population:
+        up, down = signs.maximum(0), signs.minimum(0)
+        low, high = (
+            x.clip(up @ least + down @ most, up @ most + down @ least) for x in (low, high)
+        )
+    return Interval(value, low, high)
+
+
+def centred(weights: sparse.csr_array, values: np.ndarray, centre: np.ndarray) -> sparse.csr_array:
+    """Each (mean, item)'s weight, times how far the item's value lies from that mean's centre."""
+    return weights @ sparse.diags_array(values) - sparse.diags_array(centre) @ weights
+
+
+def sampling_variance(values: np.ndarray, targets: Targets, quantity: Quantity) -> np.ndarray:
+    """How the targets would vary from one sample of items to the next, given all their values."""
+    means, either = targets.means, abs(targets.signs)
+    influence, inverse = centred(means, values, means @ values), means.power(2).sum(axis=1)
+    variance = either @ influence.power(2).sum(axis=1) + targets.paired(influence)
+    fewest = either.multiply(inverse).max(axis=1).toarray().ravel()
+    # One unseen step keeps a sample of equal values from seeming certain.
+    return variance.clip(0) / (1 - fewest).clip(1e-9) + either @ (quantity.step * inverse) ** 2

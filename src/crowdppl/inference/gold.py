@@ -33,6 +33,9 @@ def weigh_gold(data: Annotations) -> Sample:
     weights = np.ones(known.sum())
     if len(weights) < FEWEST_EFFECTIVE:
         return Sample(weights, f"there are only {len(weights)}, and {FEWEST_EFFECTIVE} are needed")
+    if data.gold_weight is not None:  # each stands for itself, and for its part of the others
+        given = np.nan_to_num(data.gold_weight[known], nan=1)
+        weights += given * np.sum(~known) / max(given.sum(), 1e-9)
     counts = data.vote_counts()
     ranked = np.sort(counts, axis=1)
     margin = np.round((ranked[:, -1] - ranked[:, -2]) / np.sqrt(counts.sum(axis=1) + 1e-9), 4)

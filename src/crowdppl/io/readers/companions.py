@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from crowdppl.data.answers import GOLD_WEIGHT
 from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.io.columns import Table, find_heading, matches
 from crowdppl.io.formats.array_files import is_array_file
@@ -40,7 +41,8 @@ def _in_terms(source: Any, layout: Layout, answers: str | None) -> Any:
         return source
     frame, names = table.whole(), [table.headings[at] for at in keys]
     if own is not None and names:
-        frame = frame[[*names, own]].rename(columns={own: answers})
+        weights = [table.headings[at] for at in matches(table.headings, [GOLD_WEIGHT])]
+        frame = frame[[*names, own, *weights]].rename(columns={own: answers})
     elif asked:
         codes, questions = encode(table.column(asked[0]))
         code = lookup(questions, [question], any_case=True)[0]

@@ -22,6 +22,7 @@ from crowdppl.io.layouts.batches import joined, tables_in, unusable
 from crowdppl.io.layouts.choosing import work_in
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.readers.companions import companion
+from crowdppl.io.readers.gold_weights import take_weights
 from crowdppl.io.readers.single_labels import Labels, plain_options, read_labels, reported
 from crowdppl.io.reals import GAPS, as_reals
 from crowdppl.io.votes import Votes, check_repeats, weighed
@@ -107,7 +108,7 @@ def read_ratings(
     if extra:
         data = attach_covariates(data, table.iloc[votes.row].rename(columns=extra))
     if gold is not None:
-        data = replace(data, gold=known_values(gold, data, "gold", notes))
+        data = _with_gold(data, gold, notes)
     return reported(_measured(data, ends, log), notes)
 
 
@@ -124,6 +125,13 @@ def read_new_ratings(fitted: Ratings, source: Any, features: Any = None) -> Rati
         if name in options and unusable(table, {"item": options[name]}):
             del options[name]  # the usual heading may stand in
     return read_ratings(parts, repeats=fitted.repeats, covariates=[*fitted.covariates], **options)
+
+
+def _with_gold(data: Ratings, gold: Labels, notes: list[str]) -> Ratings:
+    if CRITERION not in data.items.names:
+        item = data.axes.reader.get("columns", {}).get("item")
+        data, gold = take_weights(data, companion(gold, Layout.of(data.axes.reader), "label"), item)
+    return replace(data, gold=known_values(gold, data, "gold", notes))
 
 
 def known_values(source: Labels, data: Ratings, what: str, notes: list[str] | None) -> np.ndarray:

@@ -25,6 +25,7 @@ from crowdppl.io.layouts.choosing import work_in
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.matrices import is_matrix, refuse_minus_one, snorkel_abstention
 from crowdppl.io.readers.companions import companion
+from crowdppl.io.readers.gold_weights import take_weights
 from crowdppl.io.times import in_order_of_time
 from crowdppl.io.votes import Votes, check_repeats, weighed
 from crowdppl.io.work import Work, check_answered, encode_items, kept_columns
@@ -182,7 +183,7 @@ def read(
     if features is not None:
         data = data.with_features(_features(companion(features, layout), items, work, notes), notes)
     if gold is not None or controls is not None:
-        gold = companion(gold, layout, "label")
+        data, gold = take_weights(data, companion(gold, layout, "label"), work.headings["item"])
         data = data.with_gold(_gold(gold, controls, work, rules, notes), notes)
     return reported(data, notes)
 

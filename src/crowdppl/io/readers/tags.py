@@ -24,6 +24,7 @@ from crowdppl.io.layouts.proposals import located
 from crowdppl.io.layouts.tags import Cells, parse_cells, refuse_possible_values, tag_columns
 from crowdppl.io.layouts.wide import wide_work
 from crowdppl.io.readers.companions import companion
+from crowdppl.io.readers.gold_weights import take_weights
 from crowdppl.io.readers.single_labels import Labels, plain_options, reported
 from crowdppl.io.times import in_order_of_time
 from crowdppl.io.votes import REPEATS, check_repeats
@@ -180,7 +181,7 @@ def read_tags(
         data = replace(data, covariates={"time": _answer_times(by_pair, answer_pairs, data.item)})
     if work.kept is not None:
         data = replace(data, kept=kept_columns(work.kept, items, notes))
-    gold = companion(gold, layout, "tags")
+    data, gold = take_weights(data, companion(gold, layout, "tags"), work.headings["item"])
     controls = None if work.gold is None or work.gold.empty else work.gold.rename_axis("item")
     for sets in (controls, gold):  # the user's gold overrules the platform's
         if sets is not None:
