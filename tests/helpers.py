@@ -168,3 +168,19 @@ def duels(items, votes, workers=5, ties=False, gain=1.0, lean=0.0, seed=0):
     columns = {"worker": [f"w{j}" for j in worker], "left": names[left], "right": names[right]}
     winner = np.choose(outcome, [names[left], names[right], "tie"])
     return pd.DataFrame({**columns, "winner": winner}), pd.Series(score, names)
+
+
+def rated(items=200, workers=20, per_item=5, grades=False, freedom=1000, seed=0):
+    """Workers with a bias, a scale and t noise each, around 3. And the mean worker's ratings."""
+    rng, names = np.random.default_rng(seed), np.array([f"i{at:04}" for at in range(items)])
+    value, bias = rng.normal(size=items), rng.normal(0, 0.4, workers)
+    scale, noise = rng.normal(1, 0.2, workers), rng.lognormal(-0.6, 0.4, workers)
+    item = np.arange(items).repeat(per_item)
+    worker = rng.random((items, workers)).argsort(axis=1)[:, :per_item].ravel()
+    rating = 3 + bias[worker] + scale[worker] * value[item]
+    rating += noise[worker] * rng.standard_t(freedom, len(item))
+    truth = pd.Series(3 + bias.mean() + scale.mean() * value, names)
+    if grades:
+        rating, truth = rating.round().clip(1, 5), truth.clip(1, 5)
+    columns = {"item": names[item], "worker": [f"w{j:02}" for j in worker], "rating": rating}
+    return pd.DataFrame(columns), truth

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from contract_tasks import TASKS as DISCRETE
-from helpers import duels
+from helpers import duels, rated
 
 import crowdppl as cp
 from crowdppl.inference.programs.tracing import sites_of
@@ -47,7 +47,21 @@ def comparisons():
     )
 
 
-TASKS = {"comparison": comparisons()}
+def ratings():
+    table, truth = rated(items=45, workers=6, per_item=5, grades=True)
+    is_new = table["item"].isin(truth.index[40:])
+    return Task(
+        read=cp.read_ratings,
+        table=table[~is_new],
+        truth=truth[:40],
+        new=table[is_new].replace({"w00": "new"}),
+        gold=6 - truth[:2].round(),
+        keeps_gold=lambda found, gold: (found == gold).all(),
+        tiny=pd.DataFrame({"item": [*"aabbc"], "worker": [*"xyxyx"], "rating": [5, 4, 2, 3, 1]}),
+    )
+
+
+TASKS = {"comparison": comparisons(), "rating": ratings()}
 ZOO = cp.zoo().query("task in @TASKS")
 DEFAULTS = {name for kind in KINDS.values() for name in kind.defaults}
 

@@ -14,11 +14,11 @@ from crowdppl.data.rating_scales import Scale
 from crowdppl.data.ratings import Ratings
 from crowdppl.errors import InputError
 from crowdppl.likelihoods.base import SITE
-from crowdppl.numerics.kernels import rows_of
+from crowdppl.numerics.kernels import rows_of, sum_by
 
 # Known values are offset + stretch * the crowd's view + noise, on the standard scale.
 KNOWN_FREEDOM, KNOWN_WIDTH = 3.0, 0.3  # of Student's t priors around offset 0 and stretch 1
-KNOWN_SHAPE, KNOWN_RATE = 1.5, 0.02  # of the Gamma prior on that noise's precision
+KNOWN_SHAPE, KNOWN_RATE = 1.5, 0.06  # of the Gamma prior on that noise's precision
 DIMS = {"truth": "item", "harshness": "worker", "consistency": "worker"}
 
 
@@ -90,6 +90,8 @@ def observe_ratings(
 def observe_grades(data: Ratings, log_probabilities: ArrayLike, typical: ArrayLike) -> None:
     """Observe ratings on a short scale, whose steps are `data.grades`.
 
+    It records `truth` and `harshness`, as `observe_ratings` does.
+
     Args:
         log_probabilities: (answer, grade), up to a constant for each answer.
         typical: (item, grade), the same for a typical worker, whose mean rating is the `truth`.
@@ -98,7 +100,13 @@ def observe_grades(data: Ratings, log_probabilities: ArrayLike, typical: ArrayLi
     if reason := lack_of_grades(data):
         raise InputError(reason)
     sample(SITE, Graded(data.grades, jax.nn.log_softmax(log_probabilities)), obs=data.label)
-    _record_truth(data, data.scale_of(xp=jnp).standard(jax.nn.softmax(typical) @ data.grades, jnp))
+    own, usual = (jax.nn.softmax(x) @ data.grades for x in (log_probabilities, typical))
+    below, load = (
+        sum_by(data.worker, data.weight * x, data.n_workers)
+        for x in (rows_of(usual, data.item) - own, 1.0)
+    )
+    deterministic("harshness", below / jnp.maximum(load, 1e-6))
+    _record_truth(data, data.scale_of(xp=jnp).standard(usual, jnp))
 
 
 def lack_of_grades(data: Ratings) -> str | None:
@@ -161,9 +169,7 @@ class Rated(dist.Distribution):
         rating = units.rating(self.centre + width * jax.random.normal(noise_key, shape), jnp)
         ends = jnp.where(jnp.isfinite(units.floor), units.floor, units.ceiling)
         origin, step = jnp.nan_to_num(ends, posinf=0), jnp.where(units.step > 0, units.step, 1)
-        return jnp.where(
-            units.step > 0, origin + jnp.round((rating - origin) / step) * step, rating
-        )
+        return jnp.where(units.step > 0, origin + jnp.round((rating - origin) / step) * step, rating)
 
 
 class Graded(dist.Distribution):

@@ -95,4 +95,11 @@ from crowdppl.models.comparison.plackett_luce import PlackettLuce as PlackettLuc
 from crowdppl.models.comparison.calibrated_comparisons import (
     CalibratedComparisons as CalibratedComparisons,
 )
+from crowdppl.models.rating.averages import Mean as Mean
+from crowdppl.models.rating.averages import Median as Median
+from crowdppl.models.rating.weighted import P913 as P913
+from crowdppl.models.rating.weighted import CATD as CATD
+from crowdppl.models.rating.congeneric import Congeneric as Congeneric
+from crowdppl.models.rating.grades import GradedResponse as GradedResponse
+from crowdppl.models.rating.grades import ManyFacetRasch as ManyFacetRasch
 from crowdppl.models.rating.calibrated import CalibratedRatings as CalibratedRatings

@@ -1,4 +1,4 @@
-"""A program's probabilities for new items, which may bring unknowns of their own."""
+"""A program's beliefs about new items, which may bring unknowns of their own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,15 +9,19 @@ import numpy as np
 from jax import Array
 from scipy.special import logsumexp
 
-from crowdppl.data.answers import Answers
+from crowdppl.data.answers import Answers, Discrete
 from crowdppl.inference.programs.draws import SUMMARY_DRAWS, AtDraw, ProgramDraws
 from crowdppl.inference.programs.resizing import unambiguous
-from crowdppl.inference.programs.tracing import local_sites
+from crowdppl.inference.programs.tracing import TRUTH, local_sites
+from crowdppl.likelihoods.base import likelihood_in
+
+# Of a continuous truth: draws from its prior, of which few are near the answers, and those kept.
+PROPOSALS, KEPT = 8000, 400
 
 
 @dataclass(frozen=True)
 class Weigh:
-    """Each item's likelihood and posterior, with a random fitted worker for each unseen one."""
+    """Each item's likelihood and truth, with a random fitted worker for each unseen one."""
 
     n_fitted: int
     n_unseen: int
@@ -32,8 +36,9 @@ class Weigh:
             else:
                 borrowed = {x: draw.values[x].take(stand_in, at) for x, at in self.worker_axes}
                 draw = draw._replace(values={**draw.values, **borrowed})
-        likelihood, value = draw.likelihood()
-        return likelihood.log_prob(value), likelihood.probabilities(value)
+        likelihood, value = likelihood_in(trace := draw.trace(), draw.data)
+        beliefs = likelihood.probabilities(value)
+        return likelihood.log_prob(value), trace[TRUTH]["value"] if beliefs is None else beliefs
 
 
 def predict(draws: ProgramDraws, new: Answers) -> np.ndarray:
@@ -41,6 +46,7 @@ def predict(draws: ProgramDraws, new: Answers) -> np.ndarray:
 
     Where an item brings unknowns of its own (an effect, an unseen worker), they are drawn from
     their priors about a thousand times, and weighted by their likelihood: importance sampling.
+    A continuous truth is such an unknown, and its draws are resampled by those weights.
     """
     data = draws.data
     unknowns = np.bincount(new.item, new.worker >= data.n_workers, new.n_items) > 0
@@ -55,9 +61,26 @@ def predict(draws: ProgramDraws, new: Answers) -> np.ndarray:
     # stand-ins' places, and so also whatever the program holds or was told of those.
     if not new.worker_covariates:
         new = replace(new, axes=replace(new.axes, workers=data.axes.workers))
-    repeat = max(SUMMARY_DRAWS // len(draws), 1) if unknowns.any() else 1
+    is_discrete = isinstance(data, Discrete)
+    wanted = SUMMARY_DRAWS if is_discrete else PROPOSALS
+    repeat = max(wanted // len(draws), 1) if unknowns.any() else 1
     blocks = replace(draws, data=unambiguous(new)).blocks(weigh, repeat=repeat)
-    return _weighted_mean((unknowns * log_weights, values) for log_weights, values in blocks)
+    weighted = ((unknowns * log_weights, values) for log_weights, values in blocks)
+    return _weighted_mean(weighted) if is_discrete else _resampled(weighted, new.n_items)
+
+
+def _resampled(blocks: Iterator[tuple[np.ndarray, np.ndarray]], n_items: int) -> np.ndarray:
+    """As (item, draw). Each block takes over its share of the places, so none need be kept."""
+    rng, log_total = np.random.default_rng(0), np.full(n_items, -np.inf)
+    kept, item = np.zeros((n_items, KEPT)), np.arange(n_items)[:, None]
+    for log_weights, values in blocks:
+        log_total = np.logaddexp(log_total, logsumexp(log_weights.astype(float), axis=0))
+        ends = np.exp(log_weights - log_total).cumsum(axis=0).T
+        point = rng.random(kept.shape)
+        # Offsets of 2 let one search serve every item.
+        chosen = np.searchsorted((ends + 2 * item).ravel(), point + 2 * item)
+        kept = np.where(point < ends[:, -1:], values.T.take(chosen, mode="clip"), kept)
+    return kept
 
 
 def _weighted_mean(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
