@@ -189,7 +189,7 @@ def test_a_download_is_checked_by_hash(tmp_path, monkeypatch):
 
     served = {"label.csv": b"item,worker,label\n0,0,1\n", "truth.csv": b"item,truth\n0,1\n"}
     registry = {
-        f"toy/{name}": {"url": name, "sha256": hashlib.sha256(body).hexdigest()}
+        f"toy/{name}": {"url": name, "layout": "labels", "sha256": hashlib.sha256(body).hexdigest()}
         for name, body in served.items()
     }
 

@@ -36,7 +36,7 @@ def reader(folder, source):
         container = cp.LabelDistributions if kind == "degrees" else cp.PartialLabels
         return partial(container, *source.values())
     name = {"tags": "read_tags", "candidates": "read_partial", "degrees": "read_distributions"}
-    name["pairs"] = "read_comparisons"
+    name |= {"pairs": "read_comparisons", "ratings": "read_ratings"}
     return partial(getattr(cp, name.get(kind, "read")), source)
 
 
@@ -51,7 +51,7 @@ def fit(folder, **arguments):
     data, new = reader(folder, tables(folder)), tables(folder, "new")
     if isinstance(new, dict):
         return lambda: fit(data(), **arguments).predict(new["features"])
-    return lambda: fit(data(), **arguments).probabilities
+    return lambda: fit(data(), **arguments).truth.table
 
 
 def compare(folder):

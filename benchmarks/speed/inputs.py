@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from common import tag_crowd
 from comparisons import crowd
+from ratings import crowd as graded
 from scipy.special import softmax
 
 SEED = 104_729
@@ -87,6 +88,11 @@ def pairs(folder, rng, items, votes, workers):
     table[: int(NEW_SHARE * votes)].to_csv(folder / "new.csv", index=False)
 
 
+def ratings(folder, rng, items, workers, per_item):
+    table = graded(rng, items, workers, per_item, grades=True)[0]
+    write_table(folder, table.rename(columns={"rating": "score"}))
+
+
 # By kind: its writer, and that writer's arguments at each size.
 KINDS = {
     "labels": (labels, (470, 4, 23, 5), (61_000, 4, 1_300, 4)),
@@ -97,6 +103,7 @@ KINDS = {
     "candidates": (candidates, (430, 7, 29), (3_900, 10, 67)),
     "degrees": (degrees, (270, 5, 170), (8_900, 8, 97)),
     "pairs": (pairs, (23, 2_300, 17), (170, 230_000, 1_300)),
+    "ratings": (ratings, (470, 23, 5), (61_000, 1_300, 4)),
 }
 
 

@@ -24,6 +24,7 @@ KIND_OF_TASK = {
     "partial-label": "candidates",
     "distribution": "degrees",
     "comparison": "pairs",
+    "rating": "ratings",
 }
 TWO_CLASSES = {"two-coin", "kos"}
 PEERS = {
@@ -119,7 +120,7 @@ def all_jobs():
 def command_line(job, folder):
     """The nearest that the command has to a verb. Those that it lacks alone follow a fit."""
     data, new = (next(folder.glob(f"{name}.*")) for name in ("data", "new"))
-    source = [data]
+    source = [data, *["--ratings"] * (job.kind == "ratings")]
     for name in ("features", "gold") if job.kind == "featured" else ():
         source += [f"--{name}", folder / f"{name}.csv"]
     saved, out = folder / "fit.nc", ["--out", "out.csv"]

@@ -87,7 +87,8 @@ def _are_amounts(ratings: np.ndarray) -> bool:
 
 def _step(values: np.ndarray, n_ratings: int) -> float:
     """The distance between grades, if a few evenly spaced values make up the scale."""
-    if not 1 < len(values) <= min(MOST_GRADES, n_ratings - 1):
+    is_round = len(values) < n_ratings or (values % 1 == 0).all()
+    if not (is_round and 1 < len(values) <= MOST_GRADES):
         return 0.0
     steps = (values - values[0]) / (step := np.diff(values).min())
     return float(step) if np.allclose(steps, steps.round(), rtol=0, atol=1e-6) else 0.0

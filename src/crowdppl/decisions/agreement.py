@@ -14,6 +14,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
 from crowdppl.data.base import Data
 from crowdppl.data.escalation import first_round
+from crowdppl.data.ratings import Ratings
 from crowdppl.data.tags import STATES, TagAnnotations
 from crowdppl.decisions.coefficients import (
     Terms,
@@ -24,6 +25,7 @@ from crowdppl.decisions.coefficients import (
     terms_by_pair,
     terms_of,
 )
+from crowdppl.decisions.intraclass import intraclass
 from crowdppl.errors import InputError, choices, counted, require_share
 from crowdppl.io.readers.any_kind import read_any
 
@@ -40,6 +42,9 @@ def agreement(
 
     Each has a `value`, and an interval from `low` to `high` for items like these. Abstentions are
     left out, as are answers that were given only on disagreement; `attrs["note"]` counts them.
+
+    Ratings get the intraclass correlations `icc1` (one-way), `icc2` (absolute agreement) and `icc3`
+    (consistency), the same for an item's mean rating (`icc1k` and so on), and interval alpha.
 
     Args:
         data: Answers, a fit of them, or a table or file to read.
@@ -103,6 +108,13 @@ def _(data: TagAnnotations, by: str | None, weights: Weights, coverage: float) -
     if by == "class":
         return _by_class(tags, data.tags, coverage)
     return (_by_pair if by else _overall)(data, tags, SAME_OR_NOT, coverage)
+
+
+@coefficients.register
+def _(data: Ratings, by: str | None, weights: Weights, coverage: float) -> pd.DataFrame:
+    if by is not None or weights is not None:
+        raise InputError("by and weights are for classes. Read grades with cp.read to use them.")
+    return intraclass(data, coverage)
 
 
 def credit_for(data: Annotations, weights: Weights) -> sparse.csr_array:

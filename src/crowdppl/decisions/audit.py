@@ -44,7 +44,13 @@ def audit(fit: Fit, certainty: float = CERTAINTY) -> pd.DataFrame:
     of `certainty` is `unclear`. Each answer is judged by the item's other answers and its gold,
     and a worker who changed is judged on their answers `since` then. The evidence is in how often
     they give their `favourite` answer `when_true`, and `when_false`.
+
+    For ratings, an adversary rates upside down, and a biased worker is far too harsh or lenient.
     """
+    if isinstance(fit, Fit) and fit.kind.audit:
+        require_share("certainty", certainty)
+        fit.data.require_named_workers()
+        return fit.kind.audit(fit, certainty)
     require_fit(fit)
     require_share("certainty", certainty)
     fit.data.require_named_workers()

@@ -36,7 +36,9 @@ def _snow(*paths: str) -> Loaded:
     """A file a criterion, each row of which repeats its item's truth."""
     tables = {Path(path).stem: pd.read_csv(path, sep="\t") for path in paths}
     rows = pd.concat(tables, names=["criterion"]).reset_index(0)
-    rows = rows.rename(columns={"orig_id": "item", "!amt_worker_ids": "worker", "response": "rating"})
+    rows = rows.rename(
+        columns={"orig_id": "item", "!amt_worker_ids": "worker", "response": "rating"}
+    )
     keys = ["item", "criterion"][: len(paths)]
     data = read_ratings(rows[[*keys, "worker", "rating"]].reset_index(drop=True))
     return data, rows.groupby(keys)["gold"].first().astype(float).rename("value")

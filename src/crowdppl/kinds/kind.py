@@ -53,6 +53,8 @@ class Kind[Container: Data]:
 
     diagnoses: tuple[Callable[[Fitted[Container]], Iterable[Finding]], ...] = ()
     workers: Callable[[Fitted[Container]], dict[str, np.ndarray]] = site_columns
+    # Of a fit and a certainty, for `cp.audit` of workers who do not choose among classes.
+    audit: Callable[[Fitted[Container], float], pd.DataFrame] | None = None
     statistics: Callable[[Container], Statistics] = lacking("predictive checks")
     score: Callable[[Fitted[Container], Any], pd.Series] = lacking("metrics")
     # What stands for a unit's answers in ArviZ, and how it follows from their (..., label) tally.

@@ -13,6 +13,7 @@ from crowdppl.io.readers.ratings import read_new_ratings
 from crowdppl.kinds.kind import Kind
 from crowdppl.summaries import raters
 from crowdppl.summaries.crowds import separate_parts
+from crowdppl.summaries.rater_audit import audit_raters
 from crowdppl.truth.rated import RatedValues
 
 
@@ -37,8 +38,10 @@ RATINGS = Kind(
     read_new=read_new_ratings,
     blank=_blank,
     defaults=("calibrated-ratings",),
-    rivals=("congeneric",),
+    rivals=("congeneric", "graded-response"),
     diagnoses=(raters.scale_and_anchor, separate_parts, raters.constant_raters),
+    audit=audit_raters,
     statistics=raters.of_ratings,
     score=raters.score_ratings,
+    sections=("values", "raters", "intraclass", "data", "diagnosis"),
 )

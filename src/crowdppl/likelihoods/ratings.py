@@ -18,7 +18,8 @@ from crowdppl.numerics.kernels import rows_of, sum_by
 
 # Known values are offset + stretch * the crowd's view + noise, on the standard scale.
 KNOWN_FREEDOM, KNOWN_WIDTH = 3.0, 0.3  # of Student's t priors around offset 0 and stretch 1
-KNOWN_SHAPE, KNOWN_RATE = 1.5, 0.06  # of the Gamma prior on that noise's precision
+KNOWN_SHAPE, KNOWN_RATE = 0.5, 0.008  # of the Gamma prior on that noise's precision
+HALF_A_SAY = 20  # ratings, with which a worker counts half towards the typical bias
 DIMS = {"truth": "item", "harshness": "worker", "consistency": "worker"}
 
 
@@ -32,7 +33,7 @@ class Crowd(NamedTuple):
 
     @classmethod
     def of(cls, data: Ratings, bias: Any, scale: Any, noise: Any, xp: Any = jnp) -> "Crowd":
-        """Its bias is the mean. Its scale is a geometric mean, by ratings times reliability.
+        """Its bias is a mean. Its scale is a geometric mean, by ratings times reliability.
 
         A plain mean would let workers who ignore the items squeeze everyone's values together.
         """
@@ -40,7 +41,8 @@ class Crowd(NamedTuple):
         consistency = scale / xp.sqrt(scale**2 + noise**2)
         weight = (load * xp.maximum(consistency, 1e-6) ** 2).astype(scale.dtype)
         log_scale = (weight * xp.log(xp.maximum(scale, 1e-6))).sum(-1) / weight.sum(-1)
-        mean = (bias * (load > 0)).sum(-1) / (load > 0).sum()
+        say = load / (load + HALF_A_SAY)
+        mean = (bias * say).sum(-1) / say.sum()
         unit = Scale(*xp.asarray(data.scales).T).spread.mean()
         return cls(mean, xp.exp(log_scale), unit * (mean[..., None] - bias), consistency)
 
@@ -169,7 +171,9 @@ class Rated(dist.Distribution):
         rating = units.rating(self.centre + width * jax.random.normal(noise_key, shape), jnp)
         ends = jnp.where(jnp.isfinite(units.floor), units.floor, units.ceiling)
         origin, step = jnp.nan_to_num(ends, posinf=0), jnp.where(units.step > 0, units.step, 1)
-        return jnp.where(units.step > 0, origin + jnp.round((rating - origin) / step) * step, rating)
+        return jnp.where(
+            units.step > 0, origin + jnp.round((rating - origin) / step) * step, rating
+        )
 
 
 class Graded(dist.Distribution):

@@ -14,7 +14,7 @@ from crowdppl.summaries.fitted import Fitted
 
 FAULTS = ("spammer", "adversary", "biased", "copy")
 LEAST_CONSISTENCY = 0.3  # or half the median worker's, where all find the task hard
-MOST_BIAS = 0.75  # standard deviations of the ratings
+MOST_BIAS = 1.0  # standard deviation of the ratings
 # The chance of repeating another worker's stray rating: for a copy, and at most for anyone else.
 COPIED, COINCIDES = 0.9, 0.4
 USUAL_COPIES = 0.02
@@ -25,7 +25,9 @@ def audit_raters(fit: Fitted[Ratings], certainty: float) -> pd.DataFrame:
     data, draws = fit.data, fit.posterior.draws
     if not (isinstance(fit.model, CalibratedRatings) and draws):
         draws = CalibratedRatings().adapted(data, Run()).fit_ep(data, Run()).draws
-    consistency, harshness = (draws[x].reshape(-1, data.n_workers) for x in ("consistency", "harshness"))
+    consistency, harshness = (
+        draws[x].reshape(-1, data.n_workers) for x in ("consistency", "harshness")
+    )
     least = np.clip(np.median(consistency.mean(axis=0)) / 2, 0, LEAST_CONSISTENCY)
     follows = consistency > least
     is_far = abs(harshness) > MOST_BIAS * Scale(*data.scales.T).spread.mean()
@@ -41,7 +43,10 @@ def audit_raters(fit: Fitted[Ratings], certainty: float) -> pd.DataFrame:
     )
     verdict = chances.idxmax(axis=1).mask(copy >= certainty, "copy")
     sureness = chances.max(axis=1).mask(verdict == "copy", copy)
-    is_judged = np.bincount(data.worker, ((data.overlap() > 1) | data.has_gold)[data.item], data.n_workers) > 0
+    is_judged = (
+        np.bincount(data.worker, ((data.overlap() > 1) | data.has_gold)[data.item], data.n_workers)
+        > 0
+    )
     verdict = verdict.where((sureness >= certainty) & is_judged, "unclear")
     table = pd.DataFrame(
         {
@@ -78,7 +83,9 @@ def _copies(data: Ratings) -> tuple[np.ndarray, np.ndarray]:
     matches = sparse.triu(twins @ twins.T, 1).tocoo()
     first, second, matched = (x[matches.data > 2] for x in (matches.row, matches.col, matches.data))
     strays, rated = by_worker(is_away & (givers <= 2), data.item), by_worker(givers > 0, data.item)
-    chances = np.maximum(*((strays[a] * rated[b]).sum(axis=1) for a, b in [(first, second), (second, first)]))
+    chances = np.maximum(
+        *((strays[a] * rated[b]).sum(axis=1) for a, b in [(first, second), (second, first)])
+    )
     log_odds = matched * np.log(COPIED / COINCIDES) + np.log(USUAL_COPIES / size)
     log_odds += (chances - matched) * np.log((1 - COPIED) / (1 - COINCIDES))
     pairs = sparse.csr_array((expit(log_odds), (first, second)), (size, size))

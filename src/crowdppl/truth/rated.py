@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.codes import blocks
 from crowdppl.data.ratings import Ratings
 from crowdppl.truth.values import Values
 
@@ -17,7 +18,9 @@ class RatedValues(Values):
     @property
     def labels(self) -> pd.Series:
         """The posterior mean. For amounts it is the median, which a long tail does not pull."""
-        value = self.beliefs.mean(axis=1, dtype=float)
+        # In one memory order, so that a saved copy rounds alike.
+        parts = (np.ascontiguousarray(self.beliefs[x]) for x in blocks(*self.beliefs.shape))
+        value = np.concatenate([part.mean(axis=1, dtype=float) for part in parts])
         is_amount = np.broadcast_to(self.data.scale_of().knee > 0, len(value))
         value[is_amount] = np.median(self.beliefs[is_amount], axis=1)
         return self.named(self.data, np.where(self.data.has_gold, self.data.gold, value))

@@ -42,7 +42,7 @@ def score(result: Fit | pd.DataFrame, truth: Labels) -> pd.Series:
     `result` is a fit, whose gold items are left out, or probabilities as items by classes. Tied
     classes share the credit. The calibration error is that of the top label, over ten equal bins.
     A fit of tags goes to `score_tags`, and one of distributions to `score_distributions`.
-    Ratings get their `rmse` and `mae`, and the `coverage` of their intervals.
+    Ratings get their `rmse`, `mae` and `pearson`, and the `coverage` of their intervals.
     """
     if isinstance(truth, LabelDistributions):
         return score_distributions(result, truth)

@@ -12,11 +12,12 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
-from crowdppl.data.names import MISSING, lookup
+from crowdppl.data.names import MISSING, lookup, spelling
 from crowdppl.errors import InputError, examples
 from crowdppl.io.readers.single_labels import Labels
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.distribution_metrics import matched_distributions
+from crowdppl.truth.base import Probabilities
 from crowdppl.workflow import metrics
 
 __all__ = [
@@ -40,7 +41,13 @@ RANKS = {"closest": 0, "median": 0.5, "worse than 90%": 0.9, "furthest": 1}
 
 
 def workers(fit: Fit, ax: Axes | None = None) -> Axes:
-    """Each worker's accuracy and 90% interval, best first. A large crowd has its ends named."""
+    """Each worker's accuracy and 90% interval, best first. A large crowd has its ends named.
+
+    Workers who have no accuracy are placed by the first two of their traits that have intervals,
+    such as harshness and consistency.
+    """
+    if "accuracy" not in fit.workers:
+        return _traits(fit.workers.drop(columns="labels"), ax)
     chance, table = 1 / fit.outcomes.shape[1], fit.workers.sort_values("accuracy")
     few, rows = len(table) <= NAMED_ROWS, np.arange(len(table))
     ax = _tidy(ax or _panels(1, 1, 6.5, 1.4 + 0.22 * len(table) if few else 6)[0])
@@ -68,6 +75,48 @@ def workers(fit: Fit, ax: Axes | None = None) -> Axes:
             )
     ax.set(xlim=(0, 1.01), xlabel="accuracy", title="Workers")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(loc="upper left", frameon=False)
+    return ax
+
+
+def _traits(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    names = [x for x in table if not x.endswith(("_low", "_high")) and table[x].dtype.kind == "f"]
+    names = sorted(names, key=lambda name: f"{name}_low" not in table)[:2]
+    if not names:
+        raise InputError("This model says nothing of its workers. The default model does.")
+    if len(names) == 1:
+        return _ranked(table.filter(regex=f"^{names[0]}(_low|_high)?$"), "workers", ax)
+    ax, (x, y) = _tidy(ax or _panels(1, 1, 6.5, 5)[0]), names
+    few = len(table) <= NAMED_ROWS
+    for draw, along, across in ((ax.hlines, x, y), (ax.vlines, y, x)):
+        if f"{along}_low" in table:
+            ends = table[f"{along}_low"], table[f"{along}_high"]
+            draw(table[across], *ends, PALE, lw=1.5 if few else 0.5, label="90% interval")
+    ax.plot(table[x], table[y], "o", color=INK, ms=5 if few else 2.5, label="estimate")
+    spots = table[names]
+    far = ((spots - spots.median()) / spots.std()).abs().max(axis=1).nlargest(2 * NAMED_ENDS)
+    for text, spot in zip(_texts(far.index), spots.loc[far.index].to_numpy(), strict=True):
+        ax.annotate(text, tuple(spot), (4, 4), textcoords="offset points", size=9)
+    ax.set(xlabel=x, ylabel=y, title="Workers")
+    labelled = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    ax.legend(labelled.values(), labelled.keys(), frameon=False)
+    return ax
+
+
+def _ranked(table: pd.DataFrame, nouns: str, ax: Axes | None) -> Axes:
+    """An estimate in the first column, in order, with any interval in the next two."""
+    table = table.sort_values(table.columns[0])
+    few, rows = len(table) <= NAMED_ROWS, np.arange(len(table))
+    ax = _tidy(ax or _panels(1, 1, 6.5, 1.4 + 0.22 * len(table) if few else 6)[0])
+    if table.shape[1] > 2:
+        ends = table.iloc[:, 1], table.iloc[:, 2]
+        ax.hlines(rows, *ends, PALE, lw=2.5 if few else 0.8, label="90% interval")
+    ax.plot(table.iloc[:, 0], rows, "o", color=INK, ms=5 if few else 2, label="estimate")
+    if few:
+        ax.set_yticks(rows, _texts(map(spelling, table.index)))
+    else:
+        ax.set(yticks=[], ylabel=f"{len(table):,} {nouns}, in order")
+    ax.set(xlabel=table.columns[0], title=nouns.capitalize())
     ax.legend(loc="upper left", frameon=False)
     return ax
 
@@ -106,7 +155,17 @@ def confusion(fit: Fit, workers: Iterable[Any] | None = None) -> np.ndarray:
 
 
 def uncertainty(fit: Fit) -> np.ndarray:
-    """How confidence is spread over the items, and the least certain of them."""
+    """How confidence is spread over the items, and the least certain of them.
+
+    Where the truth is a number, it is every item's interval, and the widest of them.
+    """
+    if not isinstance(fit.truth, Probabilities):
+        table, axes = fit.truth.columns(), _panels(1, 2, 4.8, 4.4)
+        _ranked(table, "items", axes[0]).set_title("All items")
+        widest = table.iloc[np.argsort(-fit.truth.doubt.to_numpy(), kind="stable")[:15]]
+        _ranked(widest, "items", axes[1]).set_title("Least certain")
+        axes[1].get_legend().remove()
+        return axes
     confidence, labels = 1 - fit.discrete.doubt, fit.to_frame().iloc[:, 0]
     spread, doubtful = axes = _panels(1, 2, 4.8, 4)
     _tidy(spread).hist(confidence, bins=25, range=(0, 1), color=INK)

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from crowdppl.decisions.reporting import crowd, labels
+from crowdppl.decisions.reporting import crowd, labels, ratings
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
@@ -33,6 +33,9 @@ SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
     "agreement": ("How far do the workers agree?", crowd.agreeing),
     "drift": ("Did anyone change during the job?", crowd.changes),
     "next": ("What should be labelled next?", crowd.advice),
+    "values": ("What are the items worth?", ratings.values),
+    "raters": ("Which workers can be trusted?", ratings.raters),
+    "intraclass": ("How far do the workers agree?", ratings.intraclass),
     "data": ("What was dropped or merged?", lambda fit: {}),
     "diagnosis": ("How did the fit go?", _diagnosis),
 }
@@ -92,6 +95,7 @@ def _environment(fit: Fit) -> jinja2.Environment:
         "counted": counted,
         "percent": lambda share, places=0: GAP if pd.isna(share) else f"{share:.{places}%}",
         "decimal": lambda value: GAP if pd.isna(value) else f"{value:z.2f}",
+        "figure": ratings.figure,
         "number": lambda value: f"{value:,.0f}",
     }
     return environment

@@ -11,7 +11,7 @@ from crowdppl.data.ratings import Ratings
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
 
-QUANTILES = 110  # that stand for a t distribution; the sixth is its 5% point
+QUANTILES = 30  # that stand for a t distribution; the second is its 5% point
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +81,9 @@ class Median(Average):
         above = weight.groupby(ordered.item).cumsum() - data.support()["item"][ordered.item] / 2
         is_middle = (weight > 0) & (above > -1e-6) & (above - weight < 1e-6)
         middle = pd.Series(ordered.label)[is_middle].groupby(ordered.item[is_middle]).mean()
-        return Posterior(estimates={"truth": middle.reindex(range(data.n_items), fill_value=0).to_numpy()})
+        return Posterior(
+            estimates={"truth": middle.reindex(range(data.n_items), fill_value=0).to_numpy()}
+        )
 
 
 def item_means(data: Ratings, values: np.ndarray, trust: np.ndarray | None = None) -> np.ndarray:

@@ -30,7 +30,7 @@ class CalibratedRatings(Program[Ratings]):
         value[i]        ~ Normal(0, 1)
         bias[j]         ~ Normal(crowd_bias, bias_precision ** -0.5)
         scale[j]        ~ crowd_scale * Normal(1, scale_precision ** -0.5)
-        precision[j]    ~ Gamma(2 + likeness), with mean crowd_precision
+        precision[j]    ~ Gamma(2.5 + likeness), with mean crowd_precision
         carelessness[j] ~ Exponential(1)
         width[n]        = 1, or one of `tails` at odds of carelessness[j] * tail_odds
         rating[n]       ~ Normal(bias[j] + scale[j] * value[i], width[n] * precision[j] ** -0.5)

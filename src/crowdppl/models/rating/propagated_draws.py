@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from crowdppl.data.codes import blocks
 from crowdppl.data.rating_scales import Scale
@@ -45,7 +45,9 @@ def draw_sites(
         for x in (bias - lines.bias, scale - lines.scale)
     ]
     known = Lines(*(x[-1] for x in lines))
-    gap = panel.rate[-1] / (panel.shape[-1] - 1)
+    gap = panel.rate[-1] / panel.shape[-1]
+    # The gap is estimated, so intervals take the width of Student's.
+    student = (stdtrit(max(panel.n_known - 2, 3), 0.95) / ndtri(0.95)) ** 2
 
     shape = data.n_items, count
     value = np.empty(shape, np.float32)
@@ -62,7 +64,7 @@ def draw_sites(
             anchored = _spaced(
                 bias[:, -1] + scale[:, -1] * drawn + noise,
                 known.bias + known.scale * mean,
-                known.variance_at(mean, variance) + known.scale**2 * variance + gap,
+                student * (known.variance_at(mean, variance) + gap) + known.scale**2 * variance,
             )
             standard = np.where(data.is_anchored[data.criterion[rows], None], anchored, standard)
         truth[rows] = Scale(*data.scales[data.criterion[rows]].T[..., None]).rating(standard)

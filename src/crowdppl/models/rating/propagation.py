@@ -29,7 +29,7 @@ DAMPING = 0.7  # the share of each step that is taken
 USUAL_WORKERS = 4.0  # how many workers the usual spreads are worth
 USUAL_BIAS, USUAL_SCALE = 0.3, 0.5  # those spreads; the second as a share of the crowd's scale
 USUAL_SIGNAL = 0.5  # the share of the ratings' variance that is the items', worth one item
-USUAL_ALIKE, LEAST_ALIKE = 4.0, 3.0  # the shape of the precisions is the least, plus a lognormal
+USUAL_ALIKE, LEAST_ALIKE = 4.0, 2.5  # the shape of the precisions is the least, plus a lognormal
 USUAL_ODDS = 0.005  # a tail's prior odds are this, over its width
 SHAPES = np.linspace(-3.0, 3.0, 25)  # on which that lognormal is integrated, in standard units
 LEAST_VARIANCE = 1e-7
@@ -95,6 +95,7 @@ class Panel(Learned):
     odds: np.ndarray  # (width,) of each width of noise, the first 1
     alike: float  # the shape and the mean of the workers' precisions
     precision: float
+    n_known: int = 0
 
     @property
     def lines(self) -> Lines:
@@ -149,6 +150,10 @@ def start(
         noise = float(np.mean(misses**2)) if misses.any() else 0.1
         spread = max(medians.clip(-3, 3).std(ddof=0), 0.2)
         panel = _first_panel(n_workers, widths, 1 / noise, spread)
+        # From below, the known values' noise would stop at the mode of its prior.
+        if len(known := edges.rating[edges.worker == n_workers]):
+            panel.rate[-1] = panel.shape[-1] * (1 + known.var())
+            panel = replace(panel, n_known=len(known))
     usual = Lines.of(panel.prior[:, 0])
     told = edges.weight * is_used * np.float32(panel.precision * usual.scale)
     to_items = np.stack([told * usual.scale, told * (median - usual.bias)], dtype=np.float32)
@@ -217,9 +222,10 @@ def sweep(
 
 
 def _view(state: State) -> np.ndarray:
-    """The mean worker's ratings of the items, and the known values' line at them."""
-    lines, value = state.panel.lines, state.values[0]
-    known = (lines.bias[-1] + lines.scale[-1] * value) * (state.panel.evidence[0, -1] > 0)
+    """The mean worker's ratings of the items, and what is expected of known values there."""
+    panel, lines, value = state.panel, state.panel.lines, state.values[0]
+    known = lines.bias[-1] + lines.scale[-1] * value + np.sqrt(panel.rate[-1] / panel.shape[-1])
+    known *= (panel.evidence[0, -1] > 0) / max(abs(lines.scale[-1]), 1)
     return np.stack([lines.bias[:-1].mean() + lines.scale[:-1].mean() * value, known])
 
 

@@ -15,32 +15,29 @@ LEAST_VARIANCE = 1e-8  # as a share of the ratings'
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WeightedMean(Average):
-    """Alternates between the items' values and each worker's `bias` and `weight`."""
+    """Alternates between values and workers' `bias` and `weight`, on the standard scale."""
 
     def workers_given(self, data: Ratings, miss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each worker's bias and weight, from how far each rating is above its item's value."""
         raise NotImplementedError
 
     def fit_alternate(
-        self, data: Ratings, run: Run, *, max_iter: int = 2000, tol: float = 1e-6
+        self, data: Ratings, run: Run, *, max_iter: int = 10_000, tol: float = 1e-5
     ) -> Posterior:
-        unit = data.label.std() or 1.0
+        rating = data.scale_of(data.item).standard(data.label)
 
         def sweep(value: np.ndarray) -> tuple[np.ndarray, Progress]:
-            bias, weight = self.workers_given(data, miss := (data.label - value[data.item]) / unit)
+            bias, weight = self.workers_given(data, miss := rating - value[data.item])
             step = item_means(data, miss - bias[data.worker], weight)
-            return value + unit * step, Progress(abs(step).max(), -data.weight @ miss**2)
+            return value + step, Progress(abs(step).max(), -data.weight @ miss**2)
 
-        start = item_means(data, data.label)
+        start = item_means(data, rating)
         solution = repeat(sweep, start, max_iter=max_iter, tol=tol, progress=run.progress)
-        bias, weight = self.workers_given(data, (data.label - solution.state[data.item]) / unit)
+        bias, weight = self.workers_given(data, rating - solution.state[data.item])
         shift = bias[data.support()["worker"] > 0].mean()
+        truth = _as_ratings(data, solution.state + shift)
         return Posterior(
-            estimates={
-                "truth": solution.state + unit * shift,
-                "bias": unit * (bias - shift),
-                "weight": weight / unit**2,
-            },
+            estimates={"truth": truth, "bias": bias - shift, "weight": weight},
             n_iter=len(solution.objective),
             converged=solution.converged,
         )
@@ -49,8 +46,9 @@ class WeightedMean(Average):
         """An unseen worker has no bias, and the median weight."""
         unseen, found = (0, new.n_workers - data.n_workers), posterior.estimates
         weight = np.pad(found["weight"], unseen, constant_values=np.median(found["weight"]))
-        value = item_means(new, new.label - np.pad(found["bias"], unseen)[new.worker], weight)
-        return self.truth(Posterior(estimates={"truth": value}), new)
+        rating = new.scale_of(new.item).standard(new.label)
+        value = item_means(new, rating - np.pad(found["bias"], unseen)[new.worker], weight)
+        return self.truth(Posterior(estimates={"truth": _as_ratings(new, value)}), new)
 
     def worker_columns(self, posterior: Posterior, data: Ratings) -> dict[str, np.ndarray]:
         return super().worker_columns(posterior, data) | {"weight": posterior.estimates["weight"]}
@@ -92,3 +90,8 @@ class CATD(WeightedMean):
         count = np.maximum(data.support()["worker"], 1)
         squares = count * worker_means(data, miss**2) + LEAST_VARIANCE
         return np.zeros(data.n_workers), 2 * gammaincinv(count / 2, 0.025) / squares
+
+
+def _as_ratings(data: Ratings, values: np.ndarray) -> np.ndarray:
+    """As published, a value may lie past the end of the scale."""
+    return data.scale_of()._replace(floor=-np.inf, ceiling=np.inf).rating(values)
