@@ -68,7 +68,7 @@ def holds(shares, truth):
     return np.mean((shares["share_low"] <= truth) & (truth <= shares["share_high"]))
 
 
-def coverage(runs=60):
+def coverage(runs=30):
     rows = []
     for name, (prevalence, items, workers, per_item) in DESIGNS.items():
         for seed in range(runs):

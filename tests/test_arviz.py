@@ -12,10 +12,7 @@ from scipy.stats import beta, dirichlet, norm
 
 import crowdppl as cp
 
-pytestmark = [
-    pytest.mark.usefixtures("unoptimised"),
-    pytest.mark.filterwarnings("ignore:.* is deprecated:FutureWarning"),  # within ArviZ
-]
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 @pytest.fixture(scope="module")

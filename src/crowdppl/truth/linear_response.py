@@ -3,9 +3,9 @@
 A rare class that workers overcall looks much like a common one that they miss. Mean field takes the
 workers and the truth for independent, so it sees little of that ridge, and a point estimate sees
 none. Laplace's method at the fit's own beliefs restores it, in two directions a class: its log
-prevalence, and the log odds that the crowd recognises it. Priors and pooling hold a fit back along the
-same ridge, so two steps along it count as further doubt: Newton's on the answers alone, and one
-towards the vote's shares.
+prevalence, and the log odds that the crowd recognises it. Priors and pooling hold a fit back along
+the same ridge, so two steps count as further doubt: Newton's on the answers alone, and one towards
+the vote's shares.
 """
 
 from typing import NamedTuple, Self
