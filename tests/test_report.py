@@ -79,6 +79,7 @@ def test_the_workers_sort_turn_pages_and_are_found(opened):
     assert column(page, 3) == [f"{workers.loc['w39', 'accuracy']:.1%}"]
 
 
+@pytest.mark.slow
 def test_the_search_puts_an_exact_match_first_and_survives_back_and_print(opened):
     frame, _ = simulated([0.85] * 40, items=400, per_item=5)
     frame["worker"] = frame["worker"].str[1:].astype(int)
@@ -118,7 +119,7 @@ def test_tags_have_every_section_and_fit_a_phone(opened):
 def test_the_page_leads_with_what_was_measured_and_counts_the_vote_once(opened):
     pets, truth = (ROOT / "examples" / f"pets{x}.csv" for x in ("", ".truth"))
     assert opened(cp.fit(pets, "majority-vote")).inner_text(".tiles b") == "Not measured"
-    fit = cp.fit(cp.read(pets, gold=pd.read_csv(truth)[1:]), "majority-vote")
+    fit = cp.fit(cp.read(pets, gold=truth), "majority-vote")
     page, measured = opened(fit), fit.gold_accuracy()["accuracy"].iloc[0]
     lead, _, differ, _ = page.locator(".tiles b").all_inner_texts()
     assert lead == f"{measured:.0%}" != "100%"
@@ -146,6 +147,21 @@ def test_a_verdict_has_its_evidence_and_a_change_its_day(opened):
     assert "for 100% of the items that others call so, and 100% of the rest" in column(page, 7)[0]
     assert page.locator("#drift td").all_inner_texts()[:2] == ["w03", "time 4"]
     assert "w03" not in page.inner_text("#next")
+
+
+@pytest.mark.slow
+def test_groups_are_found_and_compared_in_pairs(opened):
+    frame, _ = simulated([0.9] * 3, items=200)
+    number = frame.pop("item").str[1:].astype(int)
+    frame["prompt"], frame["system"] = number // 2, np.where(number % 2, "new", "old")
+    frame.loc[(frame["system"] == "new") & (frame["prompt"] < 60), "label"] = "yes"
+    fit = cp.fit(cp.read(frame, item=["prompt", "system"]))
+    wanted = cp.contrasts(fit, "system", "prompt").iloc[-1]
+    cells = opened(fit).locator("#groups table").last.locator("td").all_inner_texts()
+    difference, low, high = (f"{100 * wanted[x]:+.1f}" for x in ("difference", "low", "high"))
+    assert cells == ["new minus old", "yes", difference, f"{low} to {high}", "clear"]
+    with pytest.raises(cp.InputError, match="sistem"):
+        opened(fit, by="sistem")
 
 
 def test_thin_data_get_what_can_be_said(opened):

@@ -238,7 +238,11 @@ def test_a_pilot_without_overlap_is_refused():
             ["decide", "--cost", "a=5", "--precision", "b=0.99"],
             lambda fit: cp.decide(fit, costs={"a": 5}, precision={"b": 0.99}),
         ),
-        (["plan", "--most", "3", "--price", "2"], lambda fit: cp.plan(fit, most=3, price=2)),
+        pytest.param(
+            ["plan", "--most", "3", "--price", "2"],
+            lambda fit: cp.plan(fit, most=3, price=2),
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_the_commands_write_the_same_tables(drifted, tmp_path, arguments, call):

@@ -252,7 +252,8 @@ def gold(options: Namespace) -> None:
 
 def report(options: Namespace) -> None:
     refuse_all_questions(options, "command")
-    cp.report(fit := _fitted(options)[None], options.out, **given(options, ["title"]))
+    groups = read_groups(options)
+    cp.report(fit := _fitted(options)[None], options.out, title=options.title, **groups)
     for line in [] if options.load else as_read(fit.data):
         say(line)
 

@@ -205,6 +205,9 @@ def _add_decisions(commands: Any) -> None:
 
     report = command("report", "write one HTML page on the labels and the workers")
     report.add_argument("--out", metavar="FILE", required=True, help="the page to write")
+    report.add_argument("--by", metavar="COLUMN", help="each item's group, to compare")
+    report.add_argument("--within", metavar="COLUMN", help="what pairs items, such as a prompt")
+    report.add_argument("--groups", metavar="FILE", help="a table by item with such columns")
     report.add_argument("--title", metavar="TEXT", help="its heading")
 
 

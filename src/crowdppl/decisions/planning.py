@@ -9,14 +9,14 @@ do not mend a misleading one. So items come in kinds, whose mix the pilot's vote
 Each kind's accuracy is simulated once. A posterior over the mixes then weighs the kinds.
 """
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Iterator
+from itertools import pairwise, product
 from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, logit, logsumexp, ndtr, softmax
+from scipy.special import betaincinv, expit, logit, logsumexp, ndtr, ndtri, softmax
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.decisions.edges import by_decision, require_fit
@@ -26,9 +26,11 @@ from crowdppl.results.fit import Fit
 TARGET, MOST_ANSWERS, LONGEST_PLAN = 0.95, 15, 100
 EASE = np.array([-7, -5, -4, -3, -2.25, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2.25, 3, 4.5])
 PULL = np.array([0, 0.5, 0.95])
-STRETCH = 0, 1, 2  # of the workers' log odds, about their mean
-MIXES = 20_000  # drawn from the prior
+STRETCH = 0, 1, 2, 3.5  # of the workers' log odds, about their mean
+PARTICLES, PARAMETERS, MOVES = 600, 8, 4
+TEMPERING = np.r_[0, np.geomspace(0.003, 1, 12)]
 PILOT_ITEMS, PILOT_ANSWERS = 1500, 12_000  # the most that are read
+ENTRY_ANSWERS = 50  # for each entry of a worker's table, at which it is half trusted
 CANDIDATES = 4  # classes that are weighed as an item's truth or its lure
 SIMULATED, SIMULATED_CELLS, SIMULATED_WORKERS = 20_000, 5 * 10**5, 200
 
@@ -67,16 +69,15 @@ def plan(
         )
     rng, beliefs = np.random.default_rng(fit.seed), by_decision(fit, fit.truth.beliefs)
     crowd = Crowd(fit.outcomes[..., : data.n_classes], data.support()["worker"], beliefs)
-    mixes = crowd.mixes(rng)
     likelihood = crowd.likelihood(_sample(data, rng), beliefs).astype(np.float32)
-    blocks = np.array_split(mixes.astype(np.float32), 40)
-    evidence = np.hstack(
-        [np.log(likelihood @ x.T + 1e-30).sum(axis=0, dtype=float) for x in blocks]
-    )
+
+    def evidence(points: np.ndarray) -> np.ndarray:
+        by_item = crowd.mixes(points).astype(np.float32) @ likelihood.T
+        return np.log(by_item + 1e-30).sum(axis=1, dtype=float)
+
+    mixes = crowd.mixes(_posterior_points(evidence, rng))
     curves = np.maximum.accumulate(mixes @ crowd.accuracy(most, rng), axis=1)
-    low, middle, high = np.quantile(
-        curves, [0.05, 0.5, 0.95], axis=0, weights=softmax(evidence), method="inverted_cdf"
-    )
+    low, middle, high = np.quantile(curves, [0.05, 0.5, 0.95], axis=0)
     answers = pd.RangeIndex(1, most + 1, name="answers")
     columns = {"accuracy": middle, "low": low, "high": high, "cost": answers * items * price}
     table = pd.DataFrame(columns | {"enough": middle >= accuracy}, answers)
@@ -90,14 +91,22 @@ class Crowd:
 
     def __init__(self, outcomes: np.ndarray, load: np.ndarray, beliefs: np.ndarray) -> None:
         k = outcomes.shape[1]
-        self.tables = _rows(_rows(outcomes + 1e-12) + 1e-3 / k)  # (worker, class, response)
-        self.recall = np.einsum("wkk->wk", self.tables)
-        self.mistakes = _rows(self.tables * (1 - np.eye(k)))
-        self.lures = np.average(self.mistakes, axis=0, weights=load + 1e-9)  # (class, lure)
+        tables = _rows(_rows(outcomes + 1e-12) + 1e-3 / k)  # (worker, class, response)
+        crowd = np.average(tables, axis=0, weights=load)
         self.prevalence = _rows(beliefs.sum(axis=0) + 0.5)  # (decision, class)
         self.load, self.pulls = load, PULL if k > 2 else PULL[:1]
-        right = np.average(self.recall, axis=0, weights=load) @ self.prevalence.mean(axis=0)
-        self.mean = float(logit(right))
+        self.lures = _rows(crowd * (1 - np.eye(k)))  # (class, wrong answer)
+        # The log odds of being right: overall, for each class, and each worker's above the mean.
+        mix = self.prevalence.mean(axis=0)
+        self.mean, self.usual = logit(crowd.diagonal() @ mix), logit(crowd.diagonal())
+        self.offset = logit(np.einsum("wkk,k->w", tables, mix)) - self.mean
+        # A table's other entries are mostly noise until it has many answers for each.
+        right = expit(self.usual + self.offset[:, None])[..., None]
+        plain = right * np.eye(k) + (1 - right) * self.lures
+        trust = (load / (load + ENTRY_ANSWERS * k**2))[:, None, None]
+        self.tables = plain + trust * (tables - plain)
+        self.recall = np.einsum("wkk->wk", self.tables)
+        self.mistakes = _rows(self.tables * (1 - np.eye(k)))
 
     def likelihood(self, data: Annotations, beliefs: np.ndarray) -> np.ndarray:
         """Of each answered item's answers and gold, as (item, kind), up to a factor an item."""
@@ -116,13 +125,11 @@ class Crowd:
         worker, label, truth = data.worker[:, None], data.label[:, None], truth[row]
         is_lure = np.pad(truth == label, ((0, 0), (0, 1)))[:, None]
         # Whole tables fit the pilot's noise, and so would favour the fit's own independent items.
-        by_worker = logit(self.recall @ self.prevalence.mean(axis=0))
-        by_class = logit(np.average(self.recall, axis=0, weights=self.load))
-        odds = (by_worker[worker] + by_class[truth] - self.mean)[..., None].astype(np.float32)
+        offset = self.offset[worker, None].astype(np.float32)
         usual = self.lures[truth, label, None].astype(np.float32)
         by_item = sparse.csr_array((data.weight / data.axes.worth, (row, np.arange(len(row)))))
         logs = []
-        for own, pull in self.kinds(odds):
+        for own, pull in self.kinds(self.usual[truth, None].astype(np.float32), offset):
             wrong = expit(-own) * (np.float32(pull) * is_lure + (1 - pull) * usual)
             chance = np.where((truth == label)[..., None], expit(own), wrong)
             joint = by_item @ np.log(chance).reshape(len(row), -1)
@@ -140,7 +147,8 @@ class Crowd:
         luck, temptation = logit(rng.random(worker.shape)), rng.random(worker.shape)
         logs = np.log(self.tables).swapaxes(1, 2).reshape(-1, k).astype(np.float32)
         start, curves = np.log(prior).T.astype(np.float32, order="C"), []
-        for odds, pull in self.kinds(logit(self.recall[worker, truth])):
+        offset = self.offset[worker]
+        for odds, pull in self.kinds(logit(self.recall[worker, truth]) - offset, offset):
             said = np.where(odds > luck, truth, np.where(temptation < pull, lure, mistake))
             joint, curve = start.copy(), []
             for cells in worker * k + said:
@@ -158,41 +166,57 @@ class Crowd:
         order = np.argsort(rng.exponential(size=(n, len(pool))) / load, axis=1)
         return order[:, np.arange(most) % max(np.count_nonzero(self.load), 1)].T
 
-    def mixes(self, rng: np.random.Generator) -> np.ndarray:
-        """From the prior, as (mix, kind): normal ease, and perhaps some items that are harder."""
+    def mixes(self, points: np.ndarray) -> np.ndarray:
+        """As (mix, kind), from points of the unit cube, on which the prior is uniform.
 
-        def sometimes(values: np.ndarray) -> np.ndarray:
-            return values * (rng.random(values.shape) < 0.5)
-
-        def normal(centre: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
-            edges = np.r_[-np.inf, (EASE[1:] + EASE[:-1]) / 2, np.inf]
-            return np.diff(ndtr((edges - centre) / spread), axis=1)
-
-        def pulled(ease: np.ndarray) -> np.ndarray:
-            pull = sometimes(rng.random(shape)) * (len(self.pulls) - 1)
-            return ease[:, :, None] * _between(pull, len(self.pulls))[:, None]
-
-        shape = MIXES, 1
-        spread, hard = sometimes(rng.uniform(0, 2, shape)), sometimes(rng.beta(1.5, 6, shape))
-        usual = normal(rng.uniform(-0.7, 1.8, shape), spread + 0.15)
-        # The harder items lie around those on which the crowd guesses.
-        harder = normal(logit(1 / len(self.lures)) - self.mean + rng.normal(0, 0.8, shape), 0.3)
+        Ease is normal, and perhaps some items are about as hard as guessing. Its spread, their
+        share and each pull are 0 for half of the prior.
+        """
+        centre, hardness, stretch, idle, *optional = points.T[..., None]
+        spread, hard, *pulls = (2 * np.array(optional) - 1).clip(0)
+        hard = betaincinv(1.5, 6, hard)
+        guessing = logit(1 / len(self.lures)) - self.mean
+        usual = (1 - hard) * _normal(2.5 * centre - 0.7, 2 * spread + 0.15)
+        harder = hard * _normal(guessing + 0.8 * ndtri(hardness), 0.3)
         # Averaging over items shrinks the workers' log odds together, so they are stretched back.
         # On the harder items, skill may be of no help.
-        right, is_idle = expit(self.mean + EASE), rng.random(shape) < 0.5
-        ease = (1 - hard) * usual + hard * harder
-        slope = (ease - is_idle * hard * harder) @ (right * (1 - right))
-        stretch = ((ease @ right) * (ease @ (1 - right)) / slope).clip(1, STRETCH[-1])[:, None]
+        stretch, helps = 0.8 + 2.2 * stretch, idle < 0.5
+        n = len(self.pulls)
         parts = (
-            np.einsum("mep,ms->meps", share[..., None] * pulled(x), _between(own, len(STRETCH)))
-            for share, x, own in ((1 - hard, usual, stretch), (hard, harder, ~is_idle * stretch))
+            np.einsum("me,mp,ms->meps", x, _between(pull * (n - 1), n), _between(own, len(STRETCH)))
+            for x, pull, own in zip((usual, harder), pulls, (stretch, helps * stretch), strict=True)
         )
-        return np.add(*parts).reshape(MIXES, -1)
+        return np.add(*parts).reshape(len(points), -1)
 
-    def kinds(self, odds: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-        """For each kind of item, these log odds of being right as they are there, and its pull."""
+    def kinds(self, odds: np.ndarray, offset: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """For each kind of item, the log odds of being right with a worker's `offset`, and its pull."""
         for ease, pull, stretch in product(EASE, self.pulls, STRETCH):
-            yield self.mean + float(ease) + stretch * (odds - self.mean), float(pull)
+            yield odds + float(ease) + stretch * offset, float(pull)
+
+
+def _posterior_points(
+    evidence: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """Sequential Monte Carlo on the unit cube, moved by differential evolution (ter Braak 2006)."""
+    points = rng.random((PARTICLES, PARAMETERS))
+    logs = evidence(points)
+    for before, power in pairwise(TEMPERING):
+        kept = rng.choice(PARTICLES, PARTICLES, p=softmax((power - before) * logs))
+        points, logs = points[kept], logs[kept]
+        for _ in range(MOVES):
+            step = rng.permutation(points) - rng.permutation(points)
+            step = step * (rng.random(step.shape) < 0.4) * rng.random((PARTICLES, 1))
+            proposed = (points + step + rng.normal(0, 0.002, step.shape)) % 1
+            found = evidence(proposed)
+            moves = power * (found - logs) > -rng.exponential(size=PARTICLES)
+            points[moves], logs[moves] = proposed[moves], found[moves]
+    return points
+
+
+def _normal(centre: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
+    """Each row's normal distribution, rounded to the nearest `EASE`."""
+    edges = np.r_[-np.inf, (EASE[1:] + EASE[:-1]) / 2, np.inf]
+    return np.diff(ndtr((edges - centre) / spread), axis=1)
 
 
 def _between(position: np.ndarray, n: int) -> np.ndarray:
@@ -230,5 +254,7 @@ def _in_words(fit: Fit, table: pd.DataFrame, target: float, items: int) -> str:
         else f"{target:.1%} is out of reach: {outcome}. Better workers or instructions are needed."
     )
     if not fit.data.has_gold.any():
-        words += " This is the crowd's view: only gold shows items that mislead every worker."
+        words += (
+            " This is the crowd's view, which may be hopeful: gold on the pilot would check it."
+        )
     return words

@@ -19,7 +19,7 @@ from crowdppl.summaries.workers import site_columns
 from crowdppl.truth.base import Truth
 
 # The sections of `cp.report` that any discrete truth has, and those that need workers too.
-OF_LABELS = ("accuracy", "shares", "doubt", "vote", "data", "diagnosis")
+OF_LABELS = ("accuracy", "shares", "groups", "doubt", "vote", "data", "diagnosis")
 OF_CROWDS = (*OF_LABELS[:-2], "workers", "agreement", "drift", "next", *OF_LABELS[-2:])
 
 

@@ -123,8 +123,8 @@ def against_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
         )
     else:
         grounds = (
-            "The data give little support for that: workers' agreement with the others varies "
-            "no more than by chance, so those labels rest on the model's assumptions."
+            "The data give little support for weighing workers: their agreement with the others varies "
+            "no more than by chance, so the model's changes rest on its assumptions."
         )
     yield Finding("vote", f"{text} {grounds}")
 

@@ -245,7 +245,7 @@ def _scan(
 ) -> Step:
     """The largest standardised CUSUM over the times and the columns of (answer, column) residuals.
 
-    A step that `peers` took too is a change in the items, so it does not count.
+    As much of a step as `peers` took too is a change in the items, so it does not count.
     """
     spread = np.sqrt((residual**2).sum(axis=0) / (weight @ weight))
     # The tags of one item are one observation.
@@ -271,7 +271,7 @@ def _scan(
     error *= _dispersion(residual, weight, variance)
     step, shared = step[at, columns], shared[at, columns]
     is_own = (abs(step) >= SMALLEST_STEP * spread) & (step * shared <= step**2 / 2)
-    scores = is_own * abs(step) / np.sqrt(error)
+    scores = is_own * np.minimum(abs(step), abs(step - shared)) / np.sqrt(error)
     score = max(scores.max(), 1.0)
     # The tail of a scan's maximum (James, James and Siegmund, 1987), or Bonferroni's if smaller.
     span = np.log(cuts[-1] * (n - cuts[0]) / (cuts[0] * (n - cuts[-1])))

@@ -51,9 +51,10 @@ def accuracy(fit: Fit) -> Section:
         return section | {"tiles": [("Not measured", "There is only one class.")], "rows": []}
     table = class_accuracy(fit).rename_axis("name")
     size = table["items"] + table.get("gold_items", 0)
+    largest = size.rank(method="first", ascending=False) <= SHOWN_CLASSES
     return section | {
         "tiles": [tile],
-        "rows": records(table[size.rank(method="first", ascending=False) <= SHOWN_CLASSES], 10**9),
+        "rows": records(table[largest], SHOWN_CLASSES),
         "total": len(table),
         "precision": PRECISION,
         "acceptance": decide(fit).attrs["note"] if is_open.any() else None,
@@ -95,7 +96,9 @@ def doubt(fit: Fit) -> Section:
 
 def vote(fit: Fit) -> Section:
     table = standings(fit).assign(is_gold=fit.data.gold.ravel() != MISSING)
-    overruled = table[table["overruled"]].sort_values("confidence", ascending=False, kind="stable")
+    overruled = table[table["overruled"]].sort_values(
+        ["is_gold", "confidence"], ascending=[True, False]
+    )
     # The examples are the surest labels against the vote, or failing those the least sure of all.
     weighed = table[(table["answers"] > 0) & ~table["is_gold"]]
     surprise = np.where(weighed["overruled"], weighed["confidence"], -weighed["confidence"])

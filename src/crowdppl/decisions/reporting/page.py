@@ -7,7 +7,8 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from crowdppl.decisions.reporting import crowd, labels, ratings
+from crowdppl.decisions.groups import Grouping
+from crowdppl.decisions.reporting import crowd, groups, labels, ratings
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
@@ -27,6 +28,7 @@ def _diagnosis(fit: Fit) -> Section:
 SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
     "accuracy": ("How good are the labels?", labels.accuracy),
     "shares": ("How common is each class?", labels.shares),
+    "groups": ("How do the groups compare?", groups.compared),
     "doubt": ("Which labels need a second look?", labels.doubt),
     "vote": ("Where do the labels differ from the vote?", labels.vote),
     "workers": ("Which workers can be trusted?", crowd.workers),
@@ -41,10 +43,18 @@ SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
 }
 
 
-def report(fit: Fit, path: PathLike, *, title: str | None = None) -> None:
+def report(
+    fit: Fit,
+    path: PathLike,
+    *,
+    title: str | None = None,
+    by: Grouping | None = None,
+    within: Grouping | None = None,
+) -> None:
     """Write an HTML page for someone who runs the job: the labels, the workers, and what to do.
 
-    Left out, the `title` names the files that were read.
+    Left out, the `title` names the files that were read. `by` and `within` are as for
+    `cp.contrasts`; left out, `by` is a level or a kept column with a few values, if there is one.
     """
     if not isinstance(fit, Fit):
         raise InputError(f"This takes the result of cp.fit or cp.load, not {type(fit).__name__}.")
@@ -52,15 +62,21 @@ def report(fit: Fit, path: PathLike, *, title: str | None = None) -> None:
         raise InputError(
             f"There is no report of {fit.data.task} data. See cp.metrics and cp.plots."
         )
+    is_grouped = by is not None or within is not None
+    if is_grouped and "groups" not in fit.kind.sections:
+        raise InputError(f"The report of {fit.data.task} data has no groups. Leave by= out.")
     # Another suffix is a slip, and may well be the name of the data.
     if Path(path).suffix.lower() not in {".html", ".htm"} and not Path(path).is_char_device():
         raise InputError(f"A report is an HTML file, so {path} must end in .html.")
     sections = {}
     for name in fit.kind.sections:
         heading, content = SECTIONS[name]
+        is_asked = name == "groups" and is_grouped
         try:
-            section = content(fit)
+            section = groups.compared(fit, by, within) if is_asked else content(fit)
         except InputError as error:
+            if is_asked:
+                raise
             section = {"refusal": str(error)}
         if section is not None:
             sections[name] = {"heading": heading, "tiles": (), "problems": (), **section}
