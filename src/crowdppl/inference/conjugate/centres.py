@@ -13,6 +13,7 @@ from crowdppl.numerics.padding import pad
 
 LEAN = 2.0  # the prior's standard deviation, in log odds a grade
 MOST_CURVED = 2.0  # at which the tails are the normal's
+DIVERSE = 0.6  # a variance of skills, over twice what the prior expects
 ECHO = 1.0  # log odds of skill that a spammer shows, as beliefs repeat the answers that made them
 SPAM = 0.5, 4.5  # the Beta prior of the share of workers who have no skill at all
 ABSTAINING = 4.5  # the spread of habits of abstaining, which range from never to nearly always
@@ -119,8 +120,12 @@ def _with_new_skills(
     skill = (own * (slope + curve * w.skill) + prior * w.typical) / precision  # if no spammer
     known = 1 - prior / precision
     log_odds = (precision * skill**2 - prior * w.typical**2 + jnp.log(prior / precision)) / 2
-    log_honest = jax.nn.log_sigmoid(log_odds - ECHO - jax.scipy.special.logit(w.spam_share))
-    told = jnp.minimum(3 * known, 1)  # a worker of whom nothing is known is a typical one
+    share = jnp.where(w.spam_share > 0, w.spam_share, SPAM[0] / sum(SPAM))
+    log_honest = jax.nn.log_sigmoid(log_odds - ECHO - jax.scipy.special.logit(share))
+    # Once suspected, a weak worker loses the say that would clear them. So nobody is suspected
+    # until the skills have been seen to spread widely.
+    suspects = (w.spam_share > 0) | (w.variance > DIVERSE)
+    told = suspects * jnp.minimum(3 * known, 1)  # a worker of whom nothing is known is typical
     # Someone is honest: "nobody is" would be a fixed point.
     best = jnp.max(log_honest, where=told > told.max() / 2, initial=-1e3)
     spam = 1 - jnp.exp(jnp.minimum(log_honest - best, 0))
@@ -134,7 +139,7 @@ def _with_new_skills(
         typical=w.typical + shift,
         skill=w.skill + (honest * (skill + (1 - known) * shift) - w.skill).clip(-1, 1),
         variance=(honest @ (skill - w.typical) ** 2 + 2 * rate) / (honest @ known + 2 * shape),
-        spam_share=(told @ spam + SPAM[0]) / (told.sum() + sum(SPAM)),
+        spam_share=suspects * (told @ spam + SPAM[0]) / (told.sum() + sum(SPAM)),
     )
 
 

@@ -116,7 +116,7 @@ def fit(
     )
     (usual, _), (shape, rate), zeros = hyperpriors.typical, priors.variance, np.zeros(n_workers)
     habit, pattern = np.zeros((n_workers, data.n_responses)), np.zeros((k, data.n_responses))
-    workers = Workers(usual, rate / shape, 0.1, pattern, 1.0, zeros + usual, habit, zeros)
+    workers = Workers(usual, rate / shape, 0.0, pattern, 1.0, zeros + usual, habit, zeros)
     hyperpriors, states, workers = as_arrays((hyperpriors, readout(k, kinds), workers))
     items = list(zip(crowd.split(start), crowd.split(data.item_covariates["queue"]), strict=True))
     unstarted = Prior(np.zeros(kinds * k, real), states, np.False_)
@@ -135,6 +135,7 @@ def fit(
     own = {name: getattr(workers, name)[: data.n_workers] for name in ("skill", "habit", "lean")}
     estimates = workers._asdict() | own
     estimates["pattern"] = workers.pattern / (priors.pattern_spread(k, data.n_responses) + 1e-9)
+    estimates["spam_share"] = workers.spam_share.clip(1e-3)
     estimates["curvature"] = workers.curvature.clip(1e-3, MOST_CURVED - 1e-3)
     if scale.bend is None:
         del estimates["curvature"], estimates["lean"]
