@@ -95,7 +95,8 @@ def coverage(repeats=30):
         rng, held = np.random.default_rng(0), []
         for _ in range(int(repeats)):
             table, true = crowd(rng, **design)
-            found, rank = cp.fit(table).to_frame(), true.rank(ascending=False)
+            true = true[(found := cp.fit(table).to_frame()).index]
+            true, rank = true - true.mean(), true.rank(ascending=False)
             score = true.between(found["low"], found["high"])
             held.append([score.mean(), rank.between(found["rank_low"], found["rank_high"]).mean()])
         print(name, *np.mean(held, axis=0).round(3))

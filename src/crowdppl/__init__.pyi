@@ -16,6 +16,9 @@ from .decisions.estimates import contrasts as contrasts
 from .decisions.estimates import mean_grades as mean_grades
 from .decisions.explanation import explain as explain
 from .decisions.gold_plan import next_gold as next_gold
+from .decisions.leaderboard import leaderboard as leaderboard
+from .decisions.leaderboard import next_pairs as next_pairs
+from .decisions.leaderboard import win_chances as win_chances
 from .decisions.planning import plan as plan
 from .decisions.quality import quality as quality
 from .decisions.reporting.page import report as report

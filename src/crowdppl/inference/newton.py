@@ -70,7 +70,6 @@ class Problem:
         self.counts, self.total = votes.counts.T, votes.counts.sum(axis=1)
         self.maps = {role: self._map(role) for role in ROLES}
         self.squares = {role: self.maps[role].power(2) for role in ROLES[:3]}
-        self.plays = {x: np.array([e.role == x for e in self.effects])[self.site] for x in ROLES}
         self.order = _rows(votes.order, SHARPNESS * np.array([1, -1]), len(self.site))
 
     def _map(self, role: str) -> sparse.csr_array:
@@ -92,7 +91,7 @@ class Problem:
         logit = gain * merit + lean
         chances = np.empty((3, len(NODES), len(logit)))
         chances[0] = np.exp((logit + NODES * spread).clip(-LARGEST_LOGIT, LARGEST_LOGIT) / 2)
-        chances[1], chances[2] = 1 / chances[0], np.exp(tie) * self.plays["tie"].any()
+        chances[1], chances[2] = 1 / chances[0], np.exp(tie) * bool(self.maps["tie"].nnz)
         chances /= (normaliser := chances.sum(axis=0))
         logit = logit.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
         left, right, ties = self.counts
@@ -145,16 +144,17 @@ class Problem:
         at = self.moments(state)
         before = self.log_joint(state, at)
         gradient, precision = self.quadratic(state, at)
-        step, variance = precision.solve(gradient[:, None], relative=1e-3), 1 / precision.diagonal()
+        step, variance = precision.solve(gradient[:, None], relative=1e-2), 1 / precision.diagonal()
         del at, precision
         for halvings in range(HALVINGS):
             moved = state._replace(mean=state.mean + step[:, 0] / 2**halvings)
             if (height := self.log_joint(moved, self.moments(moved))) >= before:
                 break
-        new = self._rescaled(self._pooled(moved._replace(variance=variance)))
+        new = self._pooled(moved._replace(variance=variance))
         if state.variance.any():  # a whole step would swing to and fro where votes are one-sided
             new = new._replace(variance=np.sqrt(variance * state.variance))
-        change = np.max(abs(new.mean - state.mean) / np.sqrt(variance))
+        moves = np.bincount(self.site, (new.mean - state.mean) ** 2 / variance)
+        change = np.sqrt(np.max(moves / np.diff(self.starts)))
         entropy = np.log(2 * np.pi * np.e * variance).sum() / 2
         return new, Progress(change if state.variance.any() else np.inf, height + entropy)  # type: ignore[arg-type]
 
@@ -166,17 +166,9 @@ class Problem:
         learned = (squares + PRIOR_EFFECTS * typical) / (determined + PRIOR_EFFECTS)
         return state._replace(prior=np.where(is_learned, learned, typical))
 
-    def _rescaled(self, state: State) -> State:
-        """Move along the ridge of equal gain x merit, to where the mean gain is 1."""
-        is_gain, is_merit = self.plays["gain"], self.plays["merit"]
-        if not is_gain.any() or (scale := 1 + state.mean[is_gain].mean()) <= 0:
-            return state
-        mean = np.where(is_gain, (1 + state.mean) / scale - 1, state.mean * scale**is_merit)
-        return state._replace(mean=mean)
-
 
 def fit(votes: Votes, run: Run, max_iter: int, tol: float, draws: int | None) -> Posterior:
-    """`tol` is on the largest change of an effect, in its own standard deviations."""
+    """`tol` is on the root mean square change of any site, in its effects' standard deviations."""
     problem = Problem(votes)
     state, objective, converged = repeat(
         problem.sweep, problem.start(), max_iter=max_iter, tol=tol, progress=run.progress

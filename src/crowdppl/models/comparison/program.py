@@ -65,6 +65,7 @@ class ComparisonProgram(Program[Comparisons]):
     """`score_variance` takes a number or a prior. Left out, it is learned."""
 
     task = "comparison"
+    logits: ClassVar[float] = 1.0  # the log odds that one unit of score is worth
 
     score_variance: Prior = field(default=None, kw_only=True)
 
@@ -113,7 +114,7 @@ class NewtonProgram(ComparisonProgram):
         data: Comparisons,
         run: Run,
         *,
-        max_iter: int = 300,
+        max_iter: int = 500,
         tol: float = 0.02,
         draws: int | None = None,
     ) -> Posterior:

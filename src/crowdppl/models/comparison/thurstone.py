@@ -20,6 +20,7 @@ class Thurstone(ComparisonProgram):
     name = "thurstone"
     citation = "Thurstone (1927), doi:10.1037/h0070288"
     dims = {}
+    logits = 1.7
 
     def program(self, data: Comparisons) -> None:
         score = scores(data)
