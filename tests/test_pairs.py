@@ -17,6 +17,7 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 import crowdppl as cp
+from crowdppl.__main__ import main
 from crowdppl.inference import newton
 from crowdppl.numerics import gaussian
 
@@ -238,3 +239,35 @@ def test_a_users_model_is_compared_and_handed_to_arviz(fit):
     frame = fit.data.to_frame()
     given = fit.predict(frame).to_numpy()[np.arange(len(frame)), fit.data.label]
     np.testing.assert_allclose(np.exp(logsumexp(logs, axis=0)) / len(logs), given, atol=0.01)
+
+
+def test_gold_teaches_about_the_judges():
+    table, truth = duels(items=8, votes=400, workers=4, gain=[1.5, 1.5, -1.5, -1.5])
+    for sign in (1, -1):
+        workers = cp.fit(cp.read_comparisons(table, gold=sign * truth[:5])).workers
+        for column in ("reliability", "gold_accuracy"):
+            assert sign * (workers[column].iloc[:2].min() - workers[column].iloc[2:].max()) > 0
+
+
+def test_the_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE[:300].replace({"m00": "<b>m00"}).to_csv("votes.csv", index=False)
+    for line in (
+        "fit votes.csv --out scores.csv --workers workers.csv --save fit.nc",
+        "predict fit.nc votes.csv --out chances.csv",
+        "leaderboard fit.nc --load --elo --out board.csv",
+        "next votes.csv -n 7 --out next.csv",
+        "report votes.csv --out page.html",
+    ):
+        assert not main(line.split())
+    scores, chances, board, asked = (
+        pd.read_csv(f"{name}.csv") for name in ("scores", "chances", "board", "next")
+    )
+    assert " ".join(scores) == "item score low high rank rank_low rank_high"
+    assert (chances.shape, chances.columns[0]) == ((300, 4), "pair")
+    assert board["item"].tolist() == scores.sort_values("rank")["item"].tolist()
+    assert asked["votes"].sum() == 7
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;m00" in page
+    assert "<b>m00" not in page
+    assert "Position bias" in page

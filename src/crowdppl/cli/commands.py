@@ -30,7 +30,7 @@ from crowdppl.files import STANDARD_STREAM, replacing
 from crowdppl.truth.tags import joined
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
-SHOWN_ITEMS = 20
+SHOWN_ITEMS, SHOWN_RANKS = 20, 100
 
 
 def fit(options: Namespace) -> None:
@@ -213,15 +213,32 @@ def plan(options: Namespace) -> None:
     _decide(options, lambda fit: cp.plan(fit, **wishes), _note, most=None)
 
 
+def leaderboard(options: Namespace) -> None:
+    def table_of(fit: "cp.Fit") -> pd.DataFrame:
+        if options.chances:
+            return cp.win_chances(fit, of=options.chances)
+        return cp.leaderboard(fit, **given(options, ["elo", "coverage"]))
+
+    _decide(options, table_of, lambda _: "Intervals are about the crowd's view.", most=SHOWN_RANKS)
+
+
 def next(options: Namespace) -> None:
     from crowdppl.decisions.allocation import outcome_of
 
     limits, rules = given(options, ["n", "min_gain"]), given(options, ["by", "per_worker"])
-    _decide(
-        options,
-        lambda fit: cp.next_labels(fit, workers=options.among, **limits, **rules),
-        lambda table: outcome_of(table, **limits),
-    )
+
+    def table_of(fit: "cp.Fit") -> pd.DataFrame:
+        if fit.data.task != "comparison":
+            return cp.next_labels(fit, workers=options.among, **limits, **rules)
+        for name in given(options, ["by", "per_worker", "among", "min_gain"]):
+            raise InputError(f"--{name.replace('_', '-')} is not for comparisons.")
+        return cp.next_pairs(fit, **limits).set_index(["left", "right"])
+
+    def outcome(table: pd.DataFrame) -> str:
+        is_pairs = table.index.names == ["left", "right"]
+        return f"{counted(len(table), 'pair')} to ask." if is_pairs else outcome_of(table, **limits)
+
+    _decide(options, table_of, outcome)
 
 
 def shares(options: Namespace) -> None:

@@ -169,6 +169,15 @@ def _add_decisions(commands: Any) -> None:
     plan.add_argument("--price", type=float, help="of one answer (default: 1)")
     plan.add_argument("--most", type=int, metavar="N", help="answers an item (default: 15)")
 
+    board = command("leaderboard", "rank compared items, with intervals")
+    board.add_argument("--elo", action="store_true", help="give the scores as Elo points")
+    board.add_argument("--coverage", type=float, metavar="P", help="the intervals' (default: 0.9)")
+    board.add_argument(
+        "--chances",
+        choices=["vote", "score"],
+        help="instead, each leading item's chance to beat each other in a vote, or in score",
+    )
+
     ask = command("next", "say what to label next, by whom, and whether it pays")
     ask.add_argument("-n", type=int, metavar="N", help="most answers to ask for (default: 100)")
     ask.add_argument("--by", choices=["gain", "information"], help="the ranking (default: gain)")

@@ -11,7 +11,7 @@ from crowdppl.errors import InputError
 from crowdppl.io.readers.any_kind import READERS
 from crowdppl.io.readers.comparisons import read_comparisons
 from crowdppl.kinds.kind import Kind
-from crowdppl.summaries import comparisons
+from crowdppl.summaries import comparisons, judges
 from crowdppl.truth.scores import Scores
 
 
@@ -37,6 +37,8 @@ COMPARISONS = Kind(
     rivals=("bradley-terry", "davidson"),
     diagnoses=(comparisons.of_the_graph, comparisons.of_biases),
     workers=comparisons.worker_columns,
+    audit=judges.audit,
     statistics=comparisons.statistics,
     score=comparisons.score,
+    sections=("leaderboard", "judges", "pairs", "data", "diagnosis"),
 )

@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from crowdppl.decisions.groups import Grouping
-from crowdppl.decisions.reporting import crowd, groups, labels, ratings
+from crowdppl.decisions.reporting import comparisons, crowd, groups, labels, ratings
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
@@ -38,6 +38,9 @@ SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
     "values": ("What are the items worth?", ratings.values),
     "raters": ("Which workers can be trusted?", ratings.raters),
     "intraclass": ("How far do the workers agree?", ratings.intraclass),
+    "leaderboard": ("Which items are best?", comparisons.ranking),
+    "judges": ("Which judges can be trusted?", comparisons.judges),
+    "pairs": ("Which pairs should be asked next?", comparisons.advice),
     "data": ("What was dropped or merged?", lambda fit: {}),
     "diagnosis": ("How did the fit go?", _diagnosis),
 }

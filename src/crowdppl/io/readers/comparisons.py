@@ -15,7 +15,7 @@ from crowdppl.data.names import bare, encode, lookup, of_one_kind, spelling
 from crowdppl.data.styles import style_columns, with_styles
 from crowdppl.errors import DataWarning, InputError, counted, examples
 from crowdppl.io.columns import FILLERS, HEADINGS, Table, find_heading, is_filled
-from crowdppl.io.formats.tables import Sources, documents, is_table, open_table
+from crowdppl.io.formats.tables import Sources, documents, file_names, is_table, open_table
 from crowdppl.io.labels import listed
 from crowdppl.io.layouts.layout import UNNAMED_WORKER
 from crowdppl.io.layouts.pairs import SIDES, USUAL, WINNERS, Given, pairs_in
@@ -89,7 +89,7 @@ def read_comparisons(
         data = replace(data, gold=known_values(data, gold, "gold", notes))
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=2)
-    return replace(data, notes=tuple(notes))
+    return replace(data, notes=tuple(notes), sources=file_names(source))
 
 
 def read_pairs(fitted: Comparisons, source: Any) -> tuple[Comparisons, pd.Index]:
