@@ -17,7 +17,7 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 import crowdppl as cp
-from crowdppl.__main__ import main
+from crowdppl.cli import main
 from crowdppl.inference import newton
 from crowdppl.numerics import gaussian
 
