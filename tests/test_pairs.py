@@ -207,6 +207,15 @@ def test_the_leaderboard_follows_the_joint_draws(fit):
         cp.next_pairs(cp.fit(TABLE, "win-rate"))
 
 
+def test_groups_of_items_have_means_and_contrasts(fit):
+    groups, draws = (TRUTH > 0).map({True: "good", False: "poor"}), fit.draw_truth(2000)
+    means = cp.mean_grades(fit, by=groups)
+    np.testing.assert_allclose(means["mean"], fit.labels.groupby(groups).mean(), atol=1e-5)
+    gaps = -draws.groupby(groups).mean().diff().iloc[1]
+    found = cp.contrasts(fit, groups, population=False).loc[0, ["low", "high"]]
+    np.testing.assert_allclose(found.astype(float), gaps.quantile([0.05, 0.95]), atol=0.02)
+
+
 def test_the_next_votes_go_to_the_item_that_is_least_known():
     table, _ = duels(items=8, votes=3000)
     is_rare = (table[["left", "right"]] == "m03").any(axis=1)

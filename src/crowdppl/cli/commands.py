@@ -28,6 +28,7 @@ from crowdppl.data.account import account, as_read
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.files import STANDARD_STREAM, replacing
 from crowdppl.truth.tags import joined
+from crowdppl.truth.values import Values
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
 SHOWN_ITEMS, SHOWN_RANKS = 20, 100
@@ -245,7 +246,7 @@ def shares(options: Namespace) -> None:
     groups, more = read_groups(options), given(options, ["coverage", "population"])
 
     def table_of(fit: "cp.Fit") -> pd.DataFrame:
-        is_mean = options.of == "mean" or isinstance(fit.data, cp.Ratings)
+        is_mean = options.of == "mean" or isinstance(fit.truth, Values)
         table = (cp.mean_grades if is_mean else cp.class_shares)(fit, **groups, **more)
         return table.assign(about=table.columns.name)
 

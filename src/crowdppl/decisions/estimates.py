@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import MISSING
-from crowdppl.data.ratings import Ratings
 from crowdppl.decisions.crowds_view import crowds_view
 from crowdppl.decisions.gold_sample import FEWEST_GOLD, GoldSample, cross_predictions, gold_sample
 from crowdppl.decisions.groups import Grouping, Targets, each_group, each_pair
 from crowdppl.decisions.prediction_powered import Interval, corrected
 from crowdppl.decisions.quantities import Quantity, beliefs_of, grade, presence, votes_of
+from crowdppl.decisions.score_groups import mean_scores
 from crowdppl.errors import InputError, choices, counted, require_share
 from crowdppl.results.fit import Fit
+from crowdppl.truth.scores import Scores
+from crowdppl.truth.values import Values
 
 COVERAGE = 0.9
 TRUTH, CROWDS_VIEW = "checked by gold", "the crowd's view"
@@ -29,7 +31,8 @@ def mean_grades(
     quantity = grade(fit)
     targets = each_group(fit.data, by)
     table = estimate(fit, targets, quantity, coverage, population).droplevel(-1)
-    table["votes"] = mean_of_votes(fit, targets, quantity)
+    if not isinstance(fit.truth, Scores):
+        table["votes"] = mean_of_votes(fit, targets, quantity)
     return table.rename(columns={"value": "mean"})
 
 
@@ -50,7 +53,7 @@ def contrasts(
     Args:
         by: Each item's group: a Series by item, or the name of a level or of a kept column.
         within: What pairs the items, such as their prompt. Only those that both groups have count.
-        of: `"shares"`, or `"mean"` for the mean grade. Ratings have only the latter.
+        of: `"shares"`, or `"mean"` for the mean grade. Ratings and scores have only the latter.
         population: Whether the interval is about all the prompts that these are a sample of, which
             is what it means for one system to be better. Otherwise it is about these items alone.
     """
@@ -63,7 +66,7 @@ def contrasts(
 def quantity_of(fit: Fit, of: str | None) -> Quantity:
     if of not in (None, "shares", "mean"):
         raise InputError(f"of cannot be {of!r}. {choices(of, ['shares', 'mean'])}")
-    is_rated = isinstance(getattr(fit, "data", None), Ratings)
+    is_rated = isinstance(getattr(fit, "truth", None), Values)
     return grade(fit) if of == "mean" or (of is None and is_rated) else presence(fit)
 
 
@@ -79,6 +82,9 @@ def estimate(
 ) -> pd.DataFrame:
     """`value`, and `low` and `high` where there are any, by target and column."""
     require_share("coverage", coverage)
+    if isinstance(fit.truth, Scores):  # whose gold gives an order, and so corrects no mean
+        scores = mean_scores(fit, targets, quantity, coverage, population)
+        return _table(scores._asdict(), targets, quantity, CROWDS_VIEW, f"{UNCHECKED}.")
     sample = gold_sample(fit, len(quantity.names), targets.group != MISSING)
     enough = (np.count_nonzero(sample.weights, axis=0) >= FEWEST_GOLD) | (
         sample.known[targets.group != MISSING].all(axis=0)
@@ -96,6 +102,13 @@ def estimate(
 
     fitted = targets.signs @ targets.means @ quantity.expected(beliefs_of(fit))
     columns = interval._asdict() if interval else {"value": fitted}
+    about = CROWDS_VIEW if doubt else TRUTH
+    return _table(columns, targets, quantity, about, _note(doubt, sample, targets))
+
+
+def _table(
+    columns: dict[str, np.ndarray], targets: Targets, quantity: Quantity, about: str, note: str
+) -> pd.DataFrame:
     least, most = quantity.bounds
     bounds = (least - most, most - least) if targets.are_contrasts else (least, most)
     names = targets.names.repeat(len(quantity.names)).to_frame(index=False)
@@ -103,8 +116,8 @@ def estimate(
     table = pd.DataFrame(
         {name: x.ravel().clip(*bounds) for name, x in columns.items()},
         pd.MultiIndex.from_frame(names),
-    ).rename_axis(columns=CROWDS_VIEW if doubt else TRUTH)
-    table.attrs["note"] = _note(doubt, sample, targets)
+    ).rename_axis(columns=about)
+    table.attrs["note"] = note
     return table
 
 

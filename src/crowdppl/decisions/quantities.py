@@ -11,6 +11,7 @@ from crowdppl.data.ratings import Ratings
 from crowdppl.decisions.edges import require_fit
 from crowdppl.errors import InputError
 from crowdppl.results.fit import Fit
+from crowdppl.truth.values import Values
 
 MEAN = pd.Index(["mean"], name="class")
 
@@ -52,7 +53,7 @@ def presence(fit: Fit) -> Quantity:
 
 
 def grade(fit: Fit) -> Quantity:
-    if isinstance(getattr(fit, "data", None), Ratings):
+    if isinstance(getattr(fit, "truth", None), Values):
         return Quantity(MEAN, np.asarray, lambda truth: truth[:, None], (-np.inf, np.inf), 0)
     require_fit(fit)
     if not isinstance(fit.data, Annotations):
