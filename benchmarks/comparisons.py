@@ -52,17 +52,19 @@ def real(folder, *models):
         print(model, pd.concat([found, found.mean().to_frame("mean").T]).round(4), sep="\n")
 
 
-def crowd(rng, items, votes, workers=20, spread=0.0, ties=False, prompts=0):
+def crowd(rng, items, votes, workers=20, spread=0.0, ties=False, prompts=0, pair_a_prompt=False):
     """Votes, and the true scores. Workers differ by `spread`, and items vary by any prompts."""
     score, left = rng.normal(size=items), rng.integers(items, size=votes)
     right, worker = (
         (left + rng.integers(1, items, votes)) % items,
         rng.integers(workers, size=votes),
     )
+    if pair_a_prompt:
+        left, right = (x[np.arange(votes) % prompts] for x in (left, right))
     gain, lean, tie = rng.normal(0, spread, (3, workers))
     gap, columns, true = score[left] - score[right], {}, score
     if prompts:
-        columns["prompt"] = prompt = rng.integers(prompts, size=votes)
+        columns["prompt"] = prompt = np.arange(votes) % prompts
         form = rng.normal(size=(prompts, items))
         gap += form[prompt, left] - form[prompt, right]
         # The scores that endless votes over all prompts would give.
@@ -86,6 +88,7 @@ DESIGNS = {
     "few votes an item": {"items": 200, "votes": 1200, "workers": 100, "spread": 0.4},
     "many votes a prompt": {"items": 10, "votes": 2000, "prompts": 30},
     "few votes a prompt": {"items": 10, "votes": 2000, "prompts": 200},
+    "one pair a prompt": {"items": 10, "votes": 3000, "prompts": 300, "pair_a_prompt": True},
 }
 
 

@@ -253,7 +253,9 @@ def test_a_users_model_is_compared_and_handed_to_arviz(fit):
 def test_gold_teaches_about_the_judges():
     table, truth = duels(items=8, votes=400, workers=4, gain=[1.5, 1.5, -1.5, -1.5])
     for sign in (1, -1):
-        workers = cp.fit(cp.read_comparisons(table, gold=sign * truth[:5])).workers
+        fit = cp.fit(cp.read_comparisons(table, gold=sign * truth[:5]))
+        workers = fit.workers
+        assert sign * fit.labels.corr(truth) > 0.9
         for column in ("reliability", "gold_accuracy"):
             assert sign * (workers[column].iloc[:2].min() - workers[column].iloc[2:].max()) > 0
 

@@ -133,6 +133,8 @@ def test_rankings_top_k_lists_and_best_worst_choices():
     assert votes(ends) == ["ba", "ca", "cb", "cd", "da"]
     assert ends.of_worst.sum() == 2
     assert not ends.has_sides
+    slots = io.StringIO("Item1,Item2,Item3,Item4,Best,Worst\na,b,c,d,c,a\n")
+    assert cp.read_comparisons(slots).same_answers(ends)
     with pytest.raises(cp.InputError, match="twice in one ranking"):
         cp.read_comparisons(pd.concat([long, long]))
     with pytest.raises(cp.InputError, match="limit of 200"):
@@ -150,3 +152,16 @@ def test_a_style_is_named_by_its_stem_or_its_columns():
 def test_a_table_of_single_labels_stays_one():
     table = TABLE.rename(columns={"winner": "label"}).assign(item=np.arange(40) // 3)
     assert cp.fit(table, "majority-vote").data.task == "single-label"
+
+
+def test_the_published_files_of_two_judges(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROWDPPL_DATA", str(tmp_path))
+    (tmp_path / "llmfao_gpt").mkdir()
+    table = TABLE[["left", "right"]].assign(
+        prompt=8, model_x=1, winner=sides("left", "right", "tie")
+    )
+    for judge in ("gpt-3.5", "gpt-4"):
+        table.rename_axis("id").to_csv(tmp_path / "llmfao_gpt" / f"{judge}.csv")
+    data, truth = cp.datasets.load("llmfao_gpt")
+    assert (data.workers.tolist(), truth.empty) == (["gpt-3.5", "gpt-4"], True)
+    assert votes(data) == sorted(2 * votes(PLAIN))

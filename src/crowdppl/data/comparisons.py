@@ -163,7 +163,7 @@ class Comparisons(Data):
     def agreement_with_gold(self) -> tuple[np.ndarray, np.ndarray]:
         """By worker: the decided votes between items of known order, and how many were right."""
         gap = self.gold[self.left] - self.gold[self.right]
-        is_tested = (abs(gap) > 0) & (self.label != TIE)
+        is_tested = (abs(gap) > 0) & (self.label != TIE) & (self.weight > 0)
         is_right = is_tested & ((gap > 0) == (self.label == LEFT))
         tested, right = (totals(self.worker[x], self.n_workers) for x in (is_tested, is_right))
         return tested, right

@@ -17,6 +17,7 @@ from crowdppl.decisions.prediction_powered import regress
 from crowdppl.decisions.quantities import Quantity, beliefs_of, votes_of
 from crowdppl.errors import InputError, counted, require_share, require_whole
 from crowdppl.results.fit import Fit
+from crowdppl.truth.scores import Scores
 
 PILOT = 30  # gold labels, from which the size of the misses is measured and not assumed
 EVEN = 0.4  # of the picks go evenly, since a model that is wrong is often sure
@@ -46,6 +47,8 @@ def next_gold(
         of: `"mean"` to plan for `mean_grades`.
     """
     quantity = quantity_of(fit, of)
+    if isinstance(fit.truth, Scores):
+        raise InputError("Gold corrects no mean of scores. For more votes, see cp.next_pairs.")
     require_share("coverage", coverage)
     require_whole("seed", seed, 0, Integral)
     if (n is None) == (width is None):

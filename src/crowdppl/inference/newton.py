@@ -37,6 +37,7 @@ class Effect(NamedTuple):
     values: np.ndarray | float  # broadcasts to the codes
     variance: float  # of the prior; if that is learned, its likeliest value beforehand
     learned: str | None = None  # the site of a learned variance
+    start: np.ndarray | float = 0.0  # from the prior's mean
 
 
 class Votes(NamedTuple):
@@ -70,6 +71,9 @@ class Problem:
         self.counts, self.total = votes.counts.T, votes.counts.sum(axis=1)
         self.maps = {role: self._map(role) for role in ROLES}
         self.squares = {role: self.maps[role].power(2) for role in ROLES[:3]}
+        self.free = np.concatenate(
+            [self._free_share(*x) for x in zip(self.effects, sizes, strict=True)]
+        )
         self.order = _rows(votes.order, SHARPNESS * np.array([1, -1]), len(self.site))
 
     def _map(self, role: str) -> sparse.csr_array:
@@ -79,9 +83,18 @@ class Problem:
         values = np.hstack([nothing, *(np.broadcast_to(x.values, x.codes.shape) for x, _ in own)])
         return _rows(codes, values, len(self.site))
 
+    def _free_share(self, effect: Effect, size: int) -> np.ndarray:
+        """Of k merits that votes link, only k - 1 differences can show."""
+        if effect.role != "merit":
+            return np.ones(size)
+        left, right = effect.codes[self.total > 0].T
+        links = sparse.coo_array((np.ones(len(left), bool), (left, right)), (size, size))
+        part = sparse.csgraph.connected_components(links, directed=False)[1]
+        return 1 - 1 / np.bincount(part).clip(2)[part]
+
     def start(self) -> State:
-        zeros = np.zeros(len(self.site))
-        return State(zeros, zeros, np.array([effect.variance for effect in self.effects]))
+        mean = np.concatenate([np.broadcast_to(x.start, x.shape).ravel() for x in self.effects])
+        return State(mean, 0 * mean, np.array([effect.variance for effect in self.effects]))
 
     def moments(self, state: State) -> Moments:
         merit, gain, lean, tie = (self.maps[role] @ state.mean for role in ROLES)
@@ -144,7 +157,8 @@ class Problem:
         at = self.moments(state)
         before = self.log_joint(state, at)
         gradient, precision = self.quadratic(state, at)
-        step, variance = precision.solve(gradient[:, None], relative=1e-2), 1 / precision.diagonal()
+        step, prior = precision.solve(gradient[:, None], relative=1e-2), state.prior[self.site]
+        variance = 1 / ((precision.diagonal() - 1 / prior) / self.free + 1 / prior)
         del at, precision
         for halvings in range(HALVINGS):
             moved = state._replace(mean=state.mean + step[:, 0] / 2**halvings)
@@ -161,8 +175,10 @@ class Problem:
     def _pooled(self, state: State) -> State:
         """MacKay's update, which has EM's fixed point and reaches it sooner."""
         squares = np.bincount(self.site, state.mean**2)
-        determined = np.bincount(self.site, 1 - state.variance / state.prior[self.site])
-        typical, is_learned = self.start().prior, [bool(x.learned) for x in self.effects]
+        determined = np.bincount(
+            self.site, self.free * (1 - state.variance / state.prior[self.site])
+        )
+        typical, is_learned = np.array([(x.variance, bool(x.learned)) for x in self.effects]).T
         learned = (squares + PRIOR_EFFECTS * typical) / (determined + PRIOR_EFFECTS)
         return state._replace(prior=np.where(is_learned, learned, typical))
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.base import Data
+from crowdppl.io.readers.comparisons import read_comparisons
 from crowdppl.io.readers.examples import read_distributions
 from crowdppl.io.readers.ratings import read_ratings
 from crowdppl.io.readers.single_labels import read, read_labels
@@ -52,9 +53,17 @@ def _rating_matrix(answers: str, truths: str) -> Loaded:
     return read_ratings(rows), pd.Series(np.loadtxt(truths), name="value").rename_axis("item")
 
 
+def _llmfao(*paths: str) -> Loaded:
+    """A crowd's votes, or a file for each LLM judge. No true scores are known."""
+    tables = {Path(path).stem: pd.read_csv(path) for path in paths}
+    named = [x if "worker" in x else x.assign(worker=judge) for judge, x in tables.items()]
+    return read_comparisons(named), pd.Series(name="score", dtype=float).rename_axis("item")
+
+
 LAYOUTS = {
     "labels": Published("single-label", _labels),
     "distributions": Published("distribution", _distributions),
     "snow": Published("rating", _snow),
     "rating matrix": Published("rating", _rating_matrix),
+    "llmfao": Published("comparison", _llmfao),
 }

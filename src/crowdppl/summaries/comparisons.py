@@ -96,7 +96,7 @@ def worker_traits(fit: Fitted[Comparisons]) -> dict[str, np.ndarray]:
         return {name: sites[name] for name in axes if axes[name] == ("worker",)}
     ones = np.ones((len(sites["score"]), data.n_workers))
     gain = sites.get("discrimination", ones)
-    traits = {"reliability": gain / gain.mean(axis=1, keepdims=True)}
+    traits = {"reliability": gain / abs(gain).mean(axis=1, keepdims=True)}
     if data.has_sides:
         traits["position_bias"] = ones * sites["position"][:, None] + sites.get(
             "worker_position", 0

@@ -26,6 +26,7 @@ __all__ = [
     "confusion",
     "convergence",
     "distributions",
+    "leaderboard",
     "reliability",
     "tag_correlation",
     "uncertainty",
@@ -118,6 +119,17 @@ def _ranked(table: pd.DataFrame, nouns: str, ax: Axes | None) -> Axes:
         ax.set(yticks=[], ylabel=f"{len(table):,} {nouns}, in order")
     ax.set(xlabel=table.columns[0], title=nouns.capitalize())
     ax.legend(loc="upper left", frameon=False)
+    return ax
+
+
+def leaderboard(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The leading 40 compared items with their 90% intervals; of several parts, the largest."""
+    if "rank" not in (table := fit.truth.columns()):
+        raise InputError(f"A leaderboard is for comparisons, and these are {fit.data.task} data.")
+    shown = table[table["part"] == 1] if "part" in table else table
+    shown = shown.nlargest(NAMED_ROWS, "score").filter(["score", "low", "high"])
+    ax, cut = _ranked(shown, "items", ax), f": {len(shown)} of {len(table):,} items"
+    ax.set_title("Leaderboard" + cut * (len(shown) < len(table)))
     return ax
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from crowdppl.data.codes import MISSING
 from crowdppl.data.names import encode, folded, spelling
 from crowdppl.errors import InputError, advice, counted, examples
-from crowdppl.io.columns import HEADINGS, Frame, Table, find_heading, is_filled, matches
+from crowdppl.io.columns import HEADINGS, Frame, Table, cell_text, find_heading, is_filled, matches
 from crowdppl.io.layouts.platforms import DROPPED, Platform, platform_of
 from crowdppl.io.layouts.steps import members, parsed
 from crowdppl.io.layouts.tags import WORDS
@@ -68,7 +68,7 @@ def pairs_in(
         and (given.get(role) is not None or matches(table.headings, usual))
     }
     wanted |= {f"covariate {name}": (name,) for name in further}
-    sides = _sides(table)
+    sides = None if matches(table.headings, ["worst"]) else _sides(table)
     if sides is None and given.get("left") is None and given.get("right") is None:
         if matches(table.headings, ["loser"]):
             won = {"left": (given.get("winner") or "winner",), "right": ("loser",)}
@@ -171,14 +171,20 @@ def _rankings(table: Table, wanted: dict[str, Sequence[Any]]) -> pd.DataFrame | 
         ballot = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
         rows = rows.assign(ranking=ballot, rank=np.nan_to_num(rank, nan=np.inf))
         return _cut_into_pairs(rows[is_filled(rows["item"]).to_numpy()])
-    is_best_worst = has("best") and has(*SHOWN)
+    is_best_worst = has("best")
+    slots = [x for x in table.headings if re.fullmatch(r"(item|option)[ _]?\d+", folded(x))]
     if not (is_best_worst or "ranking" in wanted):
         return None
-    lists = {x: (x,) for x in ("best", "worst") if is_best_worst and has(x)}
-    rows = _select(table, wanted | lists | ({"shown": SHOWN} if has(*SHOWN) else {}))
+    lists: dict[str, Sequence[Any]] = {
+        x: (x,) for x in ("best", "worst") if is_best_worst and has(x)
+    }
+    lists |= {"shown": SHOWN} if has(*SHOWN) or (is_best_worst and not slots) else {}
+    rows = _select(table, wanted | lists | {f"slot {x}": (x,) for x in slots})
+    if slots and "shown" not in rows:
+        rows["shown"] = rows.iloc[:, -len(slots) :].to_numpy().tolist()
     ranks = [_ranks_in(row, is_best_worst) for row in rows.to_dict("records")]
-    # Numbered by content, so that the order of the rows changes nothing.
-    ballot = np.argsort(np.argsort([repr(x) for x in zip(*_names(rows), ranks, strict=True)]))
+    # Numbered by content, so that the order of the rows changes no score.
+    ballot = np.argsort(np.argsort(list(map(repr, ranks))))
     each = np.arange(len(rows)).repeat(list(map(len, ranks)))
     long = rows.iloc[each].assign(
         ranking=ballot[each],
@@ -188,17 +194,13 @@ def _rankings(table: Table, wanted: dict[str, Sequence[Any]]) -> pd.DataFrame | 
     return _cut_into_pairs(long, ties=not is_best_worst)
 
 
-def _names(rows: pd.DataFrame) -> list[list[Any]]:
-    return [rows[role].tolist() for role in ("worker", "prompt") if role in rows]
-
-
 def _ranks_in(row: Mapping[str, Any], is_best_worst: bool) -> dict[str, float]:
     """A row's ranks by item. What was shown and not ranked comes after the rest."""
 
     def listed(cell: Any, marks: str) -> list[str]:
         cell = parsed(cell)
         parts = re.split(marks, cell) if isinstance(cell, str) else members(cell)
-        return [name for part in parts if (name := spelling(part))]
+        return [name for part in parts if (name := spelling(cell_text(part)))]
 
     shown = listed(row.get("shown"), "[,;|]")
     if is_best_worst:

@@ -33,6 +33,7 @@ TYPICAL = {  # variances
 }
 # The mean of sigmoid(x + noise) is about sigmoid(x / sqrt(1 + LOGISTIC x the noise's variance)).
 LOGISTIC = 0.346
+DECISIVE = 2.0  # standard errors below chance, on gold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +114,10 @@ class CalibratedComparisons(NewtonProgram):
         if data.n_workers > 1:
             for name, role in roles.items():
                 effects[name] = _pooled(name, role, (data.n_workers,), worker, 1.0)
+            # From equal gains, no step would find that half the crowd inverts.
+            tested, right = data.agreement_with_gold()
+            inverts = tested - 2 * right > DECISIVE * np.sqrt(tested)
+            effects["discrimination"] = effects["discrimination"]._replace(start=-2.0 * inverts)
             if n_styles:
                 table, codes = (data.n_workers, n_styles), worker * n_styles + each
                 effects["worker_style"] = _pooled("worker_style", "lean", table, codes, style)
@@ -134,6 +139,8 @@ def _pooled(
 
 def _average(sites: Mapping[str, Any]) -> Any:
     """The scores as the average worker sees them, over all tastes and forms."""
-    gain = sites["discrimination"].mean(axis=-1) if "discrimination" in sites else np.float32(1)
+    gain = (
+        abs(sites["discrimination"]).mean(axis=-1) if "discrimination" in sites else np.float32(1)
+    )
     noise = 2 * gain**2 * sum(sites.get(f"{name}_variance", 0) for name in COUPLES.values())
     return sites["score"] * (gain / (1 + LOGISTIC * noise) ** 0.5)[..., None]
