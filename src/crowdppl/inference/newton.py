@@ -76,6 +76,10 @@ class Problem:
         )
         self.order = _rows(votes.order, SHARPNESS * np.array([1, -1]), len(self.site))
 
+    def plays(self, role: str) -> np.ndarray:
+        """Mark the entries of the effects that have this role."""
+        return np.array([effect.role == role for effect in self.effects])[self.site]
+
     def _map(self, role: str) -> sparse.csr_array:
         own = [(x, at) for x, at in zip(self.effects, self.starts, strict=False) if x.role == role]
         nothing = np.empty((len(self.total), 0), np.int32)
@@ -160,6 +164,8 @@ class Problem:
         step, prior = precision.solve(gradient[:, None], relative=1e-2), state.prior[self.site]
         variance = 1 / ((precision.diagonal() - 1 / prior) / self.free + 1 / prior)
         del at, precision
+        if not state.variance.any():  # the first sweep, with no merits yet to judge the gains by
+            step[self.plays("gain")] = 0
         for halvings in range(HALVINGS):
             moved = state._replace(mean=state.mean + step[:, 0] / 2**halvings)
             if (height := self.log_joint(moved, self.moments(moved))) >= before:
@@ -190,12 +196,19 @@ def fit(votes: Votes, run: Run, max_iter: int, tol: float, draws: int | None) ->
         problem.sweep, problem.start(), max_iter=max_iter, tol=tol, progress=run.progress
     )
     precision, size = problem.quadratic(state, problem.moments(state), True)[1], len(state.mean)
-    starts = problem.starts
+    starts, is_gain, is_merit = problem.starts, problem.plays("gain"), problem.plays("merit")
     del problem
     most = DENSE_DRAWS if size <= LARGEST_DENSE else SPARSE_DRAWS
     draws = draws or int(np.clip(DRAWN_ENTRIES // size, FEWEST_DRAWS, most))
     # Mirrored draws have exactly the right mean, and halve the work.
     noise = precision.draws(-(-draws // 2), np.random.default_rng(run.seed)).astype(np.float32)
+    if is_gain.any():
+        # Equal gain x merit is a curved ridge, from which a normal draw strays. So each draw is
+        # moved along it, back to the mean size of the gains.
+        gain = 1 + state.mean[is_gain]
+        ridge = state.mean * is_merit - (1 + state.mean) * is_gain
+        for draw in noise:
+            draw += ridge * (draw[is_gain] @ np.sign(gain) / abs(gain).sum())
     estimates, values = {}, {}
     for at, (name, effect) in enumerate(votes.effects.items()):
         own = slice(*starts[at : at + 2])
