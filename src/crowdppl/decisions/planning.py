@@ -189,7 +189,7 @@ class Crowd:
         return np.add(*parts).reshape(len(points), -1)
 
     def kinds(self, odds: np.ndarray, offset: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-        """For each kind of item, the log odds of being right with a worker's `offset`, and its pull."""
+        """For each kind of item: the log odds of being right, given `offset`, and its pull."""
         for ease, pull, stretch in product(EASE, self.pulls, STRETCH):
             yield odds + float(ease) + stretch * offset, float(pull)
 

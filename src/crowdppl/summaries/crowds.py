@@ -110,7 +110,7 @@ def against_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
     share = f"{changed.sum():,} of {data.n_items:,} {fit.discrete.DECISIONS}"
     text = f"Labels differ from the majority vote on {share}."
     if by_gold := np.sum(changed & data.has_gold):
-        text += f" Gold sets {by_gold:,} of those."
+        text = f"{text[:-1]}, {by_gold:,} of them by their gold label."
     if by_gold == changed.sum():
         yield Finding("vote", text)
         return
@@ -123,8 +123,8 @@ def against_the_vote(fit: Fitted[Discrete]) -> Iterator[Finding]:
         )
     else:
         grounds = (
-            "The data give little support for weighing workers: their agreement with the others varies "
-            "no more than by chance, so the model's changes rest on its assumptions."
+            "The data give little support for that: workers' agreement with the others varies "
+            "no more than by chance, so those labels rest on the model's assumptions."
         )
     yield Finding("vote", f"{text} {grounds}")
 
