@@ -80,6 +80,8 @@ def test_criteria_in_rows_or_columns_keep_their_own_scales(by_criterion):
     assert error["fluency"] < 0.3 and error["accuracy"] < 6
     new = found.predict(table[table["criterion"] == "fluency"][-5:])
     assert new["value"].item() == pytest.approx(found.labels.iloc[-1], abs=0.02)
+    assert found.join(table)["value"].corr(table["rating"]) > 0.9
+    assert cp.read_ratings(TABLE.assign(question=TABLE["item"] + "?")).n_criteria == 1
     assert cp.agreement(long).index.names == ["criterion", "coefficient"]
 
 
@@ -185,7 +187,7 @@ def test_the_baselines_match_their_closed_forms():
     mean, error = JUDGES.mean(axis=1), JUDGES.sem(axis=1)
     ends = np.transpose(stats.t.interval(0.9, 3, mean, error))
     np.testing.assert_allclose(fitted(JUDGED, "mean").to_frame(), np.c_[mean, ends])
-    np.testing.assert_allclose(fitted(JUDGED, "median").labels, JUDGES.median(axis=1))
+    np.testing.assert_allclose(cp.fit(JUDGED, "median").labels, JUDGES.median(axis=1))
 
 
 def test_p913_and_catd_solve_their_equations():

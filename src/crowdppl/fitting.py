@@ -55,7 +55,7 @@ def fit(
     hosts = ALONE
     if isinstance(data, Share):
         hosts, data, model = data.hosts, data.data, model or "dawid-skene"
-    data = data if isinstance(data, Data) else read_any(data)
+    data = data if isinstance(data, Data) else _read_for(model, data)
     if model is not None:
         model, options = with_keywords(any_model(model), options)
         data = kind_named(model.task).container.converted(data) if model.task else data
@@ -82,6 +82,14 @@ def fit(
         finding = next(convergence(result))
         warnings.warn(f"{finding.text} {finding.remedy}", ConvergenceWarning, stacklevel=2)
     return result
+
+
+def _read_for(model: ModelLike | None, source: Sources) -> Data:
+    """Numbers could be classes or ratings, and only the model says which."""
+    task = None if model is None else any_model(model).task
+    if task is None or issubclass(kind_named(task).container, Discrete):
+        return read_any(source)
+    return kind_named(task).reader.read(source)
 
 
 def _check_numbers(options: Mapping[str, Any]) -> None:

@@ -95,7 +95,7 @@ def _traits(table: pd.DataFrame, ax: Axes | None) -> Axes:
             draw(table[across], *ends, PALE, lw=1.5 if few else 0.5, label="90% interval")
     ax.plot(table[x], table[y], "o", color=INK, ms=5 if few else 2.5, label="estimate")
     spots = table[names]
-    far = ((spots - spots.median()) / spots.std()).abs().max(axis=1).nlargest(2 * NAMED_ENDS)
+    far = ((spots - spots.median()) / spots.std()).abs().max(axis=1).nlargest(NAMED_ENDS)
     for text, spot in zip(_texts(far.index), spots.loc[far.index].to_numpy(), strict=True):
         ax.annotate(text, tuple(spot), (4, 4), textcoords="offset points", size=9)
     ax.set(xlabel=x, ylabel=y, title="Workers")

@@ -16,7 +16,7 @@ from crowdppl.data.ratings import CRITERION, Ratings, grades_of
 from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.arrow import release_memory
 from crowdppl.io.columns import TRUTH_HEADINGS, Table, find_heading
-from crowdppl.io.formats.tables import Sources, is_table, load, several
+from crowdppl.io.formats.tables import Sources, file_names, is_table, load, several
 from crowdppl.io.labels import listed
 from crowdppl.io.layouts.batches import joined, tables_in, unusable
 from crowdppl.io.layouts.choosing import work_in
@@ -75,6 +75,14 @@ def read_ratings(
     table, work = work.rows, work._replace(rows=pd.DataFrame())
 
     item_code, items = encode_items(table["item"], work.items, layout.levels)
+    if CRITERION in table and criterion is None and not isinstance(rating, list):
+        pairs = pd.DataFrame({"item": item_code, CRITERION: encode(table[CRITERION])[0]})
+        if pairs.drop_duplicates()["item"].duplicated().any():
+            criterion = work.roles[CRITERION][0]
+        else:  # such as each item's own question
+            table = table.drop(columns=CRITERION)
+    roles = {role: x for role, x in work.roles.items() if role != CRITERION}
+    work = work._replace(roles=roles | {"item": [*roles.get("item", ()), *listed(criterion)]})
     kept = {} if work.kept is None else kept_columns(work.kept, items, notes)
     if CRITERION in table:
         item_code, items, subject = _by_criterion(item_code, items, table[CRITERION])
@@ -104,6 +112,7 @@ def read_ratings(
         gold=np.full(len(items), np.nan),
         kept=kept,
         repeats=rule,
+        sources=file_names(source),
     )
     if extra:
         data = attach_covariates(data, table.iloc[votes.row].rename(columns=extra))
@@ -186,7 +195,9 @@ def _work(source: Any, layout: Layout, rating: Any, criterion: Any, notes: list[
     parts, tables, n_numbered = [], [], 0
     for table, own in tables_in(source, layout._replace(label=first)):
         for column in rating if isinstance(rating, list) else [own.label]:
-            part = work_in(table, _located(table, own, column, criterion), n_numbered, notes)
+            at = _located(table, own, column, criterion, isinstance(rating, list))
+            part = work_in(table, at, n_numbered, notes)
+            part = part._replace(roles={**part.roles, CRITERION: [*at.further.get(CRITERION, ())]})
             if "share" in part.rows:
                 raise InputError(f"{table.name} has no column of ratings. Name it with rating=.")
             if isinstance(rating, list):
@@ -199,12 +210,14 @@ def _work(source: Any, layout: Layout, rating: Any, criterion: Any, notes: list[
     return joined(parts, tables)
 
 
-def _located(table: Table, layout: Layout, rating: Any, criterion: Any) -> Layout:
+def _located(
+    table: Table, layout: Layout, rating: Any, criterion: Any, has_criteria: bool
+) -> Layout:
     """The layout, with the columns of ratings and criteria that have a usual heading."""
     others = [x for x in table.headings if x not in layout.named]
     if layout.question is None and not layout.wide:
         rating = find_heading(others, RATING_HEADINGS) if rating is None else rating
-        if criterion is None and all(table.find(layout.keys).values()):
+        if criterion is None and not has_criteria and all(table.find(layout.keys).values()):
             criterion = find_heading(others, CRITERION_HEADINGS)
     further = {} if criterion is None else {CRITERION: (criterion,)}
     return layout._replace(label=rating, further={**layout.further, **further})
@@ -234,7 +247,11 @@ def _coded_numbers(
     """Each cell's position among the distinct finite numbers, which follow. A gap has none."""
     code, names = (column.factorize() if column.dtype.kind == "f" else encode(column))[:2]
     cells = pd.Series(names, name="rating")
-    numbers = as_reals(cells.set_axis(cells))
+    if cells.dtype.kind not in "fiub":  # so that a message can name a row
+        row = np.zeros(len(cells) + 1, int)
+        row[code] = np.arange(len(code))
+        cells.index = column.index[row[:-1]]
+    numbers = as_reals(cells)
     if numbers is None or np.isinf(numbers).any():
         is_number = np.isfinite(pd.to_numeric(cells, errors="coerce").astype(float))
         odd = cells[~is_number & ~cells.map(str).str.lower().isin(GAPS)]

@@ -64,12 +64,12 @@ class CalibratedRatings(Program[Ratings]):
         return replace(self, tails=BLUNDERS if ties > HEAPED * len(ratings) else SLIPS + BLUNDERS)
 
     def program(self, data: Ratings) -> None:
-        worth = ep.USUAL_WORKERS / 2
+        worth, usual = ep.USUAL_WORKERS / 2, 1 / (1 - ep.USUAL_SIGNAL)
         crowd_bias = sample("crowd_bias", dist.Normal(0.0, 1.0))
         crowd_scale = sample("crowd_scale", dist.LogNormal(np.log(0.7), 0.7))
         bias_precision = sample("bias_precision", dist.Gamma(worth, worth * ep.USUAL_BIAS**2))
         scale_precision = sample("scale_precision", dist.Gamma(worth, worth * ep.USUAL_SCALE**2))
-        crowd_precision = sample("crowd_precision", dist.InverseGamma(1.0, 1.0))
+        crowd_precision = sample("crowd_precision", dist.InverseGamma(1.0, usual))
         alike = ep.LEAST_ALIKE + sample("likeness", dist.LogNormal(np.log(ep.USUAL_ALIKE), 1.0))
         with plate("tail", len(self.widths) - 1):
             odds = sample("tail_odds", dist.Exponential(self.widths[1:] / ep.USUAL_ODDS))

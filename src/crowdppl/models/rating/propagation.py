@@ -28,7 +28,7 @@ from crowdppl.numerics.loop import Progress
 DAMPING = 0.7  # the share of each step that is taken
 USUAL_WORKERS = 4.0  # how many workers the usual spreads are worth
 USUAL_BIAS, USUAL_SCALE = 0.3, 0.5  # those spreads; the second as a share of the crowd's scale
-USUAL_SIGNAL = 0.5  # the share of the ratings' variance that is the items', worth one item
+USUAL_SIGNAL = 0.8  # the share of the ratings' variance that is the items', worth one item
 USUAL_ALIKE, LEAST_ALIKE = 4.0, 2.5  # the shape of the precisions is the least, plus a lognormal
 USUAL_ODDS = 0.005  # a tail's prior odds are this, over its width
 SHAPES = np.linspace(-3.0, 3.0, 25)  # on which that lognormal is integrated, in standard units
@@ -293,8 +293,9 @@ def _with_noise(panel: Panel, count: np.ndarray, squares: np.ndarray) -> Panel:
         return terms.sum() + len(own) * (k * np.log(k / mean) - gammaln(k))
 
     alike = float(np.exp(softmax([*map(evidence, shapes)] - SHAPES**2 / 2) @ np.log(shapes)))
-    for _ in range(3):  # with one more worker, whose precision is 1
-        mean = (np.sum((alike + own) / (alike / mean + sums)) * alike + 1) / (len(own) * alike + 1)
+    for _ in range(3):  # the prior keeps the noise usual where the ratings do not tell
+        total = np.sum((alike + own) / (alike / mean + sums))
+        mean = (total * alike + 1 / (1 - USUAL_SIGNAL)) / (len(own) * alike + 1)
     mean = min(mean, 1 / LEAST_VARIANCE)
     shape = count + np.append(np.full(len(own), alike), KNOWN_SHAPE)
     rate = squares + np.append(np.full(len(own), alike / mean), KNOWN_RATE)
