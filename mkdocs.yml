@@ -71,6 +71,7 @@ nav:
       - docs/neural.md
       - docs/partial-labels.md
       - docs/distributions.md
+      - docs/ratings.md
   - Using a fit:
       - docs/decisions.md
       - docs/posteriors.md

@@ -178,8 +178,8 @@ def _refuse_measures(
             raise NotLabels(
                 f"The labels are {len(said):,} different numbers in {counted(n_answers, 'answer')} "
                 f"({examples(said, 3)}), on which workers seldom agree. They look like "
-                "measurements, not classes. Round them to a few grades, or if they are classes, "
-                "list them with classes=."
+                "measurements, not classes. Read them with cp.read_ratings (--ratings), or if they "
+                "are classes, list them with classes=."
             )
 
 

@@ -16,7 +16,7 @@ from crowdppl.summaries.statistics import QUANTILES, Statistics, named_rows
 
 BUSIEST_WORKERS = 100
 FEWEST_CONSTANT = 10  # equal ratings that are no coincidence
-FEWEST_KNOWN = 15
+FEWEST_KNOWN = 20
 
 
 def scale_and_anchor(fit: Fitted[Ratings]) -> Iterator[Finding]:
