@@ -43,7 +43,7 @@ class Scale(NamedTuple):
         )
         positive, knee = values[values > 0], 0.0
         if log is None:
-            log = np.isinf(ceiling) and _are_amounts(sample)
+            log = ceiling == np.inf and _are_amounts(sample)
         if log and len(positive):  # far below every rating, asinh is the logarithm
             knee = positive[0] / (1000 if values[0] > 0 else 1)
         straight = cls(knee=knee).standard(sample)
