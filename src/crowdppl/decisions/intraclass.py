@@ -57,7 +57,7 @@ def _coefficients(rows: pd.DataFrame, coverage: float) -> pd.DataFrame:
     def absolute(between: np.ndarray) -> np.ndarray:
         return (between - error) / (between + (k - 1) * error + k * (of_workers - error) / n)
 
-    odds = 1 / (1 / min(absolute(of_items), 1 - 1e-12) - 1)
+    odds = 1 / (1 / np.minimum(absolute(of_items), 1 - 1e-12) - 1)
     terms = np.array([k * odds / n * of_workers, (1 + k * odds * (n - 1) / n) * error]) + 1e-300
     terms /= terms.sum()
     agreement = absolute(ratios(of_items, 1, freedom[0], 1 / (terms**2 / freedom[1:]).sum()))

@@ -109,10 +109,8 @@ class Panel(Learned):
     def with_newcomers(self, count: int) -> "Panel":
         """With workers of whom nothing is known, before the known values."""
 
-        def added(values: np.ndarray, new: object) -> np.ndarray:
-            columns = np.broadcast_to(
-                np.reshape(new, (*values.shape[:-1], 1)), (*values.shape[:-1], count)
-            )
+        def added(values: np.ndarray, new: np.ndarray | float) -> np.ndarray:
+            columns = np.multiply.outer(new, np.ones(count))
             return np.concatenate([values[..., :-1], columns, values[..., -1:]], axis=-1)
 
         return replace(
@@ -237,7 +235,7 @@ def _standardised(state: State, edges: Edges) -> State:
     panel, to_items, to_workers, items = state
     mean, variance = (x[items[0] > 0] for x in state.values)
     level, usual = float(mean.mean()), Lines.of(panel.prior[:, 0])
-    squares = mean.var() * len(mean) + USUAL_SIGNAL / max(usual.scale, 1e-3) ** 2
+    squares = mean.var() * len(mean) + USUAL_SIGNAL / max(float(usual.scale), 1e-3) ** 2
     spread = float(np.clip(np.sqrt(squares / (np.sum(1 - variance) + 1)), 0.5, 2))
 
     to_items[1] -= level * to_items[0]
@@ -269,9 +267,9 @@ def _with_lines(panel: Panel, data: Ratings) -> Panel:
     if panel.evidence[0, -1] > 0:
         bias, scale, *_ = panel.crowd(data)
 
-        def student(miss: float, variance: float, width: float) -> float:
+        def student(miss: np.ndarray, variance: np.ndarray, width: float) -> float:
             """The variance of the normal that stands in for a t prior."""
-            return (KNOWN_FREEDOM * width**2 + miss**2 + variance) / (KNOWN_FREEDOM + 1)
+            return float(KNOWN_FREEDOM * width**2 + miss**2 + variance) / (KNOWN_FREEDOM + 1)
 
         own = Lines(*(x[-1] for x in lines))
         prior[:, -1] = _natural(
