@@ -75,6 +75,67 @@ def regress(
     return Regression(predicted, second * inverse @ squares @ inverse, second, third, lost)
 
 
+class Misses(NamedTuple):
+    """What the gold within each mean shows of the predictions' misses. Arrays are (mean,)."""
+
+    sample: sparse.csr_array  # (mean, item) weights of the gold, which sum to 1
+    size: np.ndarray  # the effective number of gold labels
+    mean: np.ndarray
+    influence: sparse.csr_array  # (mean, item)
+    second: np.ndarray  # central moments
+    third: np.ndarray
+    elsewhere: np.ndarray  # the mean miss on all the other gold, or NaN if there is none
+
+
+def _misses_by_mean(
+    misses: np.ndarray, weights: np.ndarray, means: sparse.csr_array, fit: Regression
+) -> Misses:
+    sampled, in_mean = means @ weights, means.sign()
+    sample = sparse.diags_array(1 / sampled.clip(1e-300)) @ means @ sparse.diags_array(weights)
+    size = np.where(sampled > 0, 1 / sample.power(2).sum(axis=1).clip(1e-300), 0)
+    others = weights.sum() - in_mean @ weights
+    others[others < 1e-6] = np.nan
+    elsewhere = (weights @ misses - in_mean @ (weights * misses)) / others
+    mean = np.where(sampled > 0, sample @ misses, elsewhere)
+    influence = centred(sample, misses, mean)
+    squares, cubes = (size**x * influence.power(x).sum(axis=1) for x in (2, 3))
+    second = (fit.lost * squares + BORROWED * fit.second) / (size - 1 + BORROWED)
+    third = (cubes + BORROWED * fit.third) / (size - 1 + BORROWED)
+    has_all = np.isnan(elsewhere)
+    second = np.where(has_all, np.maximum(second, fit.second), second)
+    third = np.where(has_all, fit.third, third)
+    return Misses(sample, size, mean, influence, second, third, elsewhere)
+
+
+class Error(NamedTuple):
+    """The distribution of each target's error."""
+
+    variance: np.ndarray
+    freedom: np.ndarray
+    cubed: np.ndarray  # its third moment
+    shared: np.ndarray  # the part of the variance that any other estimate would have too
+
+    def reach(self, side: int, tail: np.ndarray) -> np.ndarray:
+        """How far below (-1) or above (1) an estimate the truth lies with the chance `tail`."""
+        t = stdtrit(self.freedom.clip(0.1, 1e6), 1 - tail)
+        skew = self.cubed / (self.variance**1.5 + 1e-300)
+        lean = np.clip(skew * (2 * t**2 + 1) / 6, -abs(t) / 2, abs(t) / 2)  # Edgeworth's term
+        return (lean + side * t) * np.sqrt(self.variance)
+
+
+def _around(value: np.ndarray, guess: np.ndarray, error: Error, coverage: float) -> np.ndarray:
+    """Pratt's (1963) interval: each value is tested mostly on the side away from a guess.
+
+    It covers whatever the guess is, provided that the two share no noise, and is shorter where the
+    guess is good. A guess of NaN gives equal tails.
+    """
+    part = (error.shared / error.variance.clip(1e-300)).clip(0, 0.5)
+    far = np.where(np.isnan(guess), 0.5, FAR_TAIL + (1 - 2 * FAR_TAIL) * part)
+    offset = np.nan_to_num(guess - value) / (1 - part)  # which takes out the shared noise
+    tails = np.array([far, 1 - far]) * (1 - coverage)
+    return value + np.array([np.median([*error.reach(x, tails), offset], axis=0) for x in (-1, 1)])
+
+
 def corrected(
     predictors: np.ndarray,
     truth: np.ndarray,
@@ -88,72 +149,43 @@ def corrected(
 
     A gold item's weight is in proportion to how many items without gold it stands for.
     """
-    means, signs = targets.means, targets.signs
+    means, signs, either = targets.means, targets.signs, abs(targets.signs)
     is_open, truth = np.isnan(truth), np.nan_to_num(truth)
     fit = regress(predictors, truth, weights, targets.group, quantity)
-    misses = truth - fit.predicted
-    unknown, sampled = means @ is_open, means @ weights
-    sample = sparse.diags_array(1 / sampled.clip(1e-300)) @ means @ sparse.diags_array(weights)
-    size = np.where(sampled > 0, 1 / sample.power(2).sum(axis=1).clip(1e-300), 0)
-    # What the gold of the other items suggests is only a guess, on which no coverage rests.
-    in_mean = means.sign()
-    elsewhere = weights.sum() - in_mean @ weights
-    guessed = (weights @ misses - in_mean @ (weights * misses)) / elsewhere.clip(1e-9)
-    miss = np.where(sampled > 0, sample @ misses, guessed)
-    counted = means @ np.where(is_open, 0, truth)
-    predicted = means @ (is_open * fit.predicted)
+    misses = _misses_by_mean(truth - fit.predicted, weights, means, fit)
+    unknown, counted = means @ is_open, means @ truth
+    predicted = counted + means @ (is_open * fit.predicted)
     least, most = (counted + unknown * np.where(unknown > 0, x, 0) for x in quantity.bounds)
-    value = signs @ (counted + predicted + unknown * miss).clip(least, most)
+    value = signs @ (predicted + unknown * misses.mean).clip(least, most)
 
-    influence = centred(sample, misses, miss)
-    whole = elsewhere < 1e-6
-    own = fit.lost * size**2 * influence.power(2).sum(axis=1), size**3 * influence.power(3).sum(1)
-    second, third = (
-        (x + BORROWED * pooled) / (size - 1 + BORROWED)
-        for x, pooled in zip(own, (fit.second, fit.third), strict=True)
-    )
-    second, third = (
-        np.where(whole, np.maximum(second, fit.second), second),
-        np.where(whole, fit.third, third),
-    )
-    by_gold, by_luck = unknown**2 * second / size.clip(1), second * (means.power(2) @ is_open)
-    gap = signs @ (
-        means @ (is_open[:, None] * predictors) - unknown[:, None] * (sample @ predictors)
-    )
-    variance = abs(signs) @ (by_gold + by_luck) + np.einsum("tp,pq,tq->t", gap, fit.spread, gap)
-    variance += targets.paired(sparse.diags_array(unknown) @ influence).clip(-variance / 2)
-    shared = abs(signs) @ by_luck  # the part of the variance that no gold has a say in
+    # The error is that of the gold's mean miss, of the other items' own, and of the slopes.
+    size = misses.size.clip(1)
+    by_gold, by_luck = unknown**2 * misses.second / size, misses.second * (means.power(2) @ is_open)
+    on_gold = unknown[:, None] * (misses.sample @ predictors)
+    gap = signs @ (means @ (is_open[:, None] * predictors) - on_gold)
+    variance = either @ (by_gold + by_luck) + np.einsum("tp,pq,tq->t", gap, fit.spread, gap)
+    variance += targets.paired(sparse.diags_array(unknown) @ misses.influence).clip(-variance / 2)
+    shared = either @ by_luck
     if population:
-        shift = np.zeros(targets.group.max() + 2)
-        shift[targets.group[means.indices[means.indptr[:-1]]]] = miss
-        filled = np.where(is_open, fit.predicted + shift[targets.group], truth)
+        intercept = np.zeros(targets.group.max() + 2)
+        intercept[targets.group[means.indices[means.indptr[:-1]]]] = misses.mean
+        filled = np.where(is_open, fit.predicted + intercept[targets.group], truth)
         shared += sampling_variance(filled, targets, quantity)
         variance += shared
-    freedom = variance**2 / (
-        abs(signs) @ ((by_gold + by_luck) ** 2 / (size - 1).clip(0.1)) + 1e-300
+    welch = either @ ((by_gold + by_luck) ** 2 / (size - 1).clip(0.1)) + 1e-300
+    error = Error(
+        variance, variance**2 / welch, signs @ (unknown**3 * misses.third / size**2), shared
     )
-    skew = signs @ (unknown**3 * third / size.clip(1) ** 2) / (variance**1.5 + 1e-300)
 
-    def reach(side: int, tail: np.ndarray) -> np.ndarray:
-        t = stdtrit(freedom.clip(0.1, 1e6), 1 - tail * (1 - coverage))
-        lean = np.clip(skew * (2 * t**2 + 1) / 6, -abs(t) / 2, abs(t) / 2)  # Edgeworth's term
-        return value + (lean + side * t) * np.sqrt(variance)
-
-    # Pratt (1963): each value is tested with most of the error rate on the side away from a guess
-    # made without this gold. Coverage is as before, and near the guess the interval is shorter.
-    guess = signs @ (counted + predicted + unknown * guessed * (not targets.are_contrasts))
-    part = (shared / variance.clip(1e-300)).clip(0, 0.5)
-    guess -= (value - guess) * part / (1 - part)  # so that it shares no noise with the value
-    far = np.where(abs(signs) @ whole == 0, FAR_TAIL + (1 - 2 * FAR_TAIL) * part, 0.5)
-    low, high = (np.median([reach(x, far), guess, reach(x, 1 - far)], axis=0) for x in (-1, 1))
-    is_blind = abs(signs) @ ((size < 1.5) & (unknown > 0)) > 0
-    low, high = np.where(is_blind, -np.inf, low), np.where(is_blind, np.inf, high)
+    # The guess is that the predictions miss alike in all the groups.
+    guess = signs @ (predicted + unknown * (0 if targets.are_contrasts else misses.elsewhere))
+    ends = _around(value, guess, error, coverage)
+    is_blind = either @ ((size < 1.5) & (unknown > 0)) > 0
+    ends[:, is_blind] = [[-np.inf], [np.inf]]
     if not population:
         up, down = signs.maximum(0), signs.minimum(0)
-        low, high = (
-            x.clip(up @ least + down @ most, up @ most + down @ least) for x in (low, high)
-        )
-    return Interval(value, low, high)
+        ends = ends.clip(up @ least + down @ most, up @ most + down @ least)
+    return Interval(value, *ends)
 
 
 def centred(weights: sparse.csr_array, values: np.ndarray, centre: np.ndarray) -> sparse.csr_array:
