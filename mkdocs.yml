@@ -74,6 +74,7 @@ nav:
       - docs/ratings.md
   - Using a fit:
       - docs/decisions.md
+      - docs/estimates.md
       - docs/posteriors.md
       - docs/command-line.md
       - docs/scale.md

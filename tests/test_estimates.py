@@ -83,6 +83,7 @@ def test_a_group_without_gold_is_not_vouched_for(job):
     assert shares.loc[("C", 1), ["share_low", "share_high"]].tolist() == pytest.approx([0, 1])
 
 
+@pytest.mark.slow
 def test_without_gold_groups_are_the_crowds_view_and_hold_if_the_crowd_is_fair():
     rng = np.random.default_rng(0)
     group = pd.Series(np.arange(3000) % 2)
@@ -130,6 +131,7 @@ def test_tags_go_through_gold_groups_and_the_stand_in_test():
     assert cp.stand_in(data, 2)["verdict"].tolist() == ["worse"]
 
 
+@pytest.mark.slow
 def test_picked_gold_is_unbiased_and_as_narrow_as_was_asked():
     job = judged(500, favour=0.2)
     pilot = job.truth.sample(60, random_state=0).to_frame("label").rename_axis("item")
@@ -185,7 +187,7 @@ def test_a_worker_who_is_worse_by_the_margin_seldom_passes():
     worse = 0.85 - 0.05 / 1.4  # kappa is (2 p - 1) (2 q - 1)
     rows = pd.concat(cp.stand_in(crowd_with(worse, seed=x), 0) for x in range(60))
     assert rows["difference"].mean() == pytest.approx(-0.05, abs=0.012)
-    assert np.mean(rows["verdict"] == "can stand in") <= 0.1
+    assert np.mean(rows["verdict"] == "can stand in") <= 0.05
     assert cp.stand_in(crowd_with(0.85, 4000), 0)["verdict"][0] == "can stand in"
     assert cp.stand_in(crowd_with(0.7), 0)["verdict"][0] == "worse"
 

@@ -86,8 +86,9 @@ def build_parser() -> Parser:
     return parser
 
 
-def _add_coverage(parser: ArgumentParser) -> None:
-    parser.add_argument("--coverage", type=float, metavar="P", help="the interval's (default: 0.9)")
+def _add_coverage(parser: ArgumentParser, default: float = 0.9) -> None:
+    purpose = f"the interval's (default: {default})"
+    parser.add_argument("--coverage", type=float, metavar="P", help=purpose)
 
 
 def _add_measures(commands: Any) -> None:
@@ -106,7 +107,8 @@ def _add_measures(commands: Any) -> None:
         parser.add_argument(
             "--weights", choices=["linear", "quadratic", "ordinal"], help="credit for near grades"
         )
-        _add_coverage(parser)
+    _add_coverage(agreement)
+    _add_coverage(test, 0.95)
 
 
 def _add_decisions(commands: Any) -> None:

@@ -34,7 +34,7 @@ def stand_in(
     against: Any = None,
     margin: float = 0.05,
     weights: Weights = None,
-    coverage: float = 0.9,
+    coverage: float = 0.95,
 ) -> pd.DataFrame:
     """Test whether a worker agrees with the others about as well as they do with each other.
 

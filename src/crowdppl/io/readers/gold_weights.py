@@ -32,9 +32,8 @@ def take_weights[Data: Answers](data: Data, gold: Any, item: Names) -> tuple[Dat
         weights[position[position != MISSING]] = values[position != MISSING]
         kept = [x for x in data.kept if x in rows and x not in {"item", "label", "tags"}]
         parts[at] = rows.drop(columns=[heading, *kept])
-    if np.isnan(weights).all():
-        return data, parts if len(parts) > 1 else parts[0]
-    return replace(data, gold_weight=weights), parts if len(parts) > 1 else parts[0]
+    weighted = data if np.isnan(weights).all() else replace(data, gold_weight=weights)
+    return weighted, parts if len(parts) > 1 else parts[0]
 
 
 def _checked(cells: pd.Series) -> np.ndarray:
