@@ -58,7 +58,7 @@ def codes_of(data: Data, given: Grouping, option: str) -> tuple[np.ndarray, pd.I
             raise InputError(f"{option} gives two values to {examples(data.items[torn])}.")
     else:
         levels = data.item_columns(np.arange(data.n_items))
-        columns: dict[Hashable, object] = {**(levels if len(levels) > 1 else {}), **data.kept}
+        columns = (levels if len(levels) > 1 else {}) | dict(data.kept)
         if not isinstance(given, Hashable):
             raise InputError(f"{option} takes a Series indexed by item, or a column's name.")
         if (at := lookup(pd.Index(list(columns)), [given], any_case=True)[0]) == MISSING:
