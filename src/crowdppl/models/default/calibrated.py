@@ -22,14 +22,20 @@ from crowdppl.likelihoods.base import SITE
 from crowdppl.models.default import dependence, gold_regression
 from crowdppl.models.default.pilot import pilot_of
 from crowdppl.models.default.pooled import Pooled
-from crowdppl.models.default.weighing import Evidence, Weighed, Weighing, probabilities
+from crowdppl.models.default.weighing import (
+    Evidence,
+    Weighed,
+    Weighing,
+    beyond_noise,
+    probabilities,
+)
 from crowdppl.models.program import Program
 from crowdppl.models.workers import Accuracy, observed_records
 from crowdppl.numerics.kernels import sum_by
 
 # Tables past both sizes are slow, and hold next to nothing but their prior.
 LARGE_TABLES, SPARSE_TABLES = 2 * 10**7, 10  # entries, and entries an answer
-NEGLIGIBLE = 0.005  # the error correlation below which one kind of item is enough
+NEGLIGIBLE = 0.003  # the error correlation below which one kind of item is enough
 RULES = 0.06  # the conformity of rules, which overlap too little for it to be measured
 
 
@@ -38,7 +44,7 @@ class Calibrated(Program[Annotations]):
     """An average of pooled crowd models and the vote, tempered by how much workers err together.
 
         answers[i] ~ one of the `members`, each a `Pooled` program that is fitted on its own
-        view[i, m] = member m's posterior of item i's class, to the power 1 / (1 + 12.5 rho n^.75)
+        view[i, m] = member m's posterior of item i's class, to the power 1 / (1 + 14 rho n^.75)
         truth[i]   ~ an average of the views and a weighted vote, regressed on any gold labels
 
     The error correlation rho also sets the weights of that average. It and the other sites of
@@ -139,7 +145,7 @@ class Calibrated(Program[Annotations]):
         if "graded" in parts:
             pilots["graded"] = pilot.graded(parts["graded"], run, **own)
             rho = min(rho, pilots["graded"].error_correlation())
-        if "contested" in parts and rho > NEGLIGIBLE:
+        if "contested" in parts and beyond_noise(rho, data) > NEGLIGIBLE:
             contested = pilot.fitted(parts["contested"], run, **own)
             # A second kind can absorb all that the honest share, and leave the classes to a clique.
             if contested.median_skill > pilot.median_skill / 2:

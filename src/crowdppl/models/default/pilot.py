@@ -21,7 +21,7 @@ from crowdppl.models.default.pooled import MEMBERS, Pooled
 
 FAR_APART = 0.7  # the spread of leans, in log odds a grade
 FEW_ANSWERS = 3
-ANCHOR = 100  # items' worth of pull on every member's prevalence towards the vote's
+ANCHOR = 5  # items' worth of pull on every member's prevalence towards the vote's
 
 
 class Pilot(NamedTuple):

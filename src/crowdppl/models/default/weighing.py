@@ -19,20 +19,25 @@ from crowdppl.numerics.kernels import sum_by
 from crowdppl.numerics.padding import pad
 
 LONE = 0.25  # the vote's weight for a lone answer, so that a common class needs clear odds to win
-FEW_PAIRS = 2000  # of answers to one item; with no more, half of a measured correlation is noise
 
 
 class Constants(NamedTuple):
     """Fitted by `benchmarks/default_constants.py`."""
 
     misfit: float = 0.008  # the error correlation at which the contested member has half the weight
-    tempering: float = 12.5  # the temperature's rise with it; a fit absorbs most of a correlation
+    tempering: float = 14.0  # the temperature's rise with it; a fit absorbs most of a correlation
     hedge: float = 0.22  # the weighted vote's largest share
     distrust: float = 0.09  # the conformity at which the plain vote has half the weight
     sharpening: float = 0.6  # of the vote's shares, which are too modest to stand alone
 
 
 CONSTANTS = Constants()
+
+
+def beyond_noise(rho: float, data: Annotations) -> float:
+    """A measured correlation, shrunk to half where it is 1.4 standard errors."""
+    votes = data.support()["item"]
+    return rho**3 / (rho**2 + 4 / max(votes @ (votes - 1), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +61,8 @@ class Weighing(Learned):
     def of(cls, data: Annotations, rho: float, nominal: float, skill: Array, worth: Array) -> Self:
         """From the error correlation as measured, and as measured without the classes' order."""
         support, skill = data.support(), skill.clip(0)
-        pairs = max(support["item"] @ (support["item"] - 1), 0)
         return cls(
-            error_correlation=rho * pairs / (pairs + FEW_PAIRS),
+            error_correlation=beyond_noise(rho, data),
             conformity=nominal * (1 + 3 / np.sqrt(data.n_items)),
             repeat_correlation=1.0,
             worth=worth,
