@@ -94,7 +94,9 @@ def read_ratings(
     table = table[list(extra)]
     release_memory(len(label))
     rule = "keep" if "unnamed" in work.reader else repeats or "share"
-    votes, weight = weighed(votes if is_rated.all() else votes.take(is_rated), rule, found := [])
+    votes, weight = weighed(
+        votes if is_rated.all() else votes.take(is_rated), rule, found := list[str]()
+    )
     if found and repeats is None and 2 * np.count_nonzero(weight < 1) > len(weight):
         for check in work.repeat_checks:
             check()
