@@ -214,7 +214,7 @@ def test_the_interval_covers_the_share_that_the_votes_miss():
     errors = pd.DataFrame(rows)
     assert np.mean((errors["share_low"] <= 0) & (errors["share_high"] >= 0)) >= 0.8
     assert errors["share_high"].median() < errors["votes"].median()
-    assert errors["share"].abs().mean() < 0.6 * errors["labelled"].mean()
+    assert errors["share"].abs().mean() < 0.02 < errors["labelled"].mean() < errors["votes"].mean()
 
 
 @pytest.mark.slow
@@ -234,7 +234,7 @@ def test_shares_from_draws_cover_under_the_models_own_prior(method, least):
 
 
 @pytest.mark.slow
-def test_the_interval_allows_for_the_priors_in_a_large_crowd_of_light_workers():
+def test_the_share_stays_unbiased_in_a_large_crowd_of_light_workers():
     rng, items, workers = np.random.default_rng(0), 20_000, 1500
     truth, item = rng.random(items) < 0.2, np.arange(items).repeat(5)
     worker = rng.integers(workers, size=len(item))
@@ -244,6 +244,7 @@ def test_the_interval_allows_for_the_priors_in_a_large_crowd_of_light_workers():
     )
     shares = cp.class_shares(cp.fit(frame, "majority-vote"), 0.99).loc[True]
     assert shares["share_low"] < truth.mean() < shares["share_high"] < shares["votes"]
+    assert shares["share"] == pytest.approx(truth.mean(), abs=0.006)
 
 
 def test_flawless_workers_leave_only_the_doubt_of_sampling():

@@ -60,8 +60,8 @@ class Priors(NamedTuple):
         return pad(np.full(data.n_classes, self.habit), data.n_responses, ABSTAINING)
 
     def pattern_spread(self, k: int, n_responses: int) -> np.ndarray:
-        """The diagonal is skill's. So, between two classes, is the pattern habit's."""
-        is_free = (k > 2) | (np.arange(n_responses) >= k)
+        """The diagonal is skill's. Between two classes, kinds of item are pattern enough."""
+        is_free = (k > 2 or self.kinds == 1) | (np.arange(n_responses) >= k)
         return self.pattern * is_free * (1 - np.eye(k, n_responses))
 
 

@@ -32,6 +32,7 @@ from crowdppl.numerics.loop import Progress, as_arrays, repeat
 from crowdppl.numerics.padding import pad
 
 # The pattern is learned while beliefs are near the vote. Later it would follow them as they drift.
+# Between two classes it is only the crowd's bias, which is safe to learn throughout.
 PATTERN_SWEEPS = 4
 
 
@@ -78,7 +79,7 @@ def update_items(shard: Shard, scores: Array, old: tuple[Array, Array], prior: P
 def sweep(
     crowd: Crowd, priors: Hyperpriors, states: Array, n_items: int, state: State
 ) -> tuple[State, Progress]:
-    workers, learns = state.workers, np.bool_(state.sweeps < PATTERN_SWEEPS)
+    workers, learns = state.workers, np.bool_(state.sweeps < PATTERN_SWEEPS or len(states) == 2)
     for _ in range(1 if state.sweeps else 4):  # the centre starts far from the first counts
         workers, tables, moved = update_workers(state.totals, workers, priors, learns)
     prior = Prior(tables.log_prevalence, states, np.True_)
