@@ -27,7 +27,7 @@ def execute(path: Path, save: bool) -> bool:
     notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(notebook, timeout=CELL_SECONDS, record_timing=False)
     try:
-        client.execute(env=ENVIRONMENT, transport_encryption="auto")
+        client.execute(cwd=FOLDER, env=ENVIRONMENT, transport_encryption="auto")
     except CellExecutionError as error:
         print(f"{path.name} failed\n{error}", file=sys.stderr)
         return False

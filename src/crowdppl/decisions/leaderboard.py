@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, ndtr
+from scipy.special import expit
 
 from crowdppl.data.codes import blocks, totals
 from crowdppl.decisions.edges import positions
@@ -65,8 +65,8 @@ def win_chances(fit: Fit, items: Iterable[Any] | None = None, of: str = "vote") 
 def next_pairs(fit: Fit, n: int = 100) -> pd.DataFrame:
     """The pairs to spend `n` more `votes` on, the best first.
 
-    Parts that share no vote are joined first. Then `gain` is the chance that a pair is in the wrong
-    order, times the share of the doubt about its gap that a vote removes, after those above.
+    Parts that share no vote are joined first. Then `gain` is how far one vote, after those above,
+    is expected to lower the loss from having a pair in the wrong order, where that loss is its gap.
     """
     truth, part = scores_of(fit, needs_draws=True), fit.data.part
     require_whole("n", n, 1, Integral)
@@ -92,7 +92,8 @@ def _greedy(mean: np.ndarray, errors: np.ndarray, pairs: np.ndarray, n: int) -> 
 
     def worth(at: np.ndarray) -> np.ndarray:
         doubt = np.var(errors[pairs[0, at]] - errors[pairs[1, at]], axis=1) + 1e-12
-        return ndtr(-gap[at] / np.sqrt(doubt)) * (1 - 1 / (1 + information[at] * doubt))
+        density = np.exp(-(gap[at] ** 2) / (2 * doubt)) / np.sqrt(2 * np.pi * doubt)  # at no gap
+        return density / 2 * doubt * (1 - 1 / (1 + information[at] * doubt))
 
     each, picks = np.arange(len(gap)), []
     gain = np.concatenate([worth(each[x]) for x in blocks(len(gap), errors.shape[1])])
