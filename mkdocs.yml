@@ -72,6 +72,7 @@ nav:
       - docs/partial-labels.md
       - docs/distributions.md
       - docs/ratings.md
+      - docs/comparisons.md
   - Using a fit:
       - docs/decisions.md
       - docs/estimates.md

@@ -23,7 +23,7 @@ PUBLISHED = [
 # The containers' other members serve the engines.
 OF_CONTAINERS = [
     *("from_annotations", "from_complementary", "from_tags"),
-    *("responses", "candidates", "distributions"),
+    *("responses", "candidates", "distributions", "styles", "has_ties"),
     *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),
 ]
 ABOUT_CONTAINERS = """\
