@@ -18,14 +18,15 @@ type Styles = Mapping[str, list[str]]  # by name: its one column, or its left an
 
 def style_columns(headings: Sequence[Any], covariates: Sequence[str]) -> Styles:
     """`length`, or either of `left_length` and `right_length`, stands for both of those."""
-    present, pairs = {_key(heading): heading for heading in headings}, {}
+    present = {_key(heading): heading for heading in headings}
+    pairs: dict[str, list[str]] = {}
     for key in present:
         for left, right in MARKS:
             if found := re.fullmatch(f"{left}_(.+)|(.+)_{left}", key):
                 other = f"{right}_{found[1]}" if found[1] else f"{found[2]}_{right}"
                 if other in present:
                     pairs.setdefault(found[1] or found[2], [present[key], present[other]])
-    styles = {}
+    styles: dict[str, list[str]] = {}
     for name in covariates:
         key = _key(name)
         owner = next((x for x, pair in pairs.items() if key in map(_key, pair)), None)

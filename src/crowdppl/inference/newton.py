@@ -176,7 +176,7 @@ class Problem:
         moves = np.bincount(self.site, (new.mean - state.mean) ** 2 / variance)
         change = np.sqrt(np.max(moves / np.diff(self.starts)))
         entropy = np.log(2 * np.pi * np.e * variance).sum() / 2
-        return new, Progress(change if state.variance.any() else np.inf, height + entropy)  # type: ignore[arg-type]
+        return new, Progress(change if state.variance.any() else np.inf, height + entropy)
 
     def _pooled(self, state: State) -> State:
         """MacKay's update, which has EM's fixed point and reaches it sooner."""

@@ -35,7 +35,7 @@ def observe_comparisons(data: Comparisons, logit: ArrayLike, tie: ArrayLike | No
         rate = numpyro.sample("tie_rate", dist.Beta(1, 1))
         weights.append(jnp.logaddexp(half, -half) + jax.scipy.special.logit(rate))
     elif data.has_ties:
-        weights.append(jnp.broadcast_to(tie, half.shape))  # type: ignore[arg-type]
+        weights.append(jnp.broadcast_to(tie, half.shape))
     log_chances = jax.nn.log_softmax(jnp.stack(weights, axis=-1))
     with numpyro.plate("answer", data.n_answers):
         numpyro.sample(SITE, dist.Categorical(logits=log_chances), obs=data.label)

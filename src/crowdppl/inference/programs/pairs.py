@@ -1,6 +1,7 @@
 """A program's chances for new pairs."""
 
 from dataclasses import replace
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ def chances(draws: ProgramDraws, new: Comparisons) -> np.ndarray:
     rows = np.arange(with_headroom(new.n_answers)) % new.n_answers  # similar sizes share code
     repeat = max(SUMMARY_DRAWS // len(draws), 1)
     blocks = replace(draws, data=new.take(rows)).blocks(_chances, repeat=repeat)
-    total = sum(block.sum(axis=0, dtype=float) for block in blocks)[: new.n_answers]
+    total = reduce(np.add, (block.sum(axis=0, dtype=float) for block in blocks))[: new.n_answers]
     return total / total.sum(axis=1, keepdims=True)
 
 
@@ -39,7 +40,7 @@ def _chances(draw: AtDraw, key: Array) -> Array:
     }
 
     def log_chance(outcome: int) -> Array:
-        voted = replace(data, label=jnp.full(data.n_answers, outcome), **known)  # type: ignore[arg-type]
+        voted = replace(data, label=jnp.full(data.n_answers, outcome), **known)
         return draw._replace(data=voted).likelihood()[0].by_answer()
 
     return jax.nn.softmax(jnp.stack([*map(log_chance, range(len(data.axes.classes)))], axis=1))
