@@ -139,7 +139,7 @@ def _pooled(
 
 def _average(sites: Mapping[str, Any]) -> Any:
     """The scores as the average worker sees them, over all tastes and forms."""
-    gain = (
+    gain: Any = (
         abs(sites["discrimination"]).mean(axis=-1) if "discrimination" in sites else np.float32(1)
     )
     noise = 2 * gain**2 * sum(sites.get(f"{name}_variance", 0) for name in COUPLES.values())
