@@ -345,8 +345,8 @@ def test_the_replay_cannot_see_unbought_answers_and_beats_even_allocation():
         other.fit(bought), len(advice), available=market.offers[~bought].to_frame(), min_gain=0
     )
     assert again.equals(advice)
-    even = market.fit(np.array(market.even_order(0) < bought.sum() / 0.7))
-    assert accuracy(fit, truth) > accuracy(even, truth)
+    even = market.fit(np.array(market.even_order(0) < bought.sum()))
+    assert accuracy(fit, truth) > accuracy(even, truth) + 0.02
 
 
 def test_data_without_workers_get_what_needs_none(tmp_path):
