@@ -16,6 +16,7 @@ MOST_CURVED = 2.0  # at which the tails are the normal's
 DIVERSE = 0.6  # a variance of skills, over twice what the prior expects
 ECHO = 1.0  # log odds of skill that a spammer shows, as beliefs repeat the answers that made them
 SPAM = 0.5, 4.5  # the Beta prior of the share of workers who have no skill at all
+CROWD_BIAS = 0.08  # of two classes; any wider, and it trades off against a rare class's share
 ABSTAINING = 4.5  # the spread of habits of abstaining, which range from never to nearly always
 
 
@@ -61,8 +62,12 @@ class Priors(NamedTuple):
 
     def pattern_spread(self, k: int, n_responses: int) -> np.ndarray:
         """The diagonal is skill's. Between two classes, kinds of item are pattern enough."""
-        is_free = (k > 2 or self.kinds == 1) | (np.arange(n_responses) >= k)
-        return self.pattern * is_free * (1 - np.eye(k, n_responses))
+        of_classes = 1.0 if k > 2 else CROWD_BIAS * (self.kinds == 1)
+        return (
+            self.pattern
+            * pad(np.full(k, of_classes), n_responses, 1)
+            * (1 - np.eye(k, n_responses))
+        )
 
 
 class Workers(NamedTuple):
