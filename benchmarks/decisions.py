@@ -13,7 +13,7 @@ from common import cold, large_table, public_sets, tag_crowd, tag_set, timed
 from tags import SETS as TAG_SETS
 
 import crowdppl as cp
-from crowdppl.decisions.audit import FAULTS
+from crowdppl.decisions.workers.audit import FAULTS
 
 # The prevalence, items, workers, and answers an item.
 DESIGNS = {

@@ -15,7 +15,7 @@ from scipy.optimize import isotonic_regression
 from tags import SETS as TAG_SETS
 
 import crowdppl as cp
-from crowdppl.decisions.allocation import MIN_GAIN, RANKINGS
+from crowdppl.decisions.labels.allocation import MIN_GAIN, RANKINGS
 
 BUDGETS = (0.5, 0.75, 1.0)  # of even allocation, as shares of the recorded answers
 GROWTH = 1.15  # of the answers bought, from one refit to the next

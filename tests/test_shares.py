@@ -10,9 +10,9 @@ from scipy.stats import beta
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.decisions.groups import each_group
-from crowdppl.decisions.prediction_powered import corrected
-from crowdppl.decisions.quantities import Quantity
+from crowdppl.decisions.estimation.groups import each_group
+from crowdppl.decisions.estimation.prediction_powered import corrected
+from crowdppl.decisions.estimation.quantities import Quantity
 
 
 def lenient_judges(items=600, seed=0):

@@ -224,7 +224,7 @@ def leaderboard(options: Namespace) -> None:
 
 
 def next(options: Namespace) -> None:
-    from crowdppl.decisions.allocation import outcome_of
+    from crowdppl.decisions.labels.allocation import outcome_of
 
     limits, rules = given(options, ["n", "min_gain"]), given(options, ["by", "per_worker"])
 

@@ -1,8 +1,8 @@
 """The report's sections on comparisons."""
 
-from crowdppl.decisions.audit import CERTAINTY, audit
 from crowdppl.decisions.leaderboard import leaderboard, next_pairs, win_chances
 from crowdppl.decisions.reporting.wording import SHOWN_ROWS, Section, records
+from crowdppl.decisions.workers.audit import CERTAINTY, audit
 from crowdppl.results.fit import Fit
 
 SHOWN_ITEMS, SHOWN_JUDGES, SHOWN_RIVALS = 100, 30, 8

@@ -8,11 +8,8 @@ import pandas as pd
 from jinja2.utils import htmlsafe_json_dumps
 
 from crowdppl.data.names import spelling
-from crowdppl.decisions.agreement import agreement
-from crowdppl.decisions.allocation import next_labels, outcome_of
-from crowdppl.decisions.audit import CERTAINTY, FLAGS, audit
-from crowdppl.decisions.drift import drift
-from crowdppl.decisions.quality import mean_recall
+from crowdppl.decisions.estimation.agreement import agreement
+from crowdppl.decisions.labels.allocation import next_labels, outcome_of
 from crowdppl.decisions.reporting.wording import (
     SHOWN_CLASSES,
     SHOWN_ROWS,
@@ -21,6 +18,9 @@ from crowdppl.decisions.reporting.wording import (
     records,
     spoken,
 )
+from crowdppl.decisions.workers.audit import CERTAINTY, FLAGS, audit
+from crowdppl.decisions.workers.drift import drift
+from crowdppl.decisions.workers.quality import mean_recall
 from crowdppl.errors import counted
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.results.fit import Fit

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.decisions.estimates import contrasts, mean_grades
-from crowdppl.decisions.groups import Grouping
+from crowdppl.decisions.estimation.estimates import contrasts, mean_grades
+from crowdppl.decisions.estimation.groups import Grouping
+from crowdppl.decisions.estimation.shares import class_shares
 from crowdppl.decisions.reporting.wording import SHOWN_CLASSES, Section, has_tags
-from crowdppl.decisions.shares import class_shares
 from crowdppl.errors import InputError
 from crowdppl.results.fit import Fit
 

@@ -5,10 +5,12 @@ import pandas as pd
 
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import credit
-from crowdppl.decisions.acceptance import PRECISION, decide
-from crowdppl.decisions.class_accuracy import class_accuracy
-from crowdppl.decisions.explanation import EXACT_WORKERS, ITEM_BUDGET, MOST_ORDERS, explain
-from crowdppl.decisions.gold_check import Rate, gold_check
+from crowdppl.decisions.estimation.gold_check import Rate, gold_check
+from crowdppl.decisions.estimation.shares import COVERAGE, class_shares
+from crowdppl.decisions.labels.acceptance import PRECISION, decide
+from crowdppl.decisions.labels.class_accuracy import class_accuracy
+from crowdppl.decisions.labels.explanation import EXACT_WORKERS, ITEM_BUDGET, MOST_ORDERS, explain
+from crowdppl.decisions.labels.review import BELOW, review, standings
 from crowdppl.decisions.reporting.wording import (
     SHOWN_CLASSES,
     SHOWN_ROWS,
@@ -18,8 +20,6 @@ from crowdppl.decisions.reporting.wording import (
     items_in,
     records,
 )
-from crowdppl.decisions.review import BELOW, review, standings
-from crowdppl.decisions.shares import COVERAGE, class_shares
 from crowdppl.errors import counted
 from crowdppl.results.fit import Fit
 

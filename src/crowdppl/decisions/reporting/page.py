@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from crowdppl.decisions.groups import Grouping
+from crowdppl.decisions.estimation.groups import Grouping
 from crowdppl.decisions.reporting import comparisons, crowd, groups, labels, ratings
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from crowdppl.decisions.agreement import agreement
-from crowdppl.decisions.audit import audit
+from crowdppl.decisions.estimation.agreement import agreement
 from crowdppl.decisions.reporting.wording import (
     GAP,
     SHOWN_CLASSES,
@@ -13,6 +12,7 @@ from crowdppl.decisions.reporting.wording import (
     item_records,
     records,
 )
+from crowdppl.decisions.workers.audit import audit
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.rater_audit import FAULTS
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
-from crowdppl.decisions.groups import Targets, members
-from crowdppl.decisions.quantities import Quantity
+from crowdppl.decisions.estimation.groups import Targets, members
+from crowdppl.decisions.estimation.quantities import Quantity
 
 UNSEEN_MISSES = 0.5  # gold labels' worth of a whole miss each way, as in Jeffreys's interval
 ENOUGH_MISSES = 4.0  # once so many have been seen, the unseen ones count half as much

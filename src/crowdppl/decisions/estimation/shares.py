@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.one_class import top_classes
-from crowdppl.decisions.estimates import COVERAGE, estimate, mean_of_votes
-from crowdppl.decisions.groups import Grouping, each_group
-from crowdppl.decisions.quantities import presence
+from crowdppl.decisions.estimation.estimates import COVERAGE, estimate, mean_of_votes
+from crowdppl.decisions.estimation.groups import Grouping, each_group
+from crowdppl.decisions.estimation.quantities import presence
 from crowdppl.results.fit import Fit
 
 

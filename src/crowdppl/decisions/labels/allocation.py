@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import MISSING
-from crowdppl.decisions.audit import FLAGS, audit
 from crowdppl.decisions.edges import names_or_gaps, positions, require_fit
-from crowdppl.decisions.expected_gain import ExpectedGain, Pairs
+from crowdppl.decisions.labels.expected_gain import ExpectedGain, Pairs
+from crowdppl.decisions.workers.audit import FLAGS, audit
 from crowdppl.errors import InputError, choices, require_share, require_whole
 from crowdppl.results.fit import Fit
 

@@ -10,7 +10,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING
 from crowdppl.data.one_class import top_classes
 from crowdppl.decisions.edges import by_decision, require_fit
-from crowdppl.decisions.gold_check import Rate, gold_check
+from crowdppl.decisions.estimation.gold_check import Rate, gold_check
 from crowdppl.errors import InputError
 from crowdppl.results.fit import Fit
 

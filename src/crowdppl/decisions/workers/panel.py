@@ -15,8 +15,8 @@ from scipy.special import softmax
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.assignment import queue_by_item
 from crowdppl.data.names import MISSING
-from crowdppl.decisions.census import Census, one_hot
-from crowdppl.decisions.copies import Pairings
+from crowdppl.decisions.workers.census import Census, one_hot
+from crowdppl.decisions.workers.copies import Pairings
 from crowdppl.errors import InputError
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.inference.posterior import Run

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from crowdppl.data.answers import Discrete
-from crowdppl.decisions.quantities import beliefs_of, votes_of
+from crowdppl.decisions.estimation.quantities import beliefs_of, votes_of
 from crowdppl.errors import InputError
 from crowdppl.inference.gold import FOLDS, weigh_gold
 from crowdppl.results.fit import Fit

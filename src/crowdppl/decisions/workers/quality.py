@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, logit, ndtr, ndtri
 
-from crowdppl.decisions.class_accuracy import worker_tally
 from crowdppl.decisions.edges import require_fit
-from crowdppl.decisions.gold_check import COVERAGE, Rate
+from crowdppl.decisions.estimation.gold_check import COVERAGE, Rate
+from crowdppl.decisions.labels.class_accuracy import worker_tally
 from crowdppl.errors import InputError, choices, require_share
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.drift import known_drift, named_times

@@ -9,7 +9,7 @@ from scipy.special import entr, ndtr
 from crowdppl.data.basis import blocks
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import by_decision
-from crowdppl.decisions.panel import panel_of
+from crowdppl.decisions.workers.panel import panel_of
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.drift import known_drift

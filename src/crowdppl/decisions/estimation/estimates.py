@@ -4,12 +4,17 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import MISSING
-from crowdppl.decisions.crowds_view import crowds_view
-from crowdppl.decisions.gold_sample import FEWEST_GOLD, GoldSample, cross_predictions, gold_sample
-from crowdppl.decisions.groups import Grouping, Targets, each_group, each_pair
-from crowdppl.decisions.prediction_powered import Interval, corrected
-from crowdppl.decisions.quantities import Quantity, beliefs_of, grade, presence, votes_of
-from crowdppl.decisions.score_groups import mean_scores
+from crowdppl.decisions.estimation.crowds_view import crowds_view
+from crowdppl.decisions.estimation.gold_sample import (
+    FEWEST_GOLD,
+    GoldSample,
+    cross_predictions,
+    gold_sample,
+)
+from crowdppl.decisions.estimation.groups import Grouping, Targets, each_group, each_pair
+from crowdppl.decisions.estimation.prediction_powered import Interval, corrected
+from crowdppl.decisions.estimation.quantities import Quantity, beliefs_of, grade, presence, votes_of
+from crowdppl.decisions.estimation.score_groups import mean_scores
 from crowdppl.errors import InputError, choices, counted, require_share
 from crowdppl.results.fit import Fit
 from crowdppl.truth.scores import Scores

@@ -12,8 +12,8 @@ from scipy.special import softmax
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.data.one_class import top_classes
 from crowdppl.decisions.edges import by_decision, require_fit
-from crowdppl.decisions.gold_check import GoldCheck, Rate, gold_check
-from crowdppl.decisions.review import require_labels
+from crowdppl.decisions.estimation.gold_check import GoldCheck, Rate, gold_check
+from crowdppl.decisions.labels.review import require_labels
 from crowdppl.errors import InputError, counted, examples, require_share
 from crowdppl.results.fit import Fit
 from crowdppl.truth.tags import TagSets

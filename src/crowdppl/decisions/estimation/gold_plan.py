@@ -10,11 +10,16 @@ from scipy.special import stdtrit
 
 from crowdppl.data.answers import GOLD_WEIGHT
 from crowdppl.data.names import MISSING
-from crowdppl.decisions.estimates import COVERAGE, quantity_of
-from crowdppl.decisions.gold_sample import FEWEST_GOLD, GoldSample, cross_predictions, gold_sample
-from crowdppl.decisions.groups import Grouping, Targets, each_group
-from crowdppl.decisions.prediction_powered import regress
-from crowdppl.decisions.quantities import Quantity, beliefs_of, votes_of
+from crowdppl.decisions.estimation.estimates import COVERAGE, quantity_of
+from crowdppl.decisions.estimation.gold_sample import (
+    FEWEST_GOLD,
+    GoldSample,
+    cross_predictions,
+    gold_sample,
+)
+from crowdppl.decisions.estimation.groups import Grouping, Targets, each_group
+from crowdppl.decisions.estimation.prediction_powered import regress
+from crowdppl.decisions.estimation.quantities import Quantity, beliefs_of, votes_of
 from crowdppl.errors import InputError, counted, require_share, require_whole
 from crowdppl.results.fit import Fit
 from crowdppl.truth.scores import Scores

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import gammaln, logsumexp, softmax
 
 from crowdppl.data.names import MISSING
-from crowdppl.decisions.census import one_hot
 from crowdppl.decisions.edges import names_or_gaps, require_fit
-from crowdppl.decisions.panel import Judged, Panel, panel_of
+from crowdppl.decisions.workers.census import one_hot
+from crowdppl.decisions.workers.panel import Judged, Panel, panel_of
 from crowdppl.errors import require_share
 from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.models.workers import accuracy_of

@@ -16,7 +16,7 @@ from crowdppl.data.base import Data
 from crowdppl.data.escalation import first_round
 from crowdppl.data.ratings import Ratings
 from crowdppl.data.tags import STATES, TagAnnotations
-from crowdppl.decisions.coefficients import (
+from crowdppl.decisions.estimation.coefficients import (
     Terms,
     added,
     estimate,
@@ -25,7 +25,7 @@ from crowdppl.decisions.coefficients import (
     terms_by_pair,
     terms_of,
 )
-from crowdppl.decisions.intraclass import intraclass
+from crowdppl.decisions.estimation.intraclass import intraclass
 from crowdppl.errors import InputError, choices, counted, require_share
 from crowdppl.io.readers.any_kind import read_any
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from crowdppl.data.codes import MISSING
-from crowdppl.decisions.groups import Targets
+from crowdppl.decisions.estimation.groups import Targets
+from crowdppl.decisions.estimation.prediction_powered import Interval, sampling_variance
+from crowdppl.decisions.estimation.quantities import Quantity
 from crowdppl.decisions.leaderboard import scores_of
-from crowdppl.decisions.prediction_powered import Interval, sampling_variance
-from crowdppl.decisions.quantities import Quantity
 from crowdppl.errors import InputError, examples
 from crowdppl.results.fit import Fit
 

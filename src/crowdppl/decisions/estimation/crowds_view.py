@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from crowdppl.data.answers import Discrete
-from crowdppl.decisions.groups import Targets
-from crowdppl.decisions.prediction_powered import Interval, sampling_variance
-from crowdppl.decisions.quantities import Quantity, beliefs_of
+from crowdppl.decisions.estimation.groups import Targets
+from crowdppl.decisions.estimation.prediction_powered import Interval, sampling_variance
+from crowdppl.decisions.estimation.quantities import Quantity, beliefs_of
 from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs.draws import affordable_draws
 from crowdppl.kinds import model_for

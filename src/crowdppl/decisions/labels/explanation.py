@@ -18,7 +18,7 @@ from crowdppl.data.answers import Answers
 from crowdppl.data.codes import first_of_pair
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import by_decision, names_or_gaps, positions, require_fit
-from crowdppl.decisions.review import leading, standings
+from crowdppl.decisions.labels.review import leading, standings
 from crowdppl.results.fit import Fit
 
 DEFAULT_ITEMS = 10

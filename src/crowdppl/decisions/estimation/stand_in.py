@@ -13,15 +13,15 @@ from scipy.special import stdtrit
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.escalation import first_round
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.decisions.agreement import (
+from crowdppl.decisions.edges import positions
+from crowdppl.decisions.estimation.agreement import (
     SAME_OR_NOT,
     Weights,
     credit_for,
     independent_answers,
     refuse_weights,
 )
-from crowdppl.decisions.coefficients import added, linearised, terms_between, terms_of
-from crowdppl.decisions.edges import positions
+from crowdppl.decisions.estimation.coefficients import added, linearised, terms_between, terms_of
 from crowdppl.errors import InputError, examples, require_share
 
 YES, NO, UNDECIDED = "can stand in", "worse", "undecided"

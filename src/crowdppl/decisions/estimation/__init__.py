@@ -1,0 +1,1 @@
+"""Shares, contrasts and agreement, and the gold that corrects them."""

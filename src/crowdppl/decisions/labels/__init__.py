@@ -1,0 +1,1 @@
+"""What to do with the labels: explain, review, accept, or buy more."""

@@ -1,0 +1,1 @@
+"""Whom to trust: faults, copies, drift and a bar of quality."""
