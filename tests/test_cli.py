@@ -112,7 +112,7 @@ for command in ["", *sys.argv[1:]]:
         main([*command.split(), "--help"])
 assert not {"jax", "pandas", "numpy", "pyarrow"} & sys.modules.keys()
 """
-    names = re.findall(r"(?m)^    (\w+)", build_parser().format_help())
+    names = re.findall(r"(?m)^    ([\w-]+)", build_parser().format_help())
     run = subprocess.run([sys.executable, "-c", script, *names], capture_output=True, check=True)
     assert run.stdout.count(b"usage: crowdppl") == len(names) + 1 > 10
 

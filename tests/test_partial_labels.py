@@ -132,7 +132,7 @@ def test_a_crowds_rates_are_recovered_with_or_without_features():
     assert np.mean(alone.labels == TRUTH) > np.mean(tags.vote_shares().argmax(axis=1) == TRUTH)
     np.testing.assert_allclose(alone.workers["hit_rate"], hit, atol=0.12)
     np.testing.assert_allclose(alone.workers["distractor_rate"], 0.2, atol=0.06)
-    assert alone.diagnose().ok
+    assert [finding.topic for finding in alone.diagnose().problems] == ["panel"]
     new = pd.DataFrame({"item": "n", "worker": ["a", "stranger"], 0: 0, 1: 0, 2: 1, 3: [0, 1]})
     assert alone.predict(new).idxmax(axis=1)["n"] == 2
 

@@ -80,7 +80,7 @@ def test_seeds_fix_the_draws(data, gibbs_fit):
 def test_a_short_run_is_flagged(data):
     with pytest.warns(cp.ConvergenceWarning, match="R-hat"):
         fit = cp.fit(data, "dawid-skene", method="gibbs", draws=20, warmup=20)
-    assert {finding.topic for finding in fit.diagnose().problems} == {"r-hat", "ess"}
+    assert {finding.topic for finding in fit.diagnose().problems} == {"r-hat", "ess", "panel"}
 
 
 @pytest.mark.usefixtures("unoptimised")
