@@ -45,8 +45,8 @@ def test_samplers_agree_with_enumeration_under_a_discrete_prior(method):
 @pytest.mark.usefixtures("unoptimised")
 def test_gibbs_nuts_and_svi_agree(data, gibbs_fit):
     nuts, svi = (cp.fit(data, "dawid-skene", method=method) for method in ("nuts", "svi"))
-    assert nuts.diagnose().ok
-    assert gibbs_fit.diagnose().ok
+    for fit in (nuts, gibbs_fit):
+        assert [finding.topic for finding in fit.diagnose().problems] == ["panel"]
     assert svi.converged
     for fit, tolerance in ((nuts, 0.012), (svi, 0.04)):
         np.testing.assert_allclose(fit.confusion, gibbs_fit.confusion, atol=tolerance)

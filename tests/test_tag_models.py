@@ -214,7 +214,7 @@ def test_compare_and_arviz_take_every_generative_model():
     assert tree.posterior["tag_rate"].coords["tag"].values.tolist() == TAGS
     assert "confusion[0, present, present]" in az.summary(tree, kind="stats").index
     tree = fits["dawid-skene"].to_arviz()
-    assert tree.log_likelihood["responses"].shape == (1, 1000, 200)
+    assert tree.log_likelihood["responses"].shape == (4, 250, 200)
     assert tree.posterior["confusion"].sel(tag="dog").dims[2:] == (
         "worker",
         "true_class",

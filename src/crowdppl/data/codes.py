@@ -36,7 +36,8 @@ def totals(group: np.ndarray, size: int, weight: np.ndarray | None = None) -> np
     """Each group's number of entries, or their weight in float64. `MISSING` is no group."""
     total = np.zeros(size + 1, int if weight is None else float)
     for part in cached_blocks(len(group)):
-        np.add.at(total, group[part], 1 if weight is None else np.asarray(weight[part], float))
+        amount = 1 if weight is None else np.asarray(weight[part], float)
+        np.add.at(total, group[part], amount)
     return total[:-1]
 
 
@@ -47,7 +48,8 @@ def cross_totals(
     total = np.zeros(math.prod(shape))
     for part in cached_blocks(len(row)):
         cell = np.asarray(row[part], np.int64) * shape[1] + np.asarray(column[part])
-        np.add.at(total, cell, np.asarray(weight[part], float))
+        amount = np.asarray(weight[part], float)
+        np.add.at(total, cell, amount)
     return total.reshape(shape)
 
 
