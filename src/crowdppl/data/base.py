@@ -242,7 +242,7 @@ class Data(ABC):
 
     def without_labels(self) -> Self:
         """The same design with the labels unknown, so that `Predictive` draws them."""
-        return replace(self, label=None)  # type: ignore[arg-type]
+        return replace(self, label=None)
 
     def hold_out(self, answers: np.ndarray | bool = False, gold: np.ndarray | bool = False) -> Self:
         """Hide the masked answers and gold labels. Every array keeps its shape."""

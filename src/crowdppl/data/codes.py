@@ -36,8 +36,7 @@ def totals(group: np.ndarray, size: int, weight: np.ndarray | None = None) -> np
     """Each group's number of entries, or their weight in float64. `MISSING` is no group."""
     total = np.zeros(size + 1, int if weight is None else float)
     for part in cached_blocks(len(group)):
-        amount = 1 if weight is None else np.asarray(weight[part], float)
-        np.add.at(total, group[part], amount)
+        np.add.at(total, group[part], 1 if weight is None else np.asarray(weight[part], float))
     return total[:-1]
 
 
@@ -48,8 +47,7 @@ def cross_totals(
     total = np.zeros(math.prod(shape))
     for part in cached_blocks(len(row)):
         cell = np.asarray(row[part], np.int64) * shape[1] + np.asarray(column[part])
-        amount = np.asarray(weight[part], float)
-        np.add.at(total, cell, amount)
+        np.add.at(total, cell, np.asarray(weight[part], float))
     return total.reshape(shape)
 
 

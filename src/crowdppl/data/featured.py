@@ -82,7 +82,7 @@ class Featured(Answers):
             item=old[self.item],
             features=moved(table.values, code[row], np.nan),
             basis=None,
-            design=None,  # type: ignore[arg-type]
+            design=None,
         )
         if n_without := np.sum(~data.has_features):
             notes.append(f"Found no features for {counted(n_without, 'item')}.")

@@ -23,7 +23,7 @@ class Votes(NamedTuple):
     row: np.ndarray | None = None  # in the table, where further columns must follow
 
     def take(self, rows: np.ndarray) -> "Votes":
-        return Votes(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+        return Votes(*(None if column is None else column[rows] for column in self))
 
 
 def check_repeats(repeats: str) -> None:

@@ -29,7 +29,7 @@ class FeatureModel[Container: OneClass](Model[Container]):
         for name, value in self.arguments.items():
             default, smallest = self.__dataclass_fields__[name].default, name in self.POSITIVE
             if type(default) is int:
-                require_whole(name, value, 1, int | np.integer)  # type: ignore[arg-type]
+                require_whole(name, value, 1, int | np.integer)
             elif type(default) is float and not (
                 isinstance(value, Real) and (float(value) > 0 if smallest else float(value) >= 0)
             ):

@@ -26,7 +26,7 @@ def corrupt(
     """
     true = PartialLabels(features, labels, classes=classes)
     size, k = true.label.shape
-    require_whole("r", r, 1, int | np.integer)  # type: ignore[arg-type]
+    require_whole("r", r, 1, int | np.integer)
     if (true.label.sum(axis=1) > 1).any():
         raise InputError("labels must give each item one class.")
     if r > k - 2:
