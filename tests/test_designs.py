@@ -41,6 +41,22 @@ def test_a_routed_queue_overrules_no_unanimous_item_and_flags_nobody():
     assert {"unanimous", "shares"} <= topics(cp.fit(data, "dawid-skene"))
 
 
+@pytest.mark.parametrize("loyalty", [0.6, 0.85])
+def test_a_large_family_of_weak_judges_does_not_lead_the_panel(loyalty):
+    rng = np.random.default_rng(0)
+    truth = rng.random(1000) < 0.5
+    family, accuracy = [0, 0, 0, 0, 1, 1, 2, 3], np.array([0.72, 0.78, 0.8, 0.8])
+    is_wrong = np.where(
+        rng.random((1000, 8)) < loyalty,
+        (rng.random((1000, 4)) > accuracy)[:, family],
+        rng.random((1000, 8)) > accuracy[family],
+    )
+    item, worker = np.indices(is_wrong.shape).reshape(2, -1)
+    label = (truth[:, None] ^ is_wrong).ravel().astype(int)
+    data = cp.read(pd.DataFrame({"item": item, "worker": worker, "label": label}))
+    assert measure(data, pd.Series(truth.astype(int)))["gain"] > 0.01
+
+
 def test_a_rare_class_has_no_floor():
     data, truth = job("rare_class", 1500, 2, seed=1)
     rare = cp.fit(data).probabilities[1]

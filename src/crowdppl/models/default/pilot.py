@@ -21,6 +21,8 @@ from crowdppl.models.default.pooled import MEMBERS, Pooled
 
 FAR_APART = 0.7  # the spread of leans, in log odds a grade
 FEW_ANSWERS = 3
+WORTH_EXPLAINING, UNEXPLAINED = 0.02, 0.3  # an error correlation, and the share of it left
+MOST_WORTH_OF_FAMILIES = 0.9  # of an answer; links that cost less cannot explain that much
 ANCHOR = 5  # items' worth of pull on every member's prevalence towards the vote's
 
 
@@ -92,7 +94,7 @@ class Pilot(NamedTuple):
 def pilot_of(
     data: Annotations, run: Run, weakest: float, member: Pooled | None = None, **options: Any
 ) -> Pilot:
-    """Workers count as linked from a share `weakest` of errors in common."""
+    """Workers count as linked from a share `weakest` of errors in common, or as families."""
     member, repeats = member or Pooled(), dependence.repeat_correlation(data)
     assignment = assignment_of(data)
     weighted = data.scaled(dependence.repeat_worth(data, repeats))
@@ -114,10 +116,20 @@ def pilot_of(
         pilot = blank._replace(data=discounted, start=discounted.vote_shares())
         return pilot.fitted(member, Run(progress=False), max_iter=5, tol=0).probabilities
 
-    pilot = oriented(blank)
-    links = dependence.find_links(data, pilot.probabilities, briefly, weakest)
-    if not len(links.shared):
+    def linked(links: Links) -> Pilot:
+        discounted = weighted.scaled(links.worth(data)[data.worker])
+        return oriented(blank._replace(data=discounted, links=links))
+
+    unlinked = oriented(blank)
+    links = dependence.find_links(data, unlinked.probabilities, briefly, weakest)
+    pilot = linked(links) if len(links.shared) else unlinked
+    if weakest <= dependence.NOTABLE or member.member == "rules":
         return pilot
-    return oriented(
-        blank._replace(data=weighted.scaled(links.worth(data)[data.worker]), links=links)
-    )
+    # Good judges share errors too, so weaker links count only if they explain most that is shared.
+    if (rho := pilot.error_correlation()) > WORTH_EXPLAINING:
+        links = dependence.find_links(data, unlinked.probabilities, briefly, dependence.NOTABLE)
+        if np.average(links.discount(data), weights=data.weight) < MOST_WORTH_OF_FAMILIES:
+            families = linked(links)
+            if families.error_correlation() < UNEXPLAINED * rho:
+                return families
+    return pilot
