@@ -194,7 +194,7 @@ def test_singletons_give_the_supervised_methods():
     one_against_rest = LinearSVC(intercept_scaling=100, tol=1e-8).fit(Z, TRUTH)
     np.testing.assert_allclose(weights[:-1].T, one_against_rest.coef_, atol=0.01)
     margin = LinearSVC(
-        multi_class="crammer_singer", C=1 / (0.01 * 120), max_iter=10**5, random_state=0
+        multi_class="crammer_singer", C=1 / (0.01 * 120), tol=1e-2, max_iter=10**5, random_state=0
     )
 
     def hinge_loss(weights):
