@@ -185,6 +185,26 @@ def test_the_program_runs_under_numpyro_and_takes_a_users_form():
     assert cp.fit(PAIRS, own, method="lbfgs").parameters["rate"] == pytest.approx(1 / 3, abs=0.01)
 
 
+def test_singletons_give_the_multiclass_svm():
+    """Crammer and Singer's quadratic program, over 16 weights and a slack for each item."""
+    design, signs = np.c_[Z, np.ones(120)], np.eye(4)[TRUTH][:, None] - np.eye(4)
+    leads = np.einsum("if,ikc->ikfc", design, signs).reshape(480, 16)  # of the truth over class k
+    wanted = 1 - np.eye(4)[TRUTH].ravel()
+    ridge, cost = np.r_[np.full(16, 0.01), np.zeros(120)], np.r_[np.zeros(16), np.ones(120) / 120]
+    least = optimize.minimize(
+        lambda x: (ridge @ x**2 / 2 + cost @ x, ridge * x + cost),
+        np.r_[np.zeros(16), np.ones(120)],
+        jac=True,
+        constraints=optimize.LinearConstraint(np.c_[leads, np.eye(120).repeat(4, axis=0)], wanted),
+        method="SLSQP",
+    )
+    found = np.ravel(cp.fit(SINGLETONS, cp.models.PLSVM(penalty=0.01)).parameters["weights"])
+    slack = (wanted - leads @ found).reshape(120, 4).max(axis=1)
+    assert 0.01 / 2 * found @ found + slack.mean() == pytest.approx(least.fun, rel=0.01)
+    labels = cp.fit(SINGLETONS, cp.models.M3PL(cost=1 / 1.2)).predict(X).idxmax(axis=1)
+    assert np.mean(labels == (design @ least.x[:16].reshape(4, 4)).argmax(axis=1)) > 0.97
+
+
 def test_singletons_give_the_supervised_methods():
     def agree(model, oracle, **options):
         found = cp.fit(SINGLETONS, model, **options).predict(X).idxmax(axis=1)
@@ -193,19 +213,6 @@ def test_singletons_give_the_supervised_methods():
     weights = cp.fit(SINGLETONS, cp.models.CLPL(cost=1)).parameters["weights"]
     one_against_rest = LinearSVC(intercept_scaling=100, tol=1e-8).fit(Z, TRUTH)
     np.testing.assert_allclose(weights[:-1].T, one_against_rest.coef_, atol=0.01)
-    margin = LinearSVC(
-        multi_class="crammer_singer", C=1 / (0.01 * 120), tol=1e-2, max_iter=10**5, random_state=0
-    )
-
-    def hinge_loss(weights):
-        scores = Z @ weights[:-1] + weights[-1]
-        slack = (scores + 1 - np.eye(4)[TRUTH]).max(axis=1) - scores[np.arange(120), TRUTH]
-        return 0.01 / 2 * np.square(weights).sum() + slack.mean()
-
-    least = hinge_loss(np.vstack([margin.fit(Z, TRUTH).coef_.T, margin.intercept_]))
-    found = cp.fit(SINGLETONS, cp.models.PLSVM(penalty=0.01)).parameters["weights"]
-    assert hinge_loss(found) == pytest.approx(least, rel=0.01)
-    assert agree(cp.models.M3PL(cost=margin.C), margin) > 0.97
     assert agree(cp.models.CORD(rounds=1), LogisticRegression()) == 1
     voters = KNeighborsClassifier(10, weights=lambda x: 1 - x / x.sum(axis=1, keepdims=True))
     found = cp.fit(SINGLETONS, cp.models.PLKNN(standardise=True)).predict(X)
