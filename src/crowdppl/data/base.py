@@ -28,6 +28,15 @@ PUBLIC = {
     *("criteria", "criterion", "n_criteria", "grades"),
     *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),
 }
+_CONTAINERS: list[type["Data"]] = []
+_CALLS: list[Callable[[type["Data"]], None]] = []
+
+
+def for_every_container(call: Callable[[type["Data"]], None]) -> None:
+    """Call it with each subclass of `Data`: at once, or else when that is defined."""
+    _CALLS.append(call)
+    for container in _CONTAINERS:
+        call(container)
 
 
 def array(*axes: str, codes: str | None = None, fill: object = 0, **options: Any) -> Any:
@@ -64,6 +73,12 @@ class Data(ABC):
     notes: tuple[str, ...] = ()  # what the reader dropped or merged
     sources: tuple[str, ...] = ()  # the names of the files that it read
     parent_sizes: Mapping[str, int] = field(default_factory=dict)  # of the data that these subset
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _CONTAINERS.append(cls)
+        for call in _CALLS:
+            call(cls)
 
     @abstractmethod
     def size(self) -> str:

@@ -1,32 +1,51 @@
-"""The kinds of data: a file and a registration each."""
+"""The kinds of data: a file and a line here each."""
+
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
 
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
-from crowdppl.kinds.candidates import CANDIDATES, CROWD_CANDIDATES
-from crowdppl.kinds.comparisons import COMPARISONS
-from crowdppl.kinds.distributions import DISTRIBUTIONS
 from crowdppl.kinds.kind import Kind
-from crowdppl.kinds.ratings import RATINGS
-from crowdppl.kinds.single_labels import SINGLE_LABELS
-from crowdppl.kinds.tags import TAGS
-from crowdppl.likelihoods.base import traceable
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, any_model
 
-KINDS: dict[str, Kind] = {}
+# By name: a record, or where in this package to import it from.
+RECORDS: dict[str, Kind | str] = {
+    "single-label": "single_labels:SINGLE_LABELS",
+    "multi-label": "tags:TAGS",
+    "partial-label": "candidates:CANDIDATES",
+    "crowd-partial-label": "candidates:CROWD_CANDIDATES",
+    "distribution": "distributions:DISTRIBUTIONS",
+    "rating": "ratings:RATINGS",
+    "comparison": "comparisons:COMPARISONS",
+}
+
+
+class Kinds(Mapping[str, Kind]):
+    """The records by name. To look one up imports that one alone."""
+
+    def __getitem__(self, name: str) -> Kind:
+        record = RECORDS[name]
+        return resolve_name(f"{__name__}.{record}") if isinstance(record, str) else record
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(RECORDS)
+
+    def __len__(self) -> int:
+        return len(RECORDS)
+
+
+KINDS = Kinds()
 
 
 def register(*kinds: Kind) -> None:
-    for kind in kinds:
-        traceable(kind.container)
-        KINDS[kind.name] = kind
-
-
-register(SINGLE_LABELS, TAGS, CANDIDATES, CROWD_CANDIDATES, DISTRIBUTIONS, RATINGS, COMPARISONS)
+    """Add kinds from outside the package."""
+    RECORDS.update({kind.name: kind for kind in kinds})
 
 
 def kind_of(data: Data) -> Kind:
-    return next(kind for kind in KINDS.values() if kind.container is type(data))
+    likeliest_first = sorted(KINDS, key=lambda name: data.task not in name)
+    return next(KINDS[name] for name in likeliest_first if KINDS[name].container is type(data))
 
 
 def kind_named(name: str) -> Kind:

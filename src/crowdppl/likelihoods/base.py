@@ -4,7 +4,7 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import singledispatch
+from functools import cache, singledispatch
 from typing import Any, NamedTuple
 
 import jax
@@ -14,12 +14,11 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.primitives import Messenger
 
-from crowdppl.data.base import Data
+from crowdppl.data.base import Data, for_every_container
 from crowdppl.numerics.kernels import sum_by
 
 SITE = "responses"
 TRUTH = "truth"  # the site that holds the truth, in a program that samples it
-_TRACEABLE: set[type] = set()
 
 type Trace = Mapping[str, dict[str, Any]]
 
@@ -148,21 +147,25 @@ def divisible(data: Data) -> Data:
     return data
 
 
+@cache
 def traceable(container: type[Data]) -> None:
     """Make a container a pytree of its declared arrays, without what only reports need."""
-    if container in _TRACEABLE:
-        return
-    _TRACEABLE.add(container)
-    names = [name for name in (*container.arrays(), "basis") if name != "kept"]
+
+    @cache
+    def names() -> list[str]:  # a class has no fields yet while it is being defined
+        return [name for name in (*container.arrays(), "basis") if name != "kept"]
 
     def flatten(data: Data) -> tuple[list, tuple]:
-        return [getattr(data, name) for name in names], (data.axes, data.repeats)
+        return [getattr(data, name) for name in names()], (data.axes, data.repeats)
 
     def unflatten(static: tuple, arrays: list) -> Data:
         axes, repeats = static
-        return container(axes=axes, repeats=repeats, **dict(zip(names, arrays, strict=True)))
+        return container(axes=axes, repeats=repeats, **dict(zip(names(), arrays, strict=True)))
 
     jax.tree_util.register_pytree_node(container, flatten, unflatten)
+
+
+for_every_container(traceable)
 
 
 def mend_numpyro() -> None:

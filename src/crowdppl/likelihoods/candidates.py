@@ -7,14 +7,11 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
 
-from crowdppl.data.partial import CrowdCandidates, PartialLabels
+from crowdppl.data.partial import PartialLabels
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.base import SITE, traceable
+from crowdppl.likelihoods.base import SITE
 from crowdppl.likelihoods.classes import Responses, checked_prevalence, safe_log
 from crowdppl.numerics.kernels import rows_of
-
-traceable(PartialLabels)
-traceable(CrowdCandidates)
 
 
 class CandidateSets(Responses):

@@ -14,14 +14,12 @@ from jax.typing import ArrayLike
 
 from crowdppl.data.distributions import LabelDistributions
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.base import SITE, Likelihood, divisible, traceable
+from crowdppl.likelihoods.base import SITE, Likelihood, divisible
 from crowdppl.likelihoods.classes import TINY, checked_prevalence
 from crowdppl.numerics.kernels import rows_of, sum_by
 
 MOST_PRECISION = 1e4  # past it, float32 cannot subtract the log gamma functions
 LEAST_CONCENTRATION = 1e-6
-
-traceable(LabelDistributions)
 
 
 class Distributions(Likelihood):

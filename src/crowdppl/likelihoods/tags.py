@@ -19,13 +19,11 @@ from jax.typing import ArrayLike
 
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.base import SITE, Likelihood, traceable
+from crowdppl.likelihoods.base import SITE, Likelihood
 from crowdppl.likelihoods.classes import safe_log
 from crowdppl.numerics.kernels import rows_of, sum_by
 
 RULED_OUT = -1e4  # a log probability; finite, so that gradients are too
-
-traceable(TagAnnotations)
 
 
 class Bias(NamedTuple):

@@ -1,26 +1,47 @@
 """Models by name."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from crowdppl import models
 from crowdppl.errors import InputError, choices
-from crowdppl.models.base import Model
-from crowdppl.models.custom import Custom
-from crowdppl.models.multi_label.per_tag import PerTag
+from crowdppl.models.base import Model, Wrapper
 from crowdppl.models.priors import from_plain
 
 type ModelLike = str | Model | type[Model] | Callable[[Any], None]
 
-CATALOGUE: dict[str, type[Model]] = {
-    model.name: model
-    for model in vars(models).values()
-    if isinstance(model, type) and issubclass(model, Model) and model.citation
-}
+
+class Catalogue(Mapping[str, type[Model]]):
+    """The zoo's classes by name. To look one up imports that one alone."""
+
+    def __getitem__(self, name: str) -> type[Model]:
+        for public in models.__all__:
+            if public.lower() == name.replace("-", "") and _name_in_zoo(public) == name:
+                return getattr(models, public)
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        """In the order of their lines in `models/__init__.pyi`, which `__all__` does not keep."""
+        stub = Path(models.__file__).with_suffix(".pyi").read_text("utf-8")
+        return filter(None, map(_name_in_zoo, re.findall(r"(\w+) as \1", stub)))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _name_in_zoo(public: str) -> str | None:
+    """The base classes are public too, and cite nobody."""
+    model = getattr(models, public)
+    return model.name if getattr(model, "citation", "") else None
+
+
+CATALOGUE = Catalogue()
 
 
 def zoo() -> pd.DataFrame:
@@ -50,13 +71,15 @@ def any_model(model: ModelLike) -> Model:
             raise InputError(
                 f"A model is a name from cp.zoo(), a model or a function, not {model!r}."
             )
+        from crowdppl.models.custom import Custom
+
         return Custom(model)  # type: ignore[arg-type]
     return model
 
 
 def to_record(model: Model) -> dict[str, Any] | None:
     """A model as JSON data, or None if only code could rebuild it."""
-    if isinstance(model, PerTag):
+    if isinstance(model, Wrapper) and isinstance(model, models.PerTag):
         parts = [to_record(part) for part in (model.model, *model.fitted)]
         return None if None in parts else {"per_tag": parts}
     inner = {name: to_record(x) for name, x in model.arguments.items() if isinstance(x, Model)}
@@ -69,7 +92,7 @@ def to_record(model: Model) -> dict[str, Any] | None:
 def from_record(record: Mapping[str, Any]) -> Model:
     if "per_tag" in record:
         model, *fitted = map(from_record, record["per_tag"])
-        return PerTag(model, tuple(fitted))
+        return models.PerTag(model, tuple(fitted))
     arguments = {name: from_plain(x) for name, x in record["arguments"].items()}
     arguments |= {name: from_record(x) for name, x in record.get("models", {}).items()}
     return CATALOGUE[record["name"]](**arguments)
