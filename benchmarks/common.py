@@ -11,6 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"  # docs/datasets.md says what it holds
+IMAGES = ROOT / "docs" / "images"
+
 warnings.filterwarnings("ignore", ".*(repeat|converged)")
 warnings.filterwarnings("ignore", module="crowdkit")
 pd.set_option("display.width", 200, "display.max_columns", None, "display.max_rows", None)
@@ -101,6 +105,12 @@ def tag_set(folder):
     return cp.read_tags(next(folder.glob("labels.csv*"))), pd.read_csv(
         folder / "truth.csv", dtype=str
     )
+
+
+def tag_sets():
+    """The six real sets of tags by name, as (data, truth)."""
+    names = "sonyc_coarse", "sonyc_fine", "affective", "medical_relex", "screening", "football"
+    return {name: tag_set(DATA / "multilabel" / name) for name in names}
 
 
 def tag_crowd(items, tags, workers, answers_per_item, tags_per_item=1.5, seed=0):

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CASES, ROOT, accuracy, from_tables, simulated, table
-from replay import Market, advised
 from scipy.special import logit
 from scipy.stats import entropy
+from studies.decisions.replay import Market, advised
 
 import crowdppl as cp
 from crowdppl.cli import main

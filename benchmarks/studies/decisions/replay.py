@@ -4,22 +4,21 @@ Both policies start from the same one answer an item, know which answers exist b
 say, and are aggregated by the default model. The truth only scores the fits.
 """
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import public_sets, tag_set
+from common import public_sets, tag_sets
 from scipy.optimize import isotonic_regression
-from tags import SETS as TAG_SETS
 
 import crowdppl as cp
-from crowdppl.decisions.labels.allocation import MIN_GAIN, RANKINGS
+from crowdppl.decisions.labels.allocation import MIN_GAIN
 
 BUDGETS = (0.5, 0.75, 1.0)  # of even allocation, as shares of the recorded answers
 GROWTH = 1.15  # of the answers bought, from one refit to the next
 GRID = np.linspace(0, 1, 201)
+RUNS = 2
+UNSEEN = ("sp", "sp_amt", "product", "adult", "trec")  # when the policy's constants were chosen
 
 
 class Market:
@@ -68,40 +67,44 @@ def even_accuracy(market, truth, seed):
     return [accuracy(market.fit(np.array(queue < budget)), truth) for budget in BUDGETS]
 
 
-def advised_run(market, truth, seed, by):
+def advised_run(market, truth, seed):
     """Accuracy along `GRID`, and where the advice is to stop: most of a batch would not pay."""
     steps = [
         (bought.mean(), accuracy(fit, truth), (advice["gain"] >= MIN_GAIN).mean() > 0.5)
-        for bought, fit, advice in advised(market, seed, by)
+        for bought, fit, advice in advised(market, seed, "gain")
     ]
     spent, reached, pays = np.array(steps).T
     stop = pays.argmin()
-    return np.interp(GRID, spent, reached, left=0), (spent[stop], reached[stop] - reached[-1])
+    return np.interp(GRID, spent, reached, left=0), (spent[stop], reached[-1] - reached[stop])
 
 
-def savings(data, truth, runs, by):
+def savings(data, truth):
     market = Market(data)
-    curves, stops = zip(*(advised_run(market, truth, x, by) for x in range(runs)), strict=True)
-    even = np.mean([even_accuracy(market, truth, seed) for seed in range(runs)], axis=0)
+    curves, stops = zip(*(advised_run(market, truth, seed) for seed in range(RUNS)), strict=True)
+    even = np.mean([even_accuracy(market, truth, seed) for seed in range(RUNS)], axis=0)
     # A lucky peak of the advised curve must not count as having arrived.
     curve = isotonic_regression(np.mean(curves, axis=0)).x
-    row = {}
-    for budget, target in zip(BUDGETS, even, strict=True):
-        needed = GRID[min(np.searchsorted(curve, target - 1e-9), len(GRID) - 1)]
-        row[f"even at {budget:.0%}"] = target
-        row[f"saved of {budget:.0%}"] = 1 - needed / budget
-        row[f"lead on {budget:.0%}"] = np.interp(0.7 * budget, GRID, curve) - target
-    return row | dict(zip(("stops at", "against all"), np.mean(stops, axis=0), strict=True))
+    needed = GRID[np.searchsorted(curve, even - 1e-9).clip(max=len(GRID) - 1)]
+    saved = dict(zip(BUDGETS, 1 - needed / BUDGETS, strict=True))
+    return saved | dict(zip(("used", "lost"), np.mean(stops, axis=0), strict=True))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--by", choices=RANKINGS, default=RANKINGS[0])
-    parser.add_argument("--tags", type=Path, help="replay the tag sets in this folder instead")
-    options = parser.parse_args()
-    sets = {x: tag_set(options.tags / x) for x in TAG_SETS} if options.tags else public_sets()
-    rows = {name: savings(*pair, options.runs, options.by) for name, pair in sets.items()}
-    table = pd.DataFrame(rows).T
-    print(pd.concat([table, table.agg(["mean", "median"])]).round(3))
-    print("Sets with 30% saved:", (table.filter(like="saved") >= 0.3 - 1e-9).sum(), sep="\n")
+def summary(table):
+    saved = {
+        f"Saved of {x:.0%}": f"{table[x].median():.0%} ({table[x].min():z.0%})" for x in BUDGETS
+    }
+    lost = f"{100 * table['lost'].mean():.1f} ({100 * table['lost'].max():.1f})"
+    return saved | {"Advice stops at": f"{table['used'].mean():.0%}", "Points lost by it": lost}
+
+
+def study():
+    labels, tags = (
+        pd.DataFrame({name: savings(*pair) for name, pair in sets.items()}).T
+        for sets in (public_sets(), tag_sets())
+    )
+    groups = {
+        "The 17 public sets": labels,
+        "The five that set no constant": labels.loc[list(UNSEEN)],
+        "Six sets of tags, which set none": tags,
+    }
+    return pd.DataFrame({name: summary(x) for name, x in groups.items()}).T.rename_axis("Sets")
