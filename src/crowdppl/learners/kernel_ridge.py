@@ -12,7 +12,6 @@ from scipy import linalg, sparse
 from crowdppl.data.basis import (
     blocks,
     gram,
-    nystrom,
     row_groups,
     row_keys,
     spread_rows,
@@ -26,6 +25,7 @@ PENALTIES = np.geomspace(1e-3, 1e3, 13)
 MAX_ENTRIES = 10**8  # items x landmarks
 FEWEST_LANDMARKS = 200
 WHITENING_SAMPLE = 400
+RESIDUAL = 1e-4  # share of a landmark's variance that features may miss; above float32's rounding
 BRIEF_SIDE = 2000  # of a matrix that is decomposed in under a second
 MAX_LAPLACE_FEATURES = 300  # its distances are no matrix product, and so are slow
 
@@ -132,7 +132,52 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> list[Function]:
 def _eigh(matrix: Any) -> Any:
     """SciPy's is the quicker in float32, but Ctrl-C has to wait for it."""
     is_brief = len(matrix) <= BRIEF_SIDE
-    return linalg.eigh(matrix, driver="evd") if is_brief else np.linalg.eigh(matrix)
+    return (
+        linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+        if is_brief
+        else np.linalg.eigh(matrix)
+    )
+
+
+class FeatureMap:
+    """Nyström features, from a pivoted Cholesky factor of the kernel among the landmarks.
+
+    It stops at the kernel's numerical rank, and its columns are the landmarks' own features.
+    """
+
+    def __init__(self, similarity: Similarity, landmarks: np.ndarray) -> None:
+        self.similarity = similarity
+        if not similarity.is_primal:
+            among = similarity(landmarks).astype(np.float32, copy=False)
+            among[np.diag_indices_from(among)] += 1e-12  # so that a kernel of zeros has a pivot
+            least = RESIDUAL * among.diagonal().mean()
+            root, order, rank, _ = linalg.lapack.spstrf(among.T, least, overwrite_a=True)
+            self.root, self.order = np.triu(root[:rank]), order - 1
+
+    def of(self, design: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+        """As (item, feature). `landmarks` are rows of the design."""
+        if self.similarity.is_primal:
+            return self.similarity(design).astype(np.float32)
+        rank = len(self.root)
+        features = np.empty((len(design), rank), np.float32)
+        features[landmarks[self.order]] = self.root.T
+        others = np.delete(np.arange(len(design)), landmarks)
+        for part in blocks(len(others), max(len(landmarks), design.shape[1])):
+            values = self.similarity(design[others[part]]).take(self.order[:rank], axis=1)
+            features[others[part]] = self._solve(values.T, "T").T
+        return features
+
+    def coefficients(self, weights: np.ndarray) -> np.ndarray:
+        """From weights on the features, those on the similarities."""
+        if self.similarity.is_primal:
+            return weights
+        coefficients = np.zeros((len(self.order), weights.shape[1]), np.float32)
+        coefficients[self.order[: len(self.root)]] = self._solve(weights, "N")
+        return coefficients
+
+    def _solve(self, values: np.ndarray, trans: str) -> np.ndarray:
+        square = self.root[:, : len(self.root)]
+        return linalg.solve_triangular(square, values, trans, check_finite=False)
 
 
 class Smoother:
@@ -146,11 +191,8 @@ class Smoother:
         self.weight = weight.astype(np.float32)[:, None]
         self.group = row_groups(design)
         self.members = sparse.csr_array((self.weight[:, 0], (self.group, np.arange(len(design)))))
-        similarity = Similarity(kernel, design[self.rows], spread)
-        projection = np.eye(design.shape[1], dtype=np.float32)
-        if not similarity.is_primal:
-            projection = nystrom(similarity(design[self.rows]))
-        features = similarity.times(design, projection)
+        self.map = FeatureMap(Similarity(kernel, design[self.rows], spread), design[self.rows])
+        features = self.map.of(design, self.rows)
         mean = self._mean(features)
         features -= mean
         parts = blocks(*features.shape)
@@ -162,7 +204,7 @@ class Smoother:
         for rows in parts:
             features[rows] = features[rows] @ vectors
             self.leverage[rows] = np.square(features[rows]) @ self.gains + 1 / weight.sum()
-        self.features, self.projection, self.mean = features, projection @ vectors, mean @ vectors
+        self.features, self.vectors, self.mean = features, vectors, mean @ vectors
 
     def _mean(self, values: np.ndarray) -> np.ndarray:
         return self.weight[:, 0] @ values / self.weight.sum()
@@ -197,7 +239,8 @@ class Smoother:
         moments, mean = self._solve(targets)
         weights = self.gains[:, [level]] * moments
         kernel = np.array(self.kernel, float)
-        return Function(kernel, self.rows, self.projection @ weights, mean - self.mean @ weights)
+        coefficients = self.map.coefficients(self.vectors @ weights)
+        return Function(kernel, self.rows, coefficients, mean - self.mean @ weights)
 
 
 def smoothers(
