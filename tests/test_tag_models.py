@@ -252,8 +252,9 @@ def test_replicates_resemble_the_data(name):
 @pytest.mark.parametrize("shape", [(60, 5, 7), (20, 5, 7), (6, 4, 50)])
 def test_silrtc_matches_an_svd_and_keeps_what_was_observed(shape):
     tensor, mask = ticks(*shape)
-    result = cp.silrtc(tensor, mask, max_iter=60, tol=0)
-    np.testing.assert_allclose(result.tensor, numpy_silrtc(tensor, mask, 60), atol=1e-4)
+    result = cp.silrtc(tensor, mask, tol=1e-4)
+    np.testing.assert_allclose(result.tensor, numpy_silrtc(tensor, mask, 600), atol=3e-3)
+    assert result.n_iter < 100
     assert np.array_equal(result.tensor[mask], tensor[mask])
     assert np.diff(result.objective).max() < 1e-5 * result.objective[0]
 

@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 from crowdppl.errors import InputError
 from crowdppl.numerics.loop import Progress, iterate
 
-MAX_CELLS = 10**8  # a sweep holds about eight copies
+MAX_CELLS = 10**8  # a sweep holds about ten copies
 MAX_GRAM = 4000  # side of the largest matrix to decompose at every sweep
+MOST_MOMENTUM = 0.9
+ROUNDING = 1e-6  # of the objective, in float32
 
 matmul = partial(jnp.matmul, precision="highest")  # a GPU would otherwise round to ten bits
 
@@ -27,6 +29,9 @@ class Completion(NamedTuple):
 
 class State(NamedTuple):
     tensor: Array
+    ahead: Array  # the tensor, carried on by its momentum
+    run: Array  # sweeps since the momentum was last dropped
+    objective: Array
     first_step: Array
 
 
@@ -82,10 +87,15 @@ def blend_at_once(tensor: Array, thresholds: Array, shares: Array) -> tuple[Arra
 
 
 def sweep(state: State, given: Observed) -> tuple[State, Progress]:
+    """A sweep is a gradient step on a smooth convex function, so Nesterov's momentum applies.
+
+    The momentum restarts when it points uphill (O'Donoghue and Candès 2015), and a step that
+    raises the objective is discarded.
+    """
     thresholds = given.alpha / jnp.maximum(given.beta, 1e-30)
     is_long = len(state.tensor) ** 2 >= state.tensor.size
     blend, spectra = (blend_at_once if is_long else blend_by_mode)(
-        state.tensor, thresholds, given.beta / given.beta.sum()
+        state.ahead, thresholds, given.beta / given.beta.sum()
     )
     objective = 0.0
     for singular, threshold, alpha, beta in zip(
@@ -94,9 +104,17 @@ def sweep(state: State, given: Observed) -> tuple[State, Progress]:
         removed = jnp.minimum(singular, threshold)
         objective += alpha * (singular - removed).sum() + beta / 2 * (removed**2).sum()
     tensor = jnp.where(given.mask, given.observed, blend)
-    step = jnp.linalg.norm((tensor - state.tensor).ravel())
+    step = jnp.linalg.norm((tensor - state.ahead).ravel())
     first_step = jnp.where(state.first_step < 0, step, state.first_step)
-    return State(tensor, first_step), Progress(step / jnp.maximum(first_step, 1e-30), objective)
+    rose = (objective > state.objective * (1 + ROUNDING)) & (state.run > 0)
+    restart = rose | (jnp.vdot(tensor - state.ahead, tensor - state.tensor) < 0)
+    tensor = jnp.where(rose, state.tensor, tensor)
+    objective = jnp.where(rose, state.objective, objective)
+    run = jnp.where(restart, 0, state.run + 1)
+    ahead = tensor + jnp.minimum(run / (run + 1), MOST_MOMENTUM) * (tensor - state.tensor)
+    change = jnp.where(rose, 1, step / jnp.maximum(first_step, 1e-30))
+    state = State(tensor, ahead, run, objective, first_step)
+    return state, Progress(change, objective)
 
 
 def check_size(shape: tuple[int, ...], advice: str = "Complete a part of it.") -> None:
@@ -142,9 +160,8 @@ def silrtc(
             f"alpha and beta each take 1 or {len(shape)} numbers, not negative and not all 0."
         )
     given = Observed(observed, mask, *(np.broadcast_to(x, len(shape)) for x in weights))
-    solution = iterate(
-        sweep, State(observed, -1.0), given, max_iter=max_iter, tol=tol, progress=progress
-    )
+    start = State(observed, observed, 0.0, np.inf, -1.0)
+    solution = iterate(sweep, start, given, max_iter=max_iter, tol=tol, progress=progress)
     return Completion(
         np.asarray(solution.state.tensor),
         solution.objective,
