@@ -18,5 +18,5 @@ jax.distributed.initialize(
     cluster_detection_method="deactivate",
     heartbeat_timeout_seconds=20,  # how long a lost host is waited for
 )
-fit = cp.fit(cp.read_share(source), "dawid-skene", method="em")
+fit = cp.fit(cp.read_share(source))
 cp.write(fit.probabilities, f"{out}/labels-{rank}.parquet")

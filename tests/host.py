@@ -15,6 +15,15 @@ OPTIONS = {
 }
 
 
+def sample_less(set_attribute):
+    """So that the default's samples of items are drawn even from few."""
+    from crowdppl.data import error_correlation
+    from crowdppl.models.default import gold_regression
+
+    set_attribute(error_correlation, "MOST_ANSWERS", 1500)
+    set_attribute(gold_regression, "MOST_GOLD", 25)
+
+
 def refusal(call):
     try:
         call()
@@ -32,6 +41,7 @@ if __name__ == "__main__":
     import crowdppl as cp
     from crowdppl.inference.conjugate import layout
 
+    usual = layout.SMALL_ANSWERS, layout.SHARD_ENTRIES
     layout.SMALL_ANSWERS, layout.SHARD_ENTRIES = 0, 2**10  # so that few answers fill many shards
     gold = pd.read_pickle(folder / "gold.pkl")
     share = cp.read_share(folder / "answers.parquet", gold=gold)
@@ -39,6 +49,11 @@ if __name__ == "__main__":
     for method, options in OPTIONS.items():
         fit = cp.fit(share, "dawid-skene", method=method, **options)
         results[method] = fit.probabilities, fit.parameters["confusion"]
+    layout.SMALL_ANSWERS, layout.SHARD_ENTRIES = usual
+    sample_less(setattr)
+    for name, (model, options) in pd.read_pickle(folder / "jobs.pkl").items():
+        default = cp.fit(cp.read_share(folder / f"{name}.parquet", **options), model)
+        results[name] = default.probabilities, default.workers
     results["refusals"] = [
         refusal(lambda: cp.fit(share, "glad")),
         refusal(lambda: cp.read_share(folder / "answers.parquet", classes=[*"bc"])),

@@ -1,5 +1,6 @@
 """Shards, many classes, long sums, devices and hosts."""
 
+import errno
 import socket
 import subprocess
 import sys
@@ -9,10 +10,13 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from designs.single_labels import job
 from helpers import accuracy, simulated, table
 
 import crowdppl as cp
+from crowdppl.cli import main
 from crowdppl.inference.conjugate import engines, layout, shards
+from crowdppl.io import writing
 from crowdppl.numerics import kernels
 
 
@@ -128,6 +132,50 @@ def test_the_default_takes_a_thousand_classes(tmp_path):
         _ = fit.confusion
 
 
+def _design(name, classes=3):
+    data, truth = job(name, 601, classes, seed=1)
+    return data.to_frame(), truth
+
+
+def _copied(frame, truth):
+    """With a copy of one worker, and varying repeats, on the first host's items only."""
+    early = frame[frame["item"] < 250]
+    repeats = early[early["worker"] == 1].assign(label=lambda x: np.roll(x["label"], 1))[::3]
+    return pd.concat([frame, early[early["worker"] == 0].assign(worker=99), repeats]), truth
+
+
+# By name: the table and its truth, the items with gold, the model, and what the fit must find.
+JOBS = {
+    "hard items": (lambda: _design("hard_items"), [], None, "correlate by 0.0"),
+    "gold": (lambda: _design("lure"), range(0, 600, 9), None, "Gold corrected"),
+    "gold on one host": (lambda: _design("crowd"), range(40), None, "Gold corrected"),
+    "unfair gold": (lambda: _design("sorted_runs"), range(60), None, "correct no item"),
+    "queues": (lambda: _design("sorted_teams"), [], None, "different mixes"),
+    "referee": (lambda: _design("adjudicator"), [], None, "only where others disagree"),
+    "copies": (lambda: _copied(*_design("panel")), [], None, "are correlated"),
+    "lone": (lambda: _design("lone_labels"), [], None, ""),
+    "grades": (lambda: _design("lenient_grades"), [], None, "taken for grades"),
+    "rules": (lambda: _design("rules_without_silence"), [], None, "rules of one class"),
+    "coins": (lambda: _design("weak_classifiers"), range(30), "calibrated-one-coin", "one ability"),
+}
+
+
+def on_two_hosts(command):
+    """Run `command(port, rank)` twice on loopback. Return the exit statuses and the messages."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    processes = [
+        subprocess.Popen([sys.executable, *command(port, rank)], stderr=subprocess.PIPE, text=True)
+        for rank in "01"
+    ]
+    try:
+        messages = [process.communicate(timeout=300)[1] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    return [process.returncode for process in processes], messages
+
+
 @pytest.fixture(scope="module")
 def two_hosts(tmp_path_factory):
     """The whole data, each host's results, and how the first ended when the second was lost."""
@@ -138,20 +186,16 @@ def two_hosts(tmp_path_factory):
     gold = truth[:20].replace("d", "b")
     frame.sample(frac=1, random_state=0).to_parquet(folder / "answers.parquet", index=False)
     gold.to_pickle(folder / "gold.pkl")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        command = [sys.executable, host.__file__, str(probe.getsockname()[1])]
-    processes = [
-        subprocess.Popen([*command, rank, folder], stderr=subprocess.PIPE, text=True)
-        for rank in "01"
-    ]
-    try:
-        messages = [process.communicate(timeout=300)[1] for process in processes]
-    finally:
-        for process in processes:
-            process.kill()
+    jobs = {}
+    for name, (make, known, model, _) in JOBS.items():
+        answers, labels = make()
+        answers.to_parquet(folder / f"{name}.parquet", index=False)
+        jobs[name] = model, {"gold": labels[list(known)] if known else None}
+    pd.to_pickle(jobs, folder / "jobs.pkl")
+    statuses, messages = on_two_hosts(lambda port, rank: [host.__file__, port, rank, folder])
     assert (folder / "1.pkl").exists(), messages
     results = [pd.read_pickle(folder / f"{rank}.pkl") for rank in "01"]
-    return cp.read(frame, gold=gold), results, (processes[0].returncode, messages[0])
+    return cp.read(frame, gold=gold), results, (statuses[0], messages[0])
 
 
 @pytest.mark.slow
@@ -165,6 +209,74 @@ def test_two_hosts_of_two_devices_give_the_result_of_one_process(method, two_hos
     pd.testing.assert_frame_equal(pd.concat(parts), alone.probabilities, atol=1e-4)
     np.testing.assert_array_equal(*confusions)
     np.testing.assert_allclose(confusions[0], alone.parameters["confusion"], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", JOBS)
+def test_the_default_over_two_hosts_is_that_of_one_process(name, two_hosts, monkeypatch):
+    host.sample_less(monkeypatch.setattr)
+    make, known, model, finding = JOBS[name]
+    answers, truth = make()
+    alone = cp.fit(cp.read(answers, gold=truth[list(known)] if known else None), model)
+    assert finding in " ".join(alone.model.findings(alone.posterior, alone.data))
+    parts, workers = zip(*(result[name] for result in two_hosts[1]), strict=True)
+    assert min(map(len, parts)) > 100
+    pd.testing.assert_frame_equal(pd.concat(parts), alone.probabilities, atol=1e-3)
+    for own in workers:
+        expected = alone.workers.drop(columns="labels")
+        pd.testing.assert_frame_equal(own.drop(columns="labels"), expected, atol=1e-3)
+
+
+@pytest.fixture
+def parquet_job(tmp_path):
+    """The arguments of `fit-share`, and the fit that it must write."""
+    frame, truth = simulated([0.9, 0.8, 0.7, 0.6, 0.5], 300, "abc", per_item=3)
+    frame.to_parquet(tmp_path / "answers.parquet")
+    cp.write(truth[:30].rename("label").rename_axis("item"), tmp_path / "gold.csv")
+    paths = {"--gold": "gold.csv", "--workers": "workers.csv", "--out": "labels"}
+    options = [f"{option}={tmp_path / name}" for option, name in paths.items()]
+    alone = cp.fit(cp.read(frame, gold=truth[:30]))
+    return ["fit-share", str(tmp_path / "answers.parquet"), *options], alone
+
+
+@pytest.mark.parametrize("n_hosts", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_command_writes_a_part_a_host(n_hosts, parquet_job, tmp_path):
+    arguments, alone = parquet_job
+    if n_hosts == 1:
+        assert main(arguments) == 0
+    else:
+        command = ["-m", "crowdppl", *arguments, "--hosts=2"]
+        statuses, messages = on_two_hosts(
+            lambda port, rank: [*command, f"--coordinator=127.0.0.1:{port}", f"--rank={rank}"]
+        )
+        assert statuses == [0, 0], messages
+    assert len(list((tmp_path / "labels").iterdir())) == n_hosts
+    assert not list(tmp_path.glob(".*"))
+    written = pd.read_parquet(tmp_path / "labels").set_index("item")
+    pd.testing.assert_frame_equal(written, alone.to_frame(), atol=1e-3)
+    workers = pd.read_csv(tmp_path / "workers.csv", index_col="worker")
+    pd.testing.assert_frame_equal(workers, alone.workers, atol=1e-3)
+
+
+def test_the_command_spoils_nothing(parquet_job, tmp_path, monkeypatch, capfd):
+    arguments, _ = parquet_job
+    before = set(tmp_path.iterdir())
+    for mistake, message in {
+        f"--out={tmp_path}": "name a new folder",
+        "--hosts=2": "its own --rank",
+        "--rank=1": "number of --hosts",
+    }.items():
+        assert main([*arguments, mistake]) == 2
+        assert message in capfd.readouterr().err
+
+    def fill_the_disk(table, file):
+        file.write(b"PAR1")
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setitem(writing.WRITERS, ".parquet", fill_the_disk)
+    assert main(arguments) == 2
+    assert "No space" in capfd.readouterr().err
+    assert set(tmp_path.iterdir()) == before
 
 
 @pytest.mark.slow

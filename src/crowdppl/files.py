@@ -61,7 +61,7 @@ class _Terminated(BaseException):
 
 
 @contextmanager
-def _unwound_before_termination() -> Iterator[None]:
+def unwound_before_termination() -> Iterator[None]:
     """Let the block clean up before SIGTERM ends the process, unless the program handles that."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
@@ -91,7 +91,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         target = target.resolve()
         check_writable(path)
         with (
-            _unwound_before_termination(),
+            unwound_before_termination(),
             tempfile.TemporaryDirectory(dir=target.parent, prefix=".crowdppl-") as folder,
         ):
             SCRATCH_FOLDERS.append(folder)

@@ -11,7 +11,6 @@ import numpy as np
 from crowdppl.data.answers import Discrete
 from crowdppl.data.base import Data
 from crowdppl.errors import ConvergenceWarning, InputError, require_whole
-from crowdppl.inference.hosts import ALONE
 from crowdppl.inference.posterior import Run
 from crowdppl.io.formats.tables import Sources
 from crowdppl.io.readers.any_kind import read_any
@@ -40,8 +39,8 @@ def fit(
 
     Args:
         data: From `cp.read` or its siblings; a path or a DataFrame is read with its defaults.
-            A share from `cp.read_share` is fitted with the other hosts', by `dawid-skene` if no
-            model is named, and the result holds this host's items.
+            A share from `cp.read_share` is fitted with the other hosts', and the result holds
+            this host's items.
         model: A name from `cp.zoo()`, an object from `cp.models` or a NumPyro function.
         method: One of the model's methods; left out, its best.
         seed: Fixes every random choice.
@@ -52,9 +51,8 @@ def fit(
             of `numpyro.infer.NUTS`; `guide`, `optimizer`, `loss` and `batch_size` for SVI.
             Those that your own function names after `data` go to it.
     """
-    hosts = ALONE
     if isinstance(data, Share):
-        hosts, data, model = data.hosts, data.data, model or "dawid-skene"
+        data = replace(data.data, hosts=data.hosts)
     data = data if isinstance(data, Data) else _read_for(model, data)
     if model is not None:
         model, options = with_keywords(any_model(model), options)
@@ -66,14 +64,14 @@ def fit(
     if stand_in := kind_of(data).stand_in(data):
         check_options(chosen, method or chosen.methods[0], options)
         chosen, method, options = stand_in, None, {}
-    run = _starting(Run(seed, progress, hosts=hosts), init, data)
-    shared = chosen.shared_methods if hosts != ALONE else ()
+    run = _starting(Run(seed, progress), init, data)
+    shared = chosen.shared_methods if data.hosts.count > 1 else ()
     method = method or (shared[0] if shared else chosen.best_method(data))
     check_options(chosen, method, options)
-    if hosts != ALONE and method not in shared:
+    if data.hosts.count > 1 and method not in shared:
         raise InputError(
-            f"{chosen.name} by {method} cannot run over several hosts. Models such as dawid-skene "
-            "and one-coin can, by em, mean-field or gibbs."
+            f"{chosen.name} by {method} cannot run over several hosts. The default can, by "
+            "mean-field, and models such as dawid-skene and one-coin by em or gibbs too."
         )
     if isinstance(init, Mapping) and method not in {"nuts", "svi", "lbfgs"}:
         raise InputError(f"{method} starts from an earlier fit, not from values by site.")

@@ -5,14 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.hosts import Hosts
 from crowdppl.data.names import MISSING, encode, lookup, merge_spellings, recode
 from crowdppl.errors import DataWarning, InputError, counted
 from crowdppl.files import PathLike
-from crowdppl.inference.hosts import Hosts
 from crowdppl.io.readers.single_labels import read, read_labels
 
 
@@ -32,6 +31,7 @@ def read_share(
     label: Hashable | None = None,
     gold: Any = None,
     classes: Iterable[Any] | None = None,
+    ordered: bool | None = None,
     abstain: Any = None,
     repeats: str = "share",
     mapping: Mapping[Any, Any] | None = None,
@@ -42,14 +42,15 @@ def read_share(
     Every process calls it, after `jax.distributed.initialize`. Each gets a range of the items
     with all their answers, and reads only its own row groups if the data are sorted by item.
     """
+    from crowdppl.inference.hosts import of_this_job
     from crowdppl.io.readers.parquet_shares import read_rows
 
-    hosts = Hosts(jax.process_count(), jax.process_index())
+    hosts = of_this_job()
     columns = {"item": item, "worker": worker, "label": label}
     rules = {"classes": classes, "abstain": abstain, "mapping": mapping, "unknown": unknown}
 
     def own_answers() -> Annotations:
-        options: dict[str, Any] = {**columns, **rules, "repeats": repeats}
+        options: dict[str, Any] = {**columns, **rules, "repeats": repeats, "ordered": ordered}
         data = read(read_rows(path, item, hosts.rank, hosts.count), **options)
         if data.is_soft:
             raise InputError("Answers given as probabilities cannot be shared out. Use cp.read.")
@@ -58,15 +59,15 @@ def read_share(
             raise InputError("Hosts can share only workers and labels that are text or numbers.")
         return data
 
-    data = _with_everyones_workers(_together(own_answers, hosts), hosts)
+    data = _with_everyones_workers(together(own_answers, hosts), hosts)
     data = _with_everyones_labels(data, hosts)
     if gold is not None:
-        known = _together(lambda: read_labels(gold), hosts).replace(dict(mapping or {})).dropna()
+        known = together(lambda: read_labels(gold), hosts).replace(dict(mapping or {})).dropna()
         data = _with_own_gold(data, known, hosts)
     return Share(data, hosts)
 
 
-def _together[Result](step: Callable[[], Result], hosts: Hosts) -> Result:
+def together[Result](step: Callable[[], Result], hosts: Hosts) -> Result:
     """Do a step on every host. A mistake in one's data stops all, or the others would wait."""
     try:
         result, message = step(), None
@@ -104,7 +105,7 @@ def _with_own_gold(data: Annotations, gold: pd.Series, hosts: Hosts) -> Annotati
     n_dropped = len(gold) - int(hosts.total(is_own.sum()))
     if n_dropped and n_dropped == len(gold):
         raise InputError("No gold item is in the data set. Check that both name items alike.")
-    data = _together(lambda: data.with_gold(gold[is_own], []), hosts)
+    data = together(lambda: data.with_gold(gold[is_own], []), hosts)
     if not n_dropped:
         return data
     note = f"Dropped the gold of {counted(n_dropped, 'item')} not in the data set."

@@ -75,6 +75,12 @@ def fit(options: Namespace) -> None:
             say(_about(question, line))
 
 
+def fit_share(options: Namespace) -> None:
+    from crowdppl.cli import hosts
+
+    hosts.run(options)
+
+
 def _findings(result: "cp.Fit", options: Namespace) -> list[object]:
     from crowdppl.summaries.validation import against_gold
 

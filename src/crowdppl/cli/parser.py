@@ -52,6 +52,7 @@ def build_parser() -> Parser:
     engine.add_argument("--draws", type=int, metavar="N", help="draws a chain of a sampler")
     engine.add_argument("--warmup", type=int, metavar="N", help="steps a chain before them")
     engine.add_argument("--chains", type=int, metavar="N", help="number of chains")
+    _add_fit_share(commands)
 
     compare = commands.add_parser(
         "compare", parents=[data_arguments()], help="rank models by how they predict answers"
@@ -84,6 +85,32 @@ def build_parser() -> Parser:
     _add_decisions(commands)
     commands.add_parser("models", help="list the models and their methods")
     return parser
+
+
+def _add_fit_share(commands: Any) -> None:
+    parser = commands.add_parser("fit-share", help="fit a Parquet data set as one of several hosts")
+    add = parser.add_argument
+    add("file", metavar="DATA", help="a Parquet file or folder that every host sees")
+    add("--out", required=True, metavar="FOLDER", help="a new one, for a Parquet part a host")
+    add("--workers", metavar="FILE", help="the first host also writes each worker's accuracy")
+    add("--hosts", type=int, default=1, metavar="N", help="how many there are (default: 1)")
+    add("--rank", type=int, metavar="N", help="which of them this is, counted from 0")
+    add("--coordinator", metavar="ADDRESS:PORT", help="where the host with rank 0 listens")
+    add = parser.add_argument_group("as for 'crowdppl fit'").add_argument
+    for name in ("item", "worker", "label"):
+        add(f"--{name}", metavar="COLUMN")
+    add("--gold", metavar="FILE")
+    add("--classes", type=listed, metavar="A,B,C")
+    add("--ordered", action=BooleanOptionalAction)
+    add("--abstain", type=listed, metavar="A,B")
+    add("--repeats", choices=["share", "keep", "last"])
+    add("--map", type=mapped, action="append", metavar="FROM=TO")
+    add("--unknown", choices=["error", "drop", "keep"])
+    add("--model", metavar="NAME")
+    add("--method", metavar="NAME")
+    add("--seed", type=int)
+    add("--max-iter", type=int, metavar="N")
+    add("--tol", type=float)
 
 
 def _add_coverage(parser: ArgumentParser, default: float = 0.9) -> None:

@@ -67,4 +67,4 @@ def shared_items(data: Annotations, *, agreeing: bool = False) -> sparse.csr_arr
     marks = sparse.csr_array(
         (data.weight, (rows, data.worker)), (data.n_items * width, data.n_workers)
     )
-    return (marks.T @ marks).tocsr()
+    return data.hosts.sparse_total((marks.T @ marks).tocsr())

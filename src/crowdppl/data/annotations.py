@@ -100,6 +100,19 @@ class Annotations(OneClass):
         counts = sparse.coo_array((self.weight, cells), shape) @ probabilities
         return counts.reshape(self.n_workers, self.n_responses, -1).swapaxes(1, 2)
 
+    def gathered(self, rows: np.ndarray) -> Self:
+        """The items at these positions on each host, for all the hosts to hold whole."""
+        own, joined = self.of_items(rows)[0], self.hosts.joined
+        if self.hosts.count == 1:
+            return own
+        first, n_items = self.hosts.span(len(rows))
+        return type(self)(
+            replace(self.axes, items=pd.RangeIndex(n_items)),
+            item=joined(own.item + first),
+            **{name: joined(getattr(own, name)) for name in ("worker", "label", "weight", "gold")},
+            repeats=self.repeats,
+        )
+
     def scaled(self, factor: np.ndarray | float) -> Self:
         """With each answer's weight multiplied."""
         return replace(self, weight=(self.weight * factor).astype(np.float32))

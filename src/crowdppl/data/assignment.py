@@ -7,6 +7,7 @@ from scipy import sparse
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import cross_totals, first_of_pair, totals
+from crowdppl.data.escalation import Rounds, are_referees
 
 NOTABLE = 0.05  # the spread of the items' log priors
 FEWEST_ANSWERS = 5  # of a worker, to show that they are a rule
@@ -27,21 +28,28 @@ def assignment_of(data: Annotations) -> Assignment:
     others = votes[item] - own
     seen = np.where(others > 1e-3, data.weight / (own + 1e-9), 0)  # 1 for each worker and item
     others = others.clip(1e-3)
+    agreeing = counts[item, data.label] - own
     # The others' answers as shares are (counts - own) / others, and this is their squared length.
-    purity = (squares[item] - own * (2 * counts[item, data.label] - own)) / others**2
+    purity = (squares[item] - own * (2 * agreeing + own)) / others**2
 
-    load = totals(worker, data.n_workers, seen)
-    disputed = totals(worker, data.n_workers, seen * (purity < 0.99))
-    split = 1 - np.sum((votes > 1.5) & (squares > 0.99 * votes**2)) / (np.sum(votes > 1.5) + 1)
-    is_referee = (disputed > 0.95 * load) & (split < 0.8) & (split**load < 1e-4 / data.n_workers)
+    asked = Rounds(np.rint(others), purity > 0.99, seen)
+    whole = Rounds(np.rint(votes), squares > 0.99 * votes**2, votes > 1.5)
+    is_referee = are_referees(worker, data.n_workers, asked, whole, data.hosts)
 
-    shape, total = (data.n_workers, data.n_responses), load.sum() + 1e-9
-    shares = by_item_and_worker(data, seen / others).T @ counts
-    shares -= cross_totals(worker, data.label, shape, seen / others * own)
+    shape = data.n_workers, data.n_responses
+    load, shares, said, purity, agreement = data.hosts.totals(
+        totals(worker, data.n_workers, seen),
+        by_item_and_worker(data, seen / others).T @ counts
+        - cross_totals(worker, data.label, shape, seen / others * own),
+        cross_totals(worker, data.label, shape, seen),
+        seen @ purity,
+        seen @ (agreeing / others),
+    )
+    total = load.sum() + 1e-9
     overall = (shares.sum(axis=0) + 1) / (total + data.n_responses)
     excess = (shares - load[:, None] * overall) * ~is_referee[:, None]
     # One-way analysis of variance. Two standard errors come off, so a random deal shows nothing.
-    within = max(seen @ purity / total - overall @ overall, 1e-3)
+    within = max(purity / total - overall @ overall, 1e-3)
     freedom = max(int(np.count_nonzero(load)) - 1, 1)
     signal = np.sum(excess**2 / (load[:, None] + 1e-9)) / within - freedom
     signal -= np.sqrt(8 * freedom / max(data.n_classes - 1, 1))
@@ -50,15 +58,14 @@ def assignment_of(data: Annotations) -> Assignment:
     excess /= load[:, None] + max(total / signal, 2)
 
     # A real queue shows in the worker's own answers too. Their colleagues' habits do not.
-    said = cross_totals(worker, data.label, shape, seen) - load[:, None] * overall
-    slope = np.sum(said * excess) / np.sum(load @ excess**2)
+    slope = np.sum((said - load[:, None] * overall) * excess) / np.sum(load @ excess**2)
     # Answers blur the classes' shares by the root of their agreement beyond chance.
-    agreement = seen @ ((counts[item, data.label] - own) / others) / total
-    kappa = (agreement - overall @ overall) / (1 - overall @ overall)
+    kappa = (agreement / total - overall @ overall) / (1 - overall @ overall)
     excess *= np.clip(slope, 0, 1) ** 2 / np.sqrt(max(kappa, 0.25))
     queue = np.log1p((excess / overall).clip(-0.95))[:, : data.n_classes]
     # In a full panel each worker's others differ too, but every item has the same workers.
-    return Assignment(queue * (queue_by_item(data, queue).std(axis=0).max() > NOTABLE), is_referee)
+    spread = data.hosts.std(queue_by_item(data, queue)).max()
+    return Assignment(queue * (spread > NOTABLE), is_referee)
 
 
 def queue_by_item(data: Annotations, queue: np.ndarray) -> np.ndarray:
@@ -82,7 +89,7 @@ def by_item_and_worker(data: Annotations, values: np.ndarray) -> sparse.csr_arra
 
 def are_rules(data: Annotations) -> bool:
     """Whether most votes for most classes come from workers who never name another class."""
-    counts = data.worker_counts()[:, : data.n_classes]
+    counts = data.hosts.total(data.worker_counts())[:, : data.n_classes]
     named = counts.sum(axis=1)
     is_rule = (counts.max(axis=1) > named - 1e-3) & (named >= FEWEST_ANSWERS)
     by_class = counts.sum(axis=0)

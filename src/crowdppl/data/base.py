@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from crowdppl.data.axes import Axes
 from crowdppl.data.basis import Basis
 from crowdppl.data.codes import order_by, totals
+from crowdppl.data.hosts import ALONE, Hosts
 from crowdppl.data.names import MISSING, lookup
 from crowdppl.display import ROWS, card
 from crowdppl.errors import InputError, counted, examples
@@ -73,6 +74,7 @@ class Data(ABC):
     notes: tuple[str, ...] = ()  # what the reader dropped or merged
     sources: tuple[str, ...] = ()  # the names of the files that it read
     parent_sizes: Mapping[str, int] = field(default_factory=dict)  # of the data that these subset
+    hosts: Hosts = ALONE  # that hold the other items, while a fit over several is running
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

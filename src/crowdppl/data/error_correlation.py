@@ -64,8 +64,9 @@ def error_correlation(data: Annotations, beliefs: np.ndarray, accuracy: np.ndarr
     `accuracy` is (worker, class).
     """
     data, k = data.without_abstentions(), data.n_classes
-    rows = np.arange(0, data.n_items, 1 + data.n_answers // min(MOST_ANSWERS, MOST_ENTRIES // k))
-    data, beliefs = data.of_items(rows)[0], beliefs[rows]
+    step = 1 + int(data.hosts.total(data.n_answers)) // min(MOST_ANSWERS, MOST_ENTRIES // k)
+    rows = data.hosts.every(step, data.n_items)
+    data, beliefs = data.gathered(rows), data.hosts.joined(beliefs[rows])
     right = moments_of_being_right(data, data.weight[:, None], beliefs[:, None], accuracy)
 
     counts = data.vote_counts() / data.axes.worth

@@ -1,14 +1,46 @@
 """Answers that were asked for only because the first ones differed."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.special import pdtr
 
 from crowdppl.data.answers import Answers
 from crowdppl.data.codes import first_of_pair
+from crowdppl.data.hosts import ALONE, Hosts
 
 FALSE_ALARMS = 1e-4  # the most often that a job without such answers is said to have them
 EXCEPTIONS = 0.1  # of the number that chance would give: what a rule may let through
+LARGEST_ROUND = 100  # votes; larger rounds are counted with these
+
+
+class Rounds(NamedTuple):
+    """Sets of votes on one item each."""
+
+    size: np.ndarray
+    is_unanimous: np.ndarray
+    weight: np.ndarray
+
+
+def are_referees(
+    worker: np.ndarray, n_workers: int, others: Rounds, items: Rounds, hosts: Hosts = ALONE
+) -> np.ndarray:
+    """Mark the workers who are asked only where others differ. `others` has a row a `worker`."""
+    sizes = [np.minimum(x.size, LARGEST_ROUND).astype(np.intp) for x in (others, items)]
+
+    def by_size(*weights: np.ndarray) -> np.ndarray:
+        return sum(map(np.bincount, sizes, weights, [LARGEST_ROUND + 1] * 2), np.zeros(1))
+
+    settled = others.weight * others.is_unanimous
+    unanimous, count, found = hosts.totals(
+        by_size(settled, items.weight * items.is_unanimous),
+        by_size(others.weight, items.weight),
+        np.bincount(worker, settled, n_workers),
+    )
+    usual = unanimous / count.clip(1)  # how often so many votes are unanimous
+    expected = hosts.total(np.bincount(worker, others.weight * usual[sizes[0]], n_workers))
+    return _is_rule(found, expected)
 
 
 def first_round(data: Answers) -> np.ndarray:
@@ -21,7 +53,10 @@ def first_round(data: Answers) -> np.ndarray:
     first = first_of_pair(data.item, data.worker) | data.is_anonymous
     vote, rng = np.cumsum(first) - 1, np.random.default_rng(0)
     item, said = data.item[first], _as_codes(data, vote, rng)
-    is_kept = ~_are_referees(item, data.worker[first], said)[data.worker[first]]
+    worker, size, (kinds, is_alone) = data.worker[first], np.bincount(item), _kinds(item, said)
+    others = Rounds(size[item] - 1, kinds[item] - is_alone <= 1, size[item] > 1)
+    items = Rounds(size, kinds <= 1, size > 1)
+    is_kept = ~are_referees(worker, data.n_workers, others, items)[worker]
     times = data.covariates.get("time", np.zeros(data.n_answers))[first]
     is_kept[is_kept] = _earliest(item[is_kept], said[is_kept], times[is_kept], rng)
     return is_kept[vote]
@@ -47,16 +82,6 @@ def _kinds(item: np.ndarray, said: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _is_rule(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return (found <= EXCEPTIONS * expected) & (pdtr(found, expected) < FALSE_ALARMS / found.size)
-
-
-def _are_referees(item: np.ndarray, worker: np.ndarray, said: np.ndarray) -> np.ndarray:
-    size, (kinds, is_alone) = np.bincount(item), _kinds(item, said)
-    others = size[item] - 1
-    is_settled = kinds[item] - is_alone <= 1
-    # How often so many answers are unanimous, as a whole item or as one worker's others.
-    sizes, unanimous = np.concatenate([size, others]), np.concatenate([kinds <= 1, is_settled])
-    usual = np.bincount(sizes, unanimous) / np.bincount(sizes).clip(1)
-    return _is_rule(np.bincount(worker, is_settled), np.bincount(worker, usual[others]))
 
 
 def _earliest(

@@ -21,7 +21,7 @@ def grade_levels(data: Annotations) -> list[int] | None:
     counts = data.vote_counts()
     votes = counts @ np.ones(k)
     scaled = counts * np.where(votes > 1.5, 1 / (votes - 1).clip(0.5), 0)[:, None]
-    coincidences = (counts.T @ scaled - np.diag(scaled.sum(axis=0))).clip(0) + 1
+    coincidences = data.hosts.total(counts.T @ scaled - np.diag(scaled.sum(axis=0))).clip(0) + 1
     margin = coincidences.sum(axis=1)
     expected = np.outer(margin, margin) / margin.sum()
     # The first axis of correspondence analysis orders a scale whose neighbours are confused.

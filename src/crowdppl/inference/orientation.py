@@ -13,7 +13,6 @@ import numpy as np
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
 from crowdppl.data.base import Data
-from crowdppl.inference.hosts import ALONE, Hosts
 
 DECISIVE = 3.0  # standard errors from chance
 GOLD_MARGIN = 2.5  # gold labels; so one or two wrong ones cannot turn every item
@@ -39,13 +38,12 @@ def best_oriented[Result: Fitted](
     fit_from: Callable[[np.ndarray], Result],
     ignoring_gold: Callable[[Result], np.ndarray],
     data: Annotations,
-    hosts: Hosts = ALONE,
 ) -> Result:
     """Fit from the vote, and again where gold or the workers suggest another orientation.
 
     `ignoring_gold` gives a fit's probabilities from the answers alone.
     """
-    has_gold = data.gold >= 0
+    hosts, has_gold = data.hosts, data.gold >= 0
     n_gold = hosts.total(has_gold.sum())
 
     def gold_explained(result: Result) -> float:
@@ -62,25 +60,23 @@ def best_oriented[Result: Fitted](
             return rival
     # Gold that the fit explains settles the matter; otherwise, most workers should beat chance.
     if data.n_classes == 2 and 2 * explained - n_gold < GOLD_MARGIN:
-        above, below = workers_against_chance(data, result.probabilities, hosts)
+        above, below = workers_against_chance(data, result.probabilities)
         if below > above:
             return fit_from(data.clamp(result.probabilities[:, ::-1]))
     return result
 
 
-def workers_against_chance(
-    data: Annotations, probabilities: np.ndarray, hosts: Hosts = ALONE
-) -> tuple[int, int]:
+def workers_against_chance(data: Annotations, probabilities: np.ndarray) -> tuple[int, int]:
     """Count the workers whose answers clearly follow the probabilities, and clearly oppose them.
 
     Chance is what a worker would score by giving the same answers to other items.
     """
     data = data.without_abstentions()
-    by_class = hosts.total(probabilities.sum(axis=0, dtype=float))
+    by_class = data.hosts.total(probabilities.sum(axis=0, dtype=float))
     centred = probabilities - (by_class / by_class.sum()).astype(probabilities.dtype)
     gains = data.weight * centred[data.item, data.label]
-    gain, square = hosts.total(
-        [np.bincount(data.worker, x, data.n_workers) for x in (gains, gains**2)]
+    gain, square = data.hosts.totals(
+        *(np.bincount(data.worker, x, data.n_workers) for x in (gains, gains**2))
     )
     error = DECISIVE * np.sqrt(square)
     return int(np.sum(gain > error)), int(np.sum(gain < -error))

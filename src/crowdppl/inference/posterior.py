@@ -7,8 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crowdppl.inference.hosts import ALONE, Hosts
-
 type Arrays = Mapping[str, np.ndarray]
 type Engine = Callable[..., "Posterior"]  # of a model, data and a `Run`, with options by keyword
 
@@ -20,7 +18,6 @@ class Run(NamedTuple):
     progress: bool | None = None  # None shows a bar once the work proves long
     beliefs: np.ndarray | None = None  # starting probabilities of a discrete truth
     values: Mapping[str, ArrayLike] = {}  # starting values by site
-    hosts: Hosts = ALONE  # the processes that each hold a share of the items
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,9 +70,9 @@ class ConjugateProgram(Program[Annotations]):
         """From the vote; but two classes, or gold, may show that it points the wrong way."""
         if run.beliefs is not None or self.best_method(data) == "nuts":
             return super().start(data, run)
-        if data.n_classes > 2 and not run.hosts.total(data.has_gold.sum()):
+        if data.n_classes > 2 and not data.hosts.any(data.has_gold):
             return run._replace(beliefs=data.vote_shares())
-        pilot = quick_mean_field(self, data, Run(hosts=run.hosts))
+        pilot = quick_mean_field(self, data, Run())
         return run._replace(beliefs=pilot.probabilities)
 
     def starting_values(self, data: Annotations, run: Run) -> Values:

@@ -50,6 +50,7 @@ def observed_outcomes(data: Discrete, probabilities: np.ndarray) -> np.ndarray:
     # A lone answer only agrees with itself.
     is_checked = (single.support()["item"] > 1) | single.has_gold
     counts = single.hold_out(~is_checked[single.item]).class_counts(probabilities).astype(float)
+    counts = data.hosts.total(counts)
     pooled = counts.sum(axis=0) + 1e-9
     counts += PRIOR_ANSWERS * pooled / pooled.sum()
     return counts / counts.sum(axis=(1, 2), keepdims=True)
@@ -69,7 +70,7 @@ def observed_accuracy(
     weight = data.weight / data.axes.worth
 
     def by_worker(values: np.ndarray | float) -> np.ndarray:
-        return totals(data.worker, data.n_workers, weight * values)
+        return data.hosts.total(totals(data.worker, data.n_workers, weight * values))
 
     def record(right: np.ndarray) -> np.ndarray:
         rights = by_worker(right)
@@ -84,7 +85,7 @@ def observed_accuracy(
     by_item = totals(data.item, data.n_items, weight * own)
     others = np.where(data.has_gold[data.item], 0, by_item[data.item] - weight * own)
     products, coin = by_worker(own * others), mean * (1 - mean)
-    elsewhere = np.sum(by_item**2) - by_worker(by_item[data.item] ** 2)
+    elsewhere = data.hosts.total(np.sum(by_item**2)) - by_worker(by_item[data.item] ** 2)
     shared = products**2 / (by_worker(others**2) + elsewhere.clip(0) + PRIOR_ANSWERS * coin)
     information = answers * coin - by_worker(right * (1 - right)) - shared
     if gold_only:
@@ -104,12 +105,15 @@ def observed_records(
     """`prevalence`, `accuracy` and `confusion` given the probabilities: means, and Dirichlets."""
     accuracy = observed_accuracy(data, probabilities, rival, gold_only)
     answered = data.is_answered | data.has_gold
-    beliefs = probabilities if answered.all() or not answered.any() else probabilities[answered]
-    shares = (np.ones(len(beliefs)) @ beliefs + 0.5) / (len(beliefs) + data.n_classes / 2)
+    beliefs = probabilities if answered.all() else probabilities[answered]
+    n, counts, squares, rivals = data.hosts.totals(
+        len(beliefs), np.ones(len(beliefs)) @ beliefs, np.vdot(beliefs, beliefs), answered @ rival
+    )
+    shares = (counts + 0.5) / (n + data.n_classes / 2)
     coin = 1 - shares @ shares
-    known = 1 - (1 - np.vdot(beliefs, beliefs) / len(beliefs)) / coin  # of an item's information
-    variance = coin / (len(beliefs) * max(known, 0) + data.n_classes)
-    variance += np.sum((answered @ rival / max(answered.sum(), 1) - shares) ** 2)
+    known = 1 - (1 - squares / max(n, 1)) / coin  # of an item's information
+    variance = coin / (n * max(known, 0) + data.n_classes)
+    variance += np.sum((rivals / max(n, 1) - shares) ** 2)
     estimates = {"prevalence": shares, "accuracy": accuracy.mean}
     factors = {
         "prevalence": shares * max(coin / variance, 2),

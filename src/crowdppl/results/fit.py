@@ -14,6 +14,7 @@ from crowdppl.data.account import as_read
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
 from crowdppl.data.distributions import LabelDistributions
+from crowdppl.data.hosts import ALONE
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.display import card
 from crowdppl.errors import InputError, counted, require_whole
@@ -86,7 +87,9 @@ class Fit[Container: Data]:
         if posterior.probabilities is not None:
             truth = kind_of(data).truth(data, posterior.probabilities).constrained(data)
             posterior = replace(posterior, probabilities=truth.beliefs)
-        return cls(data, model, method, posterior, requested, run.seed, options, run.hosts.count)
+        # From here on, no host may wait for another.
+        data, hosts = replace(data, hosts=ALONE), data.hosts.count
+        return cls(data, model, method, posterior, requested, run.seed, options, hosts)
 
     @property
     def kind(self) -> Kind:

@@ -64,7 +64,7 @@ class Panel:
         queue = queue_by_item(answers, pilot.assignment.queue)
         census = Census.of(counted, confusion, normalise(prevalence), queue)
         is_idle = np.ptp(confusion, axis=1).max(axis=1) < IDLE
-        return cls(answers, pairings, suspects, census, is_idle, pilot.error_correlation())
+        return cls(answers, pairings, suspects, census, is_idle, pilot.error_correlation)
 
     @cached_property
     def groups(self) -> np.ndarray:

@@ -52,7 +52,7 @@ def as_conjugate(model: ConjugateModel, data: Annotations, coins: bool = False) 
 def _prepare(model: ConjugateModel, data: Annotations, run: Run, tight: bool = False) -> Problem:
     coins = model.has_coins and data.n_responses == data.n_classes >= FEWEST_CLASSES_FOR_COINS
     conjugate = as_conjugate(model, data, coins)
-    return updates.prepare(conjugate, data, coins=coins, tight=tight, hosts=run.hosts)
+    return updates.prepare(conjugate, data, coins=coins, tight=tight)
 
 
 def _ascend(
@@ -92,7 +92,7 @@ def _ascend(
 
     if run.beliefs is not None:
         return from_start(run.beliefs)
-    return best_oriented(from_start, ignoring_gold, data, run.hosts)
+    return best_oriented(from_start, ignoring_gold, data)
 
 
 def _em(

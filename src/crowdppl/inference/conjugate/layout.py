@@ -19,8 +19,8 @@ from jax import Array
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import totals
+from crowdppl.data.hosts import Hosts
 from crowdppl.data.names import MISSING
-from crowdppl.inference.hosts import ALONE, Hosts
 from crowdppl.numerics.kernels import ROW_SLOTS, Block, Shard
 from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, with_headroom
 
@@ -88,7 +88,6 @@ def lay_out(
     *,
     coins: bool = False,
     tight: bool = False,
-    hosts: Hosts = ALONE,
 ) -> Crowd:
     """Prepare the answers for tables of `n_states`, or for coins.
 
@@ -102,7 +101,7 @@ def lay_out(
     if is_small:
         cheap = (n for n, most in SMALL_WORKERS.items() if columns * n_responses <= most)
         n_workers = max(n_workers, next(cheap, 0))
-    n_workers = max(hosts.gather(n_workers))
+    n_workers = max(data.hosts.gather(n_workers))
     n_cells, n_copies = n_workers * n_responses, 2 * max(n_answers, SMALL_ANSWERS) // LONGEST_SUM
     cell = data.worker.copy() if coins else data.worker * np.int32(n_responses) + data.label
     copied = _spread_busy_cells(cell, n_cells)
@@ -114,7 +113,7 @@ def lay_out(
     usual = n_answers * capacity // n_items
     # A shard's answers are capped as well as its items, to balance the lanes' load.
     bounds = _cut(starts, capacity, SMALL_SHARD.singles if is_small else usual * 3 // 2)
-    offset = sum(hosts.gather(data.n_items)[: hosts.rank])
+    offset = data.hosts.span(data.n_items)[0]
     shards, shapes = [], list[Shape]()
     for at, (first, last) in enumerate(pairwise(bounds)):
         own = slice(starts[first], starts[last])
@@ -136,8 +135,8 @@ def lay_out(
         table_shape=(n_workers, columns, n_responses),
         n_states=n_states,
         lanes=lanes,
-        is_whole=not is_small and capacity == n_items and hosts.count == 1,
-        hosts=hosts,
+        is_whole=not is_small and capacity == n_items and data.hosts.count == 1,
+        hosts=data.hosts,
     )
 
 

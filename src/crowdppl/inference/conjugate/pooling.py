@@ -104,7 +104,7 @@ def fit(
         start = np.hstack([start * clear, start * (1 - clear)])
 
     n_workers, real = len(crowd.is_worker), jnp.result_type(float)
-    anchor = 1 + data.item_covariates["anchor"].sum(axis=0)
+    anchor = 1 + data.hosts.total(data.item_covariates["anchor"].sum(axis=0))
     hyperpriors = Hyperpriors(
         scale,
         priors.typical(scale),
@@ -122,7 +122,7 @@ def fit(
     items = list(zip(crowd.split(start), crowd.split(data.item_covariates["queue"]), strict=True))
     unstarted = Prior(np.zeros(kinds * k, real), states, np.False_)
     counted = shards.visit(crowd, update_items, items, np.zeros(crowd.table_shape, real), unstarted)
-    n_items = max(int(np.sum((support > 0) | data.has_gold)), 1)
+    n_items = max(int(data.hosts.total(np.sum((support > 0) | data.has_gold))), 1)
     state, objective, converged = repeat(
         partial(sweep, crowd, hyperpriors, states, n_items),
         State(*counted, workers),

@@ -174,7 +174,9 @@ def _log_posterior(shard: Shard, scores: Array, context: tuple[Array, Array, Arr
 
 
 def most_table_entries(data: Annotations) -> int:
-    limit = max(CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER * data.n_answers)
+    limit = max(
+        CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER * int(data.hosts.total(data.n_answers))
+    )
     return min(limit, MAX_TABLE_ENTRIES)
 
 

@@ -55,6 +55,7 @@ class Calibrated(Program[Annotations]):
     name = "calibrated"
     citation = "crowdppl"
     methods: ClassVar[tuple[str, ...]] = ("mean-field", "nuts", "svi")
+    shared_methods = ("mean-field",)
     keeps_tables: ClassVar[bool] = True  # whether a fit holds each worker's `confusion`
     exchangeable = ("kind_share", "confusion")
     dims = {
@@ -101,7 +102,7 @@ class Calibrated(Program[Annotations]):
 
     def suits(self, data: Annotations) -> bool:
         entries = data.n_workers * data.n_classes * data.n_responses
-        is_sparse = entries > max(LARGE_TABLES, SPARSE_TABLES * data.n_answers)
+        is_sparse = entries > max(LARGE_TABLES, SPARSE_TABLES * data.hosts.total(data.n_answers))
         has_many_classes = data.n_classes >= FEWEST_CLASSES_FOR_COINS
         return 2 * entries <= most_table_entries(data) and not (is_sparse and has_many_classes)
 
@@ -141,10 +142,10 @@ class Calibrated(Program[Annotations]):
         parts, own = self.parts(), options if method == "mean-field" else {}
         first = parts.get("rules", Pooled("bare" if "graded" in parts else "plain"))
         pilots = {first.member: (pilot := pilot_of(data, run, dependence.COPYING, first, **own))}
-        rho, nominal = (0.0, RULES) if "rules" in parts else (pilot.error_correlation(),) * 2
+        rho, nominal = (0.0, RULES) if "rules" in parts else (pilot.error_correlation,) * 2
         if "graded" in parts:
             pilots["graded"] = pilot.graded(parts["graded"], run, **own)
-            rho = min(rho, pilots["graded"].error_correlation())
+            rho = min(rho, pilots["graded"].error_correlation)
         if "contested" in parts and beyond_noise(rho, data) > NEGLIGIBLE:
             contested = pilot.fitted(parts["contested"], run, **own)
             # A second kind can absorb all that the honest share, and leave the classes to a clique.
@@ -234,7 +235,6 @@ class Calibrated(Program[Annotations]):
             lines.append(f"A worker's repeats vary, so two count as {2 / (1 + repeats):.1f} votes.")
         if self.by_gold:
             lines.append("Gold corrected the probabilities of the other items.")
-        elif data.has_gold.any():
-            why = gold_regression.unfairness(data)
+        elif data.has_gold.any() and (why := gold_regression.unfairness(data)):
             lines.append(f"Gold labels teach about workers, but correct no item: {why}.")
         return lines

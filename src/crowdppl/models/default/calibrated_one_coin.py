@@ -63,6 +63,7 @@ def _variety(data: Annotations) -> np.ndarray:
     """How often two of a worker's answers differ, against the most varied workers, squared."""
     counts = sparse.csr_array((data.weight, (data.worker, data.label)), dtype=float)
     counts.resize(data.n_workers, data.n_classes)
+    counts = data.hosts.sparse_total(counts)
     answers = counts.sum(axis=1)
     pairs = answers * (answers - 1).clip(0)
     differing = np.minimum(answers**2 - (counts**2).sum(axis=1), pairs)

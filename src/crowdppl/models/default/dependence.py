@@ -42,7 +42,8 @@ class Links(NamedTuple):
     def worth(self, data: Annotations) -> np.ndarray:
         """Each worker's mean `discount`."""
         lost = totals(data.worker, data.n_workers, data.weight * (1 - self.discount(data)))
-        return 1 - lost / (data.support()["worker"] + 1e-9)
+        lost, load = data.hosts.totals(lost, data.support()["worker"])
+        return 1 - lost / (load + 1e-9)
 
     def groups(self, n_workers: int) -> np.ndarray:
         """A number for each worker, which those joined by a chain of links share."""
@@ -65,7 +66,8 @@ def repeat_worth(data: Annotations, correlation: float) -> np.ndarray:
 
 def repeat_correlation(data: Annotations) -> float:
     """1 if a worker's repeats never differ; 0 if they differ as often as two workers do."""
-    if data.is_soft or data.repeats != "share" or not np.any((data.weight > 0) & (data.weight < 1)):
+    is_repeat = (data.weight > 0) & (data.weight < 1)
+    if data.is_soft or data.repeats != "share" or not data.hosts.any(is_repeat):
         return 1.0
     shares, item = counts_by_pair(data)
     repeats, purity = np.bincount(data.votes()[1]), (shares * shares).sum(axis=1)
@@ -74,8 +76,8 @@ def repeat_correlation(data: Annotations) -> float:
     between = 1 - agreeing / np.maximum(n * (n - 1), 1)
     within = (1 - purity) * repeats / np.maximum(repeats - 1, 1)
     usable = (repeats > 1) & (n[item] > 1.5) & (purity > 0)
-    # The 5 says that a few repeats prove nothing.
-    return max(0.01, 1 - round(within[usable].sum() / (between[item[usable]].sum() + 5), 4))
+    within, between = data.hosts.totals(within[usable].sum(), between[item[usable]].sum())
+    return max(0.01, 1 - round(within / (between + 5), 4))  # the 5: a few repeats prove nothing
 
 
 def find_links(
@@ -95,7 +97,7 @@ def find_links(
         return NO_LINKS
     first, second, overlap = pairs.row[tested], pairs.col[tested], pairs.data[tested]
     disagreements = overlap - shared_items(busy, agreeing=True)[first, second]
-    habit = data.worker_counts() + 1e-9
+    habit = data.hosts.total(data.worker_counts()) + 1e-9
     habit /= habit.sum(axis=1, keepdims=True)
     kappa = 1 - disagreements / (overlap * (1 - (habit[first] * habit[second]).sum(axis=1)) + 1e-9)
     if kappa.max() < weakest:  # no pair agrees enough, whatever its error rates
@@ -120,8 +122,8 @@ def find_links(
 
 def busiest(data: Annotations) -> Annotations:
     """The answers of as many of the busiest workers as can be paired within the budget."""
-    load, least = data.support()["worker"][data.worker], FEWEST_SHARED - 1e-3
-    while (np.bincount(data.item[load >= least]) ** 2.0).sum() > PAIR_BUDGET:
+    load, least = data.hosts.total(data.support()["worker"])[data.worker], FEWEST_SHARED - 1e-3
+    while data.hosts.total(np.sum(np.bincount(data.item[load >= least]) ** 2.0)) > PAIR_BUDGET:
         least *= 1.5
     return data.take(load >= least)
 
@@ -130,9 +132,11 @@ def _agreement(
     data: Annotations, beliefs: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
     """How often each pair would agree if they erred independently."""
-    counts = data.class_counts(beliefs) + 1e-9
+    counts, everyone = (
+        x + 1e-9 for x in data.hosts.totals(data.class_counts(beliefs), beliefs.sum(0, float))
+    )
     seen = counts.sum(axis=2)
-    tables, everyone = counts / seen[..., None], beliefs.sum(axis=0) + 1e-9
+    tables = counts / seen[..., None]
     parts = []
     for block in np.array_split(
         np.arange(len(first)), 1 + len(first) * tables[0].size // PAIR_ENTRIES

@@ -31,14 +31,14 @@ class Regression(NamedTuple):
 def unfairness(data: Annotations) -> str | None:
     """Why gold cannot correct the other items, if it cannot. Hard items can: easy ones flatter."""
     known = data.has_gold & data.is_answered
-    if known.sum() < FEWEST_GOLD:
+    if (n_known := data.hosts.total(known.sum())) < FEWEST_GOLD:
         return f"there are fewer than {FEWEST_GOLD}"
     shares = data.hold_out(gold=True).vote_shares()
     traits = np.column_stack([shares, shares.max(axis=1)])
     everyone = traits[data.is_answered]
     # One item's worth of slack keeps a rare class from failing a fair sample.
-    error = everyone.std(axis=0) / np.sqrt(known.sum()) + 0.3 / known.sum()
-    excess = (traits[known].mean(axis=0) - everyone.mean(axis=0)) / error
+    error = data.hosts.std(everyone) / np.sqrt(n_known) + 0.3 / n_known
+    excess = (data.hosts.mean(traits[known]) - data.hosts.mean(everyone)) / error
     if excess[-1] > UNFAIR:
         return "workers agree far more on them than on the other items"
     if excess.max() > UNFAIR:
@@ -49,19 +49,20 @@ def unfairness(data: Annotations) -> str | None:
 def regress(data: Annotations, crowd: np.ndarray) -> Regression:
     """`crowd` is each item's probabilities from its answers alone."""
     k, known = data.n_classes, np.flatnonzero(data.has_gold & data.is_answered)
-    known = known[:: -(-len(known) // MOST_GOLD)]
-    gold, logits = data.without_abstentions().of_items(known)[0], crowd_logits(crowd[known])
+    known = known[data.hosts.every(-(-int(data.hosts.total(len(known))) // MOST_GOLD), len(known))]
+    gold = data.without_abstentions().gathered(known)
+    logits, n = crowd_logits(data.hosts.joined(crowd[known])), gold.n_items
     busiest = np.argsort(-gold.support()["worker"], kind="stable")[:MOST_WORKERS]
     votes = (gold.weight, (gold.item * k + gold.label, gold.worker))
     design = sparse.hstack(
         [
             sparse.csr_array(logits.reshape(-1, 1)),
-            sparse.kron(sparse.csr_array(np.ones((len(known), 1))), sparse.eye_array(k)),
-            sparse.csc_array(votes, (len(known) * k, data.n_workers))[:, busiest],
+            sparse.kron(sparse.csr_array(np.ones((n, 1))), sparse.eye_array(k)),
+            sparse.csc_array(votes, (n * k, data.n_workers))[:, busiest],
         ],
         format="csr",
     )
-    root_votes, sizes = np.sqrt((gold.weight.sum() + 1) / len(known)), [1, k, len(busiest)]
+    root_votes, sizes = np.sqrt((gold.weight.sum() + 1) / n), [1, k, len(busiest)]
     spreads = (np.repeat([SLOPE, x, y / root_votes], sizes) for x, y in product(SHIFTS, BALLOTS))
     modes, evidence = zip(*(_laplace(design, logits, gold.gold, x) for x in spreads), strict=True)
     mean = softmax(evidence) @ modes

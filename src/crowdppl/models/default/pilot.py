@@ -1,7 +1,8 @@
 """A first fit of a crowd, which settles what its classes mean and what its answers are worth."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -26,7 +27,8 @@ MOST_WORTH_OF_FAMILIES = 0.9  # of an answer; links that cost less cannot explai
 ANCHOR = 5  # items' worth of pull on every member's prevalence towards the vote's
 
 
-class Pilot(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pilot:
     posterior: Posterior
     data: Annotations  # with each answer weighted by its worth
     start: np.ndarray  # the beliefs from which it was fitted
@@ -44,17 +46,19 @@ class Pilot(NamedTuple):
 
     def ignoring_gold(self) -> np.ndarray:
         """The items' probabilities from their answers alone."""
-        if not self.data.has_gold.any():
+        if not self.data.hosts.any(self.data.has_gold):
             return self.probabilities
         tables, k = tables_at(self.posterior.estimates), self.data.n_classes
         logs = log_predict(tables, readout(k, 1), self.data.hold_out(gold=True))
         return softmax(logs + queue_by_item(self.data, self.assignment.queue), axis=1)
 
+    @cached_property
     def error_correlation(self) -> float:
         """Gold changes nothing about it."""
         data, beliefs, k = self.data, self.ignoring_gold(), self.data.n_classes
         # A worker's accuracy on a class is their record, and the fit's table for a few answers.
-        counts = data.class_counts(beliefs) + FEW_ANSWERS * self.posterior.estimates["confusion"]
+        counts = data.hosts.total(data.class_counts(beliefs))
+        counts = counts + FEW_ANSWERS * self.posterior.estimates["confusion"]
         accuracy = np.einsum("wkk->wk", counts[..., :k]) / counts[..., :k].sum(axis=2)
         return error_correlation(data, beliefs, accuracy)
 
@@ -62,10 +66,11 @@ class Pilot(NamedTuple):
         """The data with the covariates that a member's priors read."""
         priors, data = MEMBERS[member.member], self.data
         winners = top_classes(self.start) * (data.is_answered & self.start.any(axis=1))[:, None]
-        shares = (1 / winners.sum(axis=1).clip(1) @ winners + 1e-9) ** (1 - priors.evenness)
-        each = (min(1, ANCHOR / data.n_items) + priors.anchor) * shares / shares.sum()
+        wins, n_items = data.hosts.totals(1 / winners.sum(axis=1).clip(1) @ winners, data.n_items)
+        shares = (wins + 1e-9) ** (1 - priors.evenness)
+        each = (min(1, ANCHOR / n_items) + priors.anchor) * shares / shares.sum()
         anchor = np.broadcast_to(each, self.start.shape)
-        if data.has_gold.any() and unfairness(data):  # such gold says nothing of the prevalence
+        if data.hosts.any(data.has_gold) and unfairness(data):  # it says nothing of the prevalence
             anchor = np.where(data.has_gold[:, None], -data.vote_shares(), anchor)
         by_item = {"queue": queue_by_item(data, self.assignment.queue), "anchor": anchor}
         referees = {"referee": self.assignment.is_referee}
@@ -75,7 +80,7 @@ class Pilot(NamedTuple):
         posterior = member.fit_mean_field(
             self.posed(member), run._replace(beliefs=self.start), **options
         )
-        return self._replace(posterior=posterior)
+        return replace(self, posterior=posterior)
 
     def graded(self, member: Pooled, run: Run, **options: Any) -> "Pilot":
         """Where raters lean far apart, each camp's grades are a mode, so start from three."""
@@ -84,8 +89,8 @@ class Pilot(NamedTuple):
             level = np.array(member.levels)
             for step in (-1, 1):
                 moved = self.start @ ((level + step).clip(0, level.max())[:, None] == level)
-                shifted = self._replace(
-                    start=np.where(self.data.has_gold[:, None], self.start, moved)
+                shifted = replace(
+                    self, start=np.where(self.data.has_gold[:, None], self.start, moved)
                 )
                 fits.append(shifted.fitted(member, run, **options))
         return max(fits, key=lambda fit: np.asarray(fit.posterior.objective)[-1])
@@ -100,25 +105,26 @@ def pilot_of(
     weighted = data.scaled(dependence.repeat_worth(data, repeats))
     # Answers that nothing checks fit any skill, and where they prevail it drifts to chance.
     lone = (data.overlap() == 1) & ~data.has_gold
-    if lone.sum() > data.is_answered.sum() / 2 and member.member != "rules":
+    n_lone, n_answered = data.hosts.totals(lone.sum(), data.is_answered.sum())
+    if n_lone > n_answered / 2 and member.member != "rules":
         weighted = weighted.hold_out(lone[data.item])
     blank = Pilot(Posterior(), weighted, np.empty(0), assignment, repeats, dependence.NO_LINKS)
 
     def oriented(pilot: Pilot) -> Pilot:
         def fit_from(start: np.ndarray) -> Pilot:
-            return pilot._replace(start=start).fitted(member, run, **options)
+            return replace(pilot, start=start).fitted(member, run, **options)
 
         if run.beliefs is not None:
             return fit_from(run.beliefs)
         return best_oriented(fit_from, Pilot.ignoring_gold, pilot.data)
 
     def briefly(discounted: Annotations) -> np.ndarray:
-        pilot = blank._replace(data=discounted, start=discounted.vote_shares())
+        pilot = replace(blank, data=discounted, start=discounted.vote_shares())
         return pilot.fitted(member, Run(progress=False), max_iter=5, tol=0).probabilities
 
     def linked(links: Links) -> Pilot:
         discounted = weighted.scaled(links.worth(data)[data.worker])
-        return oriented(blank._replace(data=discounted, links=links))
+        return oriented(replace(blank, data=discounted, links=links))
 
     unlinked = oriented(blank)
     links = dependence.find_links(data, unlinked.probabilities, briefly, weakest)
@@ -126,10 +132,11 @@ def pilot_of(
     if weakest <= dependence.NOTABLE or member.member == "rules":
         return pilot
     # Good judges share errors too, so weaker links count only if they explain most that is shared.
-    if (rho := pilot.error_correlation()) > WORTH_EXPLAINING:
+    if (rho := pilot.error_correlation) > WORTH_EXPLAINING:
         links = dependence.find_links(data, unlinked.probabilities, briefly, dependence.NOTABLE)
-        if np.average(links.discount(data), weights=data.weight) < MOST_WORTH_OF_FAMILIES:
+        load = data.hosts.total(data.support()["worker"])
+        if load @ links.worth(data) < MOST_WORTH_OF_FAMILIES * load.sum():
             families = linked(links)
-            if families.error_correlation() < UNEXPLAINED * rho:
+            if families.error_correlation < UNEXPLAINED * rho:
                 return families
     return pilot

@@ -37,7 +37,7 @@ CONSTANTS = Constants()
 def beyond_noise(rho: float, data: Annotations) -> float:
     """A measured correlation, shrunk to half where it is 1.4 standard errors."""
     votes = data.support()["item"]
-    return rho**3 / (rho**2 + 4 / max(votes @ (votes - 1), 1))
+    return rho**3 / (rho**2 + 4 / max(data.hosts.total(votes @ (votes - 1)), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,14 @@ class Weighing(Learned):
     @classmethod
     def of(cls, data: Annotations, rho: float, nominal: float, skill: Array, worth: Array) -> Self:
         """From the error correlation as measured, and as measured without the classes' order."""
-        support, skill = data.support(), skill.clip(0)
+        load, n_items = data.hosts.totals(data.support()["worker"], data.n_items)
+        skill = skill.clip(0)
         return cls(
             error_correlation=beyond_noise(rho, data),
-            conformity=nominal * (1 + 3 / np.sqrt(data.n_items)),
+            conformity=nominal * (1 + 3 / np.sqrt(n_items)),
             repeat_correlation=1.0,
             worth=worth,
-            ballot=worth * skill * support["all"] / (skill @ support["worker"] + 1e-9),
+            ballot=worth * skill * load.sum() / (skill @ load + 1e-9),
             queue=np.zeros((data.n_workers, data.n_classes), np.float32),
             gold_slope=0.0,
             gold_shift=np.zeros(data.n_classes),

@@ -77,7 +77,7 @@ class EBCC(ConjugateProgram):
     def adapted(self, data: Annotations, run: Run) -> Self:
         if self.prevalence is not None:
             return self
-        votes = run.hosts.total(data.vote_shares().sum(axis=0))
+        votes = data.hosts.total(data.vote_shares().sum(axis=0))
         return replace(self, prevalence=dist.Dirichlet(1 + votes))
 
     def fit_mean_field(
