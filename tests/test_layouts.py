@@ -247,3 +247,48 @@ def test_a_row_of_probabilities_counts_as_one_answer():
     assert fit.workers["labels"].tolist() == [4] * 3
     assert cp.review(fit, 1)["answers"].eq(3).all()
     assert cp.explain(fit, ["0"])["answer"].dropna().tolist() == ["cat"] * 3
+
+
+SHEET = "item,ann,bob\n" + "".join(f"i{at},{at % 3},{at // 2 % 3}\n" for at in range(20))
+ROWS = "item,worker,label\n" + "".join(f"i{at // 2},w{at % 2},{at % 3}\n" for at in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "edge"),
+    [
+        (SHEET + "Total,20,20\n", "last"),
+        (SHEET + "Average,1,1\n", "last"),
+        (SHEET.replace("\n", "\nname,(grade),(grade)\n", 1), "first"),
+        (ROWS.replace("\n", "\nThe photo,Who judged it,Its grade\n", 1), "first"),
+    ],
+)
+def test_a_row_of_units_or_totals_is_no_item(text, edge):
+    with pytest.raises(cp.InputError, match=f"The {edge} row .* is unlike the others"):
+        read(text)
+
+
+def test_an_edge_row_that_is_odd_in_one_way_is_an_item():
+    assert read(SHEET + "i20,7,7\n").n_items == read(SHEET + "extra,1,2\n").n_items == 21
+
+
+@pytest.mark.parametrize(("top", "middle"), [("Job 1\n", "Job 2\n"), ("", ",,\nBatch 2,,\n")])
+def test_titles_between_joined_tables_are_no_items(top, middle):
+    header, *rows = ROWS.splitlines(keepends=True)
+    joined = read("".join([top, header, *rows[:20], middle, header, *rows[20:]]))
+    assert joined.same_answers(read(ROWS))
+    assert joined.n_items == 20
+
+
+def test_a_reference_column_is_no_worker():
+    frame = pd.read_csv(io.StringIO(SHEET)).assign(Reference=lambda x: x["ann"])
+    assert list(cp.read(frame, wide=True).workers) == ["ann", "bob"]
+
+
+def test_whole_numbers_from_a_slider_are_no_classes():
+    rng = np.random.default_rng(0)
+    item, truth = np.arange(900) // 3, rng.integers(15, 85, 300).repeat(3)
+    frame = pd.DataFrame({"item": item, "worker": np.arange(900) % 3})
+    with pytest.raises(cp.InputError, match="read_ratings"):
+        cp.read(frame.assign(label=truth + rng.integers(-12, 13, 900)))
+    guesses = np.where(rng.random(900) < 0.4, truth, rng.integers(15, 85, 900))
+    assert cp.read(frame.assign(label=guesses)).n_classes == 70

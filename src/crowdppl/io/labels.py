@@ -171,16 +171,20 @@ def _refuse_measures(
     numbers, n_answers = as_numbers(said), np.count_nonzero(codes != MISSING)
     if numbers is None or len(said) <= MOST_GRADES or voters is None:
         return
-    if (numbers % 1).any() or len(said) > 0.6 * n_answers:
-        answers = pd.DataFrame({"item": voters[0], "code": codes})[codes != MISSING]
-        n_agreeing, n_later = answers.duplicated().sum(), answers["item"].duplicated().sum()
-        if 4 * n_agreeing <= n_later:
-            raise NotLabels(
-                f"The labels are {len(said):,} different numbers in {counted(n_answers, 'answer')} "
-                f"({examples(said, 3)}), on which workers seldom agree. They look like "
-                "measurements, not classes. Read them with cp.read_ratings (--ratings), or if they "
-                "are classes, list them with classes=."
-            )
+    given = np.flatnonzero(codes != MISSING)
+    answers = pd.DataFrame({"item": voters[0][given], "number": numbers[codes[given]]})
+    n_agreeing, n_later = answers.duplicated().sum(), answers["item"].duplicated().sum()
+    are_free = (numbers % 1).any() or len(said) > 0.6 * n_answers
+    # On a slider, workers who differ are still close. Numbered classes are confused at random.
+    scatter = answers.drop_duplicates().groupby("item")["number"].var().mean()
+    are_close = n_later >= MOST_GRADES and scatter < answers["number"].var() / 2
+    if (are_free and 4 * n_agreeing <= n_later) or (are_close and 3 * n_agreeing <= n_later):
+        raise NotLabels(
+            f"The labels are {len(said):,} different numbers in {counted(n_answers, 'answer')} "
+            f"({examples(said, 3)}), on which workers seldom agree. They look like "
+            "measurements, not classes. Read them with cp.read_ratings (--ratings), or if they "
+            "are classes, list them with classes=."
+        )
 
 
 def _refuse_lists(classes: pd.Index) -> None:

@@ -119,14 +119,21 @@ class Delimited(Table):
 
     @cached_property
     def _body(self) -> memoryview:
-        """What follows the header, without the copies of it that joining files leaves."""
+        """What follows the header, without the headers and titles of files joined to it."""
         start, end = [0, 0, *self.start.ends][self.first : self.first + 2]
         line, content = self.content[start:end], self.content
         # Under the workers "1,2,3", a row that says the same is an answer.
         is_telling = matches(self.headings, (*HEADINGS["item"], *HEADINGS["worker"]))
         if is_telling and content.find(line, end) >= 0:
-            copy = re.compile(b"(?m)^(\xef\xbb\xbf)?" + re.escape(line))
-            return memoryview(copy.sub(b"\n", memoryview(content)[end:]))
+            cut = re.escape(self.start.separator.encode())
+            empty, title = rb"(%s*\r?\n)" % cut, rb"([^%s\n]*%s*\r?\n)" % (cut, cut)
+            # A row of one cell is a title if the first header has one too, or a gap sets it off.
+            above = rb"(%s%s|%s{0,%d})" % (empty, title, title, self.first - 1)
+            copy = re.compile(b"(?m)^%s(\xef\xbb\xbf)?%s" % (above, re.escape(line)))
+            blanked = copy.sub(
+                lambda x: b"\n" * bytes(x[0]).count(b"\n") or b"\n", memoryview(content)[end:]
+            )
+            return memoryview(blanked)
         return memoryview(content)[end:]
 
     def _regular_cells(

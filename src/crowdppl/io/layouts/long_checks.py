@@ -11,6 +11,7 @@ from crowdppl.io.arrow import is_among, is_text
 from crowdppl.io.columns import (
     HEADINGS,
     TRUTH_HEADINGS,
+    Frame,
     Table,
     Wanted,
     comparable,
@@ -19,6 +20,7 @@ from crowdppl.io.columns import (
     matches,
     numbered,
 )
+from crowdppl.io.layouts.edge_rows import refuse_edge_rows
 from crowdppl.io.reals import TOTALS
 from crowdppl.io.times import are_times
 from crowdppl.io.work import row_at
@@ -36,6 +38,10 @@ def check_long(
 ) -> None:
     """`used` has the position of each role's column."""
     _refuse_other_rows(table, rows.iloc[:, : len(wanted)])
+    if not isinstance(table, Frame):
+        refuse_edge_rows(
+            table.name, rows.iloc[:, 0], [rows[[x]] for x in ("worker", "label") if x in wanted]
+        )
     rest = table.named_columns(used.values())
     headings = [table.headings[at] for at in rest]
     for role in (x for x in ("item", "label") if wanted.get(x) is HEADINGS[x]):

@@ -14,6 +14,7 @@ from crowdppl.io.columns import (
     matches,
 )
 from crowdppl.io.labels import listed
+from crowdppl.io.layouts.edge_rows import refuse_edge_rows
 from crowdppl.io.layouts.layout import UNNAMED_WORKER, Layout
 from crowdppl.io.layouts.wide_columns import (
     check_guessed_item,
@@ -70,6 +71,8 @@ def wide_work(table: Table, layout: Layout, first_number: int, notes: list[str])
         raise InputError(f"{table.name} is empty of answers. Give a column a worker.")
     if not isinstance(table, Frame):
         check_sheet(cells, table.name)
+        if columns.key is not None and columns.count is None:
+            refuse_edge_rows(table.name, cells[columns.key], [cells[columns.answers]])
     if not (isinstance(wide, list) or layout.has_tags):
         refuse_doubts(table, cells, columns, layout)
     names = pd.Index([table.headings[at] for at in columns.answers], tupleize_cols=False)

@@ -31,6 +31,7 @@ from crowdppl.io.times import are_times
 COUNT_HEADINGS = ("count", "counts", "frequency", "freq", "n_items")
 NO_WORKERS = (
     *TRUTH_HEADINGS,
+    *("reference", "reference_label", "expected", "expected_label", "answer_key", "correct"),
     *("final", "final_label", "majority", "majority_vote", "consensus", "adjudicated"),
     *("note", "notes", "comment", "comments", "remarks"),
 )
