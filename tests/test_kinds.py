@@ -130,7 +130,7 @@ def test_it_simulates(fit):
 
 
 def test_what_does_not_apply_says_so(fit):
-    for ask in (lambda: fit.probabilities, lambda: fit.confusion, lambda: cp.review(fit)):
+    for ask in (lambda: fit.probabilities, lambda: fit.confusion, lambda: cp.decide(fit)):
         with pytest.raises(cp.InputError, match="for classes or tags"):
             ask()
     with pytest.raises(cp.InputError, match="classes or tags"):

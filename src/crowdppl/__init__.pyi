@@ -3,6 +3,7 @@ from . import neural as neural
 from .data.annotations import Annotations as Annotations
 from .data.comparisons import Comparisons as Comparisons
 from .data.distributions import LabelDistributions as LabelDistributions
+from .data.open_answers import OpenAnswers as OpenAnswers
 from .data.partial import PartialLabels as PartialLabels
 from .data.ratings import Ratings as Ratings
 from .data.tags import TagAnnotations as TagAnnotations

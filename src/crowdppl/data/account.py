@@ -1,7 +1,5 @@
 """What a reader made of a table, in a few lines that a user can check against it."""
 
-import numpy as np
-
 from crowdppl.data.answers import Answers
 from crowdppl.data.base import Data
 from crowdppl.data.names import spelling
@@ -35,13 +33,8 @@ def as_read(data: Data) -> list[str]:
 
 
 def _answer(data: Answers, at: int) -> str:
-    label, responses = data.label[at], [*data.axes.classes, *data.axes.abstentions]
-    if np.ndim(label):
-        said = list(data.axes.classes[label > 0])
-    else:
-        said = [spelling(label.item()) if label.dtype.kind == "f" else responses[label]]
     item, worker = (
         examples([spelling(data.items[data.item[at]])]),
         examples([data.workers[data.worker[at]]]),
     )
-    return f"{item} by {worker}: {examples(said) or 'nothing'}"
+    return f"{item} by {worker}: {data.in_words(at) or 'nothing'}"

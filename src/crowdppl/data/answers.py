@@ -10,6 +10,8 @@ import scipy
 
 from crowdppl.data.base import Data, array
 from crowdppl.data.codes import first_of_pair, totals
+from crowdppl.data.names import spelling
+from crowdppl.errors import examples
 
 TIE_TOLERANCE = 1e-5
 GOLD_WEIGHT = "gold_weight"  # the column, in a table of gold
@@ -34,6 +36,17 @@ class Answers(Data):
     def is_answered(self) -> np.ndarray:
         """Mark the items with any answer."""
         return totals(self.item, self.n_items, self.weight) > 0
+
+    def in_words(self, at: int) -> str:
+        """What was said in the answer at this position."""
+        label, responses = self.label[at], [*self.axes.classes, *self.axes.abstentions]
+        if np.ndim(label):
+            return examples(list(self.axes.classes[label > 0]))
+        return examples([spelling(label.item()) if label.dtype.kind == "f" else responses[label]])
+
+    def whole_answers(self) -> "Answers":
+        """The data with a row for all that a worker said of an item, as agreement compares them."""
+        return self
 
     def answers_by_worker(self) -> np.ndarray:
         """How many answers each worker gave. A row of probabilities is one."""

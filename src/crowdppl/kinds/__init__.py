@@ -18,6 +18,7 @@ RECORDS: dict[str, Kind | str] = {
     "distribution": "distributions:DISTRIBUTIONS",
     "rating": "ratings:RATINGS",
     "comparison": "comparisons:COMPARISONS",
+    "open": "open_answers:OPEN_ANSWERS",
 }
 
 

@@ -153,7 +153,8 @@ def traceable(container: type[Data]) -> None:
 
     @cache
     def names() -> list[str]:  # a class has no fields yet while it is being defined
-        return [name for name in (*container.arrays(), "basis") if name != "kept"]
+        arrays = container.arrays().items()
+        return [*(name for name, x in arrays if x.metadata["fill"] is not None), "basis"]
 
     def flatten(data: Data) -> tuple[list, tuple]:
         return [getattr(data, name) for name in names()], (data.axes, data.repeats)

@@ -99,3 +99,5 @@ from .rating.congeneric import Congeneric as Congeneric
 from .rating.grades import GradedResponse as GradedResponse
 from .rating.grades import ManyFacetRasch as ManyFacetRasch
 from .rating.calibrated import CalibratedRatings as CalibratedRatings
+from .open_answer.medoid import Medoid as Medoid
+from .open_answer.medoid import WeightedMedoid as WeightedMedoid

@@ -2,8 +2,10 @@
 
 import io
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,7 +15,7 @@ import numpy as np
 from crowdppl.data.axes import Axes
 from crowdppl.data.base import Data
 from crowdppl.data.basis import Basis
-from crowdppl.errors import InputError
+from crowdppl.errors import DataWarning, InputError
 from crowdppl.files import STANDARD_STREAM, PathLike, replacing
 from crowdppl.inference.posterior import Learned, Posterior, Run
 from crowdppl.inference.programs.tracing import sites_of
@@ -90,7 +92,18 @@ def write(
 
 
 def _as_bytes(plain: object) -> np.ndarray:
-    return np.frombuffer(json.dumps(plain, default=str).encode(), np.uint8)
+    return np.frombuffer(json.dumps(plain, default=_as_json).encode(), np.uint8)
+
+
+def _as_json(value: Any) -> object:
+    """What stands for a value that JSON lacks, such as an open answer."""
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, np.ndarray | np.number | np.bool_):
+        return value.tolist()
+    if not isinstance(value, date):
+        warnings.warn(f"Each {type(value).__name__} is saved as text.", DataWarning, stacklevel=2)
+    return str(value)
 
 
 def _posterior_tree(posterior: Posterior) -> Tree:

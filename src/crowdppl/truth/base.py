@@ -53,6 +53,11 @@ class Truth[Container: Data](ABC):
         """What `Fit.predict` returns."""
         return self.columns()
 
+    def for_review(self) -> pd.DataFrame:
+        """What `cp.review` ranks: by `confidence` if that is a column, and else by `doubt`."""
+        table = self.columns()
+        return table if "confidence" in table else table.assign(doubt=self.doubt)
+
     def to_frame(self) -> pd.DataFrame:
         """What the command writes, indexed by item."""
         return self.data.with_kept(self.columns(), np.arange(self.data.n_items))

@@ -14,6 +14,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
 from crowdppl.data.base import Data
 from crowdppl.data.escalation import first_round
+from crowdppl.data.open_answers import Compared
 from crowdppl.data.ratings import Ratings
 from crowdppl.data.tags import STATES, TagAnnotations
 from crowdppl.decisions.estimation.coefficients import (
@@ -25,6 +26,7 @@ from crowdppl.decisions.estimation.coefficients import (
     terms_by_pair,
     terms_of,
 )
+from crowdppl.decisions.estimation.distance_alpha import alpha_terms
 from crowdppl.decisions.estimation.intraclass import intraclass
 from crowdppl.errors import InputError, choices, counted, require_share
 from crowdppl.io.readers.any_kind import read_any
@@ -45,6 +47,7 @@ def agreement(
 
     Ratings get the intraclass correlations `icc1` (one-way), `icc2` (absolute agreement) and `icc3`
     (consistency), the same for an item's mean rating (`icc1k` and so on), and interval alpha.
+    Texts and other open answers get alpha over their distance.
 
     Args:
         data: Answers, a fit of them, or a table or file to read.
@@ -71,6 +74,7 @@ def independent_answers(source: Any) -> tuple[Any, str]:
     data.require_workers()
     if not isinstance(data, Answers):
         raise InputError(f"This compares answers about one item each, not {data.task} data.")
+    data = data.whole_answers()
     left_out, n_given = {}, data.n_answers
     if isinstance(data, Annotations):
         data = data.without_abstentions()
@@ -115,6 +119,13 @@ def _(data: Ratings, by: str | None, weights: Weights, coverage: float) -> pd.Da
     if by is not None or weights is not None:
         raise InputError("by and weights are for classes. Read grades with cp.read to use them.")
     return intraclass(data, coverage)
+
+
+@coefficients.register
+def _(data: Compared, by: str | None, weights: Weights, coverage: float) -> pd.DataFrame:
+    if by is not None or weights is not None:
+        raise InputError("by and weights are for classes. These answers have their own distance.")
+    return _table(data, {"krippendorff": alpha_terms(data)}, coverage)
 
 
 def credit_for(data: Annotations, weights: Weights) -> sparse.csr_array:

@@ -8,6 +8,7 @@ from crowdppl.data.one_class import top_classes
 from crowdppl.decisions.edges import names_or_gaps, require_fit
 from crowdppl.errors import InputError, require_share
 from crowdppl.results.fit import Fit
+from crowdppl.truth.base import Probabilities
 
 BELOW = 0.8
 FEW_ANSWERS = 2
@@ -20,9 +21,14 @@ def review(fit: Fit, below: float = BELOW) -> pd.DataFrame:
     `errors_found` is the share of all the wrong labels that the fit expects down to that row. Gold
     that the answers contradict comes first, with the confidence that they alone would give it.
     For tags there is a row for each doubtful tag of an item.
+
+    Other answers, such as texts, have no `reason`. Ratings and comparisons have no confidence
+    either, so all their items are listed, by the standard deviation `doubt`.
     """
-    require_fit(fit)
     require_share("below", below, closed=True)
+    if isinstance(fit, Fit) and not isinstance(fit.truth, Probabilities):
+        return _by_doubt(fit, below)
+    require_fit(fit)
     data, table = fit.data, standings(fit)
     doubt, is_gold = 1 - table["confidence"].to_numpy(), data.gold.ravel() != MISSING
     if is_gold.any():
@@ -45,6 +51,21 @@ def review(fit: Fit, below: float = BELOW) -> pd.DataFrame:
     found = doubt[order].cumsum() / max(doubt.sum(), 1e-12)
     queue = table.drop(columns="overruled").iloc[order].assign(errors_found=found)
     return data.with_kept(queue, order // (len(table) // data.n_items))
+
+
+def _by_doubt(fit: Fit, below: float) -> pd.DataFrame:
+    table, items = fit.truth.for_review(), fit.data.items
+    if "confidence" in table:
+        table = table.sort_values("confidence", kind="stable")
+        doubt = 1 - table["confidence"]
+        table["errors_found"] = doubt.cumsum() / max(doubt.sum(), 1e-12)
+        table = table[table["confidence"] < below]
+    elif table["doubt"].any() or fit.data.has_gold.all():
+        table = table.sort_values("doubt", ascending=False, kind="stable", na_position="first")
+    else:
+        raise InputError(f"{fit.model.name} by {fit.method} has no doubt to rank by.")
+    item = table.index.droplevel([*range(items.nlevels, table.index.nlevels)])
+    return fit.data.with_kept(table, items.get_indexer(item))
 
 
 def leading(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

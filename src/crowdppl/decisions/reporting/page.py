@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from crowdppl.decisions.estimation.groups import Grouping
-from crowdppl.decisions.reporting import comparisons, crowd, groups, labels, ratings
+from crowdppl.decisions.reporting import comparisons, crowd, groups, labels, open_answers, ratings
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
@@ -41,6 +41,9 @@ SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
     "leaderboard": ("Which items are best?", comparisons.ranking),
     "judges": ("Which judges can be trusted?", comparisons.judges),
     "pairs": ("Which pairs should be asked next?", comparisons.advice),
+    "answers": ("Which answers need a second look?", open_answers.answers),
+    "distances": ("Which workers can be trusted?", open_answers.distances),
+    "alpha": ("How far do the workers agree?", open_answers.alpha),
     "data": ("What was dropped or merged?", lambda fit: {}),
     "diagnosis": ("How did the fit go?", _diagnosis),
 }

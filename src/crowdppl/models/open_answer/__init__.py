@@ -1,0 +1,1 @@
+"""Models of open answers: any with a distance, and texts."""

@@ -1,0 +1,54 @@
+"""One open answer an item."""
+
+from dataclasses import replace
+from typing import NoReturn, Self
+
+import numpy as np
+import pandas as pd
+
+from crowdppl.data.codes import recode
+from crowdppl.data.open_answers import Compared
+from crowdppl.errors import InputError
+from crowdppl.truth.base import Truth
+
+
+def decided(answers: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """The beliefs of `Decided`."""
+    return np.rec.fromarrays([answers, confidence], [("answer", object), ("confidence", float)])
+
+
+class Decided(Truth[Compared]):
+    """`beliefs` are records of an `answer`, None where nobody gave one, and its `confidence`."""
+
+    @property
+    def labels(self) -> pd.Series:
+        return pd.Series(self.beliefs["answer"], self.data.items, object, "answer", copy=True)
+
+    @property
+    def doubt(self) -> pd.Series:
+        return pd.Series(1 - self.beliefs["confidence"], self.data.items)
+
+    def columns(self) -> pd.DataFrame:
+        return self.labels.to_frame().assign(confidence=self.beliefs["confidence"])
+
+    def for_review(self) -> pd.DataFrame:
+        return self.columns().assign(answers=self.data.overlap().astype(int))
+
+    @classmethod
+    def named(cls, data: Compared, values: np.ndarray) -> pd.Series:
+        """From the place of each item's best answer."""
+        said = recode(data.seats()[np.arange(data.n_items), values], data.said)
+        return pd.Series(data.named(said), data.items, object, "answer")
+
+    def constrained(self, fitted: Compared) -> Self:
+        known, beliefs = self.data.has_gold, self.beliefs.copy()
+        beliefs[known] = decided(self.data.named(self.data.gold[known]), np.ones(known.sum()))
+        return replace(self, beliefs=beliefs)
+
+    def draw(self, *_: object) -> NoReturn:
+        raise InputError("Open answers have no draws of the truth. See fit.to_frame().")
+
+    draws_table = draw
+
+    def describe(self) -> str:
+        return f"mean confidence {self.beliefs['confidence'].mean():.2f}"
