@@ -17,8 +17,8 @@ from helpers import ROOT
 import crowdppl as cp
 from crowdppl.cli.parser import build_parser
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ADDING_A_MODEL = ROOT / "docs" / "adding-a-model.md"  # its code edits the package
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+ARCHITECTURE = ROOT / "docs" / "architecture.md"  # its code edits the package
 
 
 def blocks(page, language):
@@ -31,7 +31,7 @@ def blocks(page, language):
     [
         pytest.param(x, id=x.name, marks=() if x.parent == ROOT else pytest.mark.slow)
         for x in PAGES
-        if blocks(x, "python") and x != ADDING_A_MODEL
+        if blocks(x, "python") and x != ARCHITECTURE
     ],
 )
 def test_the_examples_run(page, monkeypatch):
@@ -39,12 +39,12 @@ def test_the_examples_run(page, monkeypatch):
     names = {"__name__": __name__}
     exec("\n".join(blocks(page, "python")), names)
     plt.close("all")
-    assert isinstance(names.get("fit", names.get("data")), cp.Fit | cp.Annotations)
+    assert isinstance(names["fit"], cp.Fit)
 
 
 def test_one_file_and_one_line_add_a_model(tmp_path):
     shutil.copytree(ROOT / "src", tmp_path / "src")
-    file, line, use = blocks(ADDING_A_MODEL, "python")
+    file, line, use = blocks(ARCHITECTURE, "python")
     for block in (file, line):
         path = block.splitlines()[0].removeprefix("# ")
         with (tmp_path / path).open("a", encoding="utf-8") as source:

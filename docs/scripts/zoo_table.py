@@ -14,7 +14,7 @@ INTRODUCTION = """\
 <!-- Written by docs/scripts/zoo_table.py from the models' own files. Edit those, and run it. -->
 
 Pass a name to `cp.fit(data, name)`, or use its class in `cp.models` to change its settings.
-`cp.zoo()` and `crowdppl models` list the same catalogue. [Choosing a model](choosing.md) says which
+`cp.zoo()` and `crowdppl models` list the same catalogue. The guide to each kind of data says which
 to try.
 
 - **Methods** are the engines that can fit the model. The first is the usual choice.
@@ -23,21 +23,21 @@ to try.
   source's own could not be checked. Its results may differ from its authors'. Each class's
   docstring says which parts, and lists every known departure from the source.
 """
-SECTIONS = {
-    "single-label": ("Single labels", "models.md"),
-    "features": ("Single labels with features", "features.md"),
-    "multi-label": ("Tags", "tags.md"),
-    "rating": ("Ratings", "ratings.md"),
-    "partial-label": ("Partial labels", "partial-labels.md"),
-    "distribution": ("Label distributions", "distributions.md"),
-    "comparison": ("Comparisons", "comparisons.md"),
+# Any other task's title is its plural.
+TITLES = {
+    "single-label": "Single labels",
+    "features": "Single labels with features",
+    "multi-label": "Tags",
+    "partial-label": "Partial labels",
+    "distribution": "Label distributions",
 }
 HEADER = "| Name and class | Story | Methods | Source | Reconstructed |\n|---|---|---|---|---|"
 
 
 def section_of(model):
     with_features = model.task == "single-label" and issubclass(model, FeatureModel)
-    return "features" if with_features else model.task
+    task = "features" if with_features else model.task
+    return TITLES.get(task, task.capitalize() + ("es" if task.endswith("x") else "s"))
 
 
 def row(entry):
@@ -53,11 +53,11 @@ def row(entry):
 
 
 def page():
-    parts, entries = [INTRODUCTION], list(cp.zoo().itertuples())
-    for section, (title, guide) in SECTIONS.items():
-        rows = [row(x) for x in entries if section_of(CATALOGUE[x.Index]) == section]
-        parts += [f"## {title}\n", f"See [the guide]({guide}) for examples.\n", HEADER, *rows, ""]
-    return "\n".join(parts)
+    sections = {}
+    for entry in cp.zoo().itertuples():
+        sections.setdefault(section_of(CATALOGUE[entry.Index]), []).append(row(entry))
+    tables = ["\n".join([f"## {x}\n", HEADER, *rows, ""]) for x, rows in sections.items()]
+    return "\n".join([INTRODUCTION, *tables])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Public data sets, downloaded once from a fixed commit. See docs/datasets.md for credit."""
+"""Public data sets, downloaded once from a fixed commit. See docs/reference.md for credit."""
 
 import csv
 import os

@@ -1,4 +1,4 @@
-"""From the trees of older saved formats to today's. docs/saved-format.md describes each."""
+"""From the trees of older saved formats to today's. docs/reference.md describes each."""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A fit as one NetCDF file. docs/saved-format.md describes the layout."""
+"""A fit as one NetCDF file. docs/reference.md describes the layout."""
 
 import io
 import json

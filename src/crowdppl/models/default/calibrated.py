@@ -49,7 +49,7 @@ class Calibrated(Program[Annotations]):
 
     The error correlation rho also sets the weights of that average. It and the other sites of
     `Weighing` are held at their estimates. The fields are not arguments: `adapted` sets them
-    from the answers. docs/default-model.md has the whole method.
+    from the answers. docs/guides/labels.md has the whole method.
     """
 
     name = "calibrated"

@@ -59,7 +59,7 @@ class CalibratedTags(ConjugateTagProgram):
         overall_rate[l]    ~ Beta, worth 2 items or 2 uses, around usual_rate
         tag_rate[r, l]     ~ Beta, worth 10 items or 2 uses, around overall_rate[l], in 8 clusters
 
-    Mean field adds a final pass (see docs/tags.md). NUTS and SVI give the program's own posterior.
+    Mean field adds a final pass (docs/guides/tags.md). NUTS and SVI leave it out.
     """
 
     name = "calibrated-tags"
