@@ -31,10 +31,7 @@ CHILDREN = {
 }
 
 project = "crowdppl"
-extensions = [
-    *("myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"),
-    "api_pages",
-]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx_copybutton", "api_pages"]
 root_doc = "README"
 include_patterns = [
     *("README.md", "CHANGELOG.md", "docs", "docs/**"),
@@ -43,13 +40,10 @@ include_patterns = [
 myst_heading_anchors = 4  # as a forge makes them
 nb_execution_mode = "off"  # notebooks/run.py runs them; the site shows their saved outputs
 nb_merge_streams = True
-smartquotes = False  # or --out would get a dash
 
 add_module_names = False
 autodoc_member_order = "bysource"
-autodoc_typehints = "signature"
 maximum_signature_line_length = 88
-napoleon_use_param = False
 python_use_unqualified_type_names = True
 toc_object_entries_show_parents = "hide"
 

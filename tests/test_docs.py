@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -16,13 +17,46 @@ from helpers import ROOT
 
 import crowdppl as cp
 from crowdppl.cli.parser import build_parser
+from crowdppl.cli.running import main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 ARCHITECTURE = ROOT / "docs" / "architecture.md"  # its code edits the package
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+def commands(page):
+    """The arguments of each line that calls the command, by itself or through uv."""
+    lines = re.findall(r"(?:^|uv run )crowdppl (.*)", "".join(blocks(page, "sh")), re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_readmes_first_command_ends_as_it_shows(clone, capsys):
+    assert main(commands(README)[0]) == 0
+    out, err = capsys.readouterr()
+    (shown,) = blocks(README, "text")
+    # The confidence may round the other way on another CPU.
+    assert re.sub(r"\.\d%", "", err).endswith(re.sub(r"\.\d%", "", shown))
+    assert not out and err.count("\n") < 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", commands(README)[1:], ids=" ".join)
+def test_the_readme_does_a_job_of_each_kind(arguments, clone, capsys):
+    assert main(arguments) == 0
+    out, err = capsys.readouterr()
+    written = Path(arguments[-1]).read_text(encoding="utf-8") if "--out" in arguments else out
+    assert written.count("\n") > 3
+    assert "NOT converged" not in err
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
@@ -59,10 +93,9 @@ def test_one_file_and_one_line_add_a_model(tmp_path):
 
 
 def test_the_commands_parse():
-    lines = [line for page in PAGES for x in blocks(page, "sh") for line in x.splitlines()]
-    commands = [shlex.split(x, comments=True)[1:] for x in lines if x.startswith("crowdppl ")]
-    assert commands
-    for arguments in commands:
+    every = [arguments for page in PAGES for arguments in commands(page)]
+    assert every
+    for arguments in every:
         assert build_parser().parse_args(arguments).command == arguments[0]
 
 

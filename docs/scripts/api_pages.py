@@ -2,8 +2,10 @@
 
 import inspect
 import re
-import textwrap
+import shutil
 from pathlib import Path
+
+from sphinx.ext.napoleon import Config, GoogleDocstring
 
 import crowdppl as cp
 from crowdppl.data.base import Data
@@ -81,7 +83,8 @@ def code_as_rst(prose):
 
 
 def convert_docstring(app, what, name, value, options, lines):
-    lines[:] = [*as_rst(textwrap.dedent("\n".join(lines))).splitlines(), ""]
+    # As an extension, Napoleon would take whatever precedes a property's first colon for its type.
+    lines[:] = GoogleDocstring(as_rst("\n".join(lines)), Config(napoleon_use_param=False)).lines()
 
 
 def hide_constructor(app, what, name, value, options, signature, returns):
@@ -92,7 +95,8 @@ def hide_constructor(app, what, name, value, options, signature, returns):
 
 def write_pages(app):
     folder = Path(app.confdir, "api")
-    folder.mkdir(exist_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     for name, (title, *entries) in pages().items():
         text = "\n\n".join([f"{title}\n{'=' * len(title)}", *entries])
         (folder / f"{name}.rst").write_text(f"{text}\n", encoding="utf-8")
@@ -100,5 +104,5 @@ def write_pages(app):
 
 def setup(app):
     app.connect("builder-inited", write_pages)
-    app.connect("autodoc-process-docstring", convert_docstring, priority=400)  # before Napoleon
+    app.connect("autodoc-process-docstring", convert_docstring)
     app.connect("autodoc-process-signature", hide_constructor)

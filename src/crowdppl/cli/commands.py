@@ -31,7 +31,7 @@ from crowdppl.truth.tags import joined
 from crowdppl.truth.values import Values
 
 ENGINE_OPTIONS = ("max_iter", "tol", "draws", "warmup", "chains")
-SHOWN_ITEMS, SHOWN_RANKS = 20, 100
+SHOWN_ITEMS, SHOWN_RANKS, SHOWN_LABELS = 20, 100, 5
 
 
 def fit(options: Namespace) -> None:
@@ -67,12 +67,20 @@ def fit(options: Namespace) -> None:
             emit(other, staged(path))
         emit(table, staged(options.out), most=SHOWN_ITEMS)
     for question, result in fits.items():
-        for line in (
-            *as_read(result.data),
-            "; ".join(result.summary()),
-            *_findings(result, options),
-        ):
+        for line in (*as_read(result.data), *result.summary(), *_findings(result, options)):
             say(_about(question, line))
+    if options.out not in {None, STANDARD_STREAM}:
+        tally = _tally(table) if None in fits else ""  # questions have classes of their own
+        say(f"wrote {counted(len(table), 'row')} to {options.out}{tally}")
+
+
+def _tally(table: pd.DataFrame) -> str:
+    """The commonest labels and their counts, where the table has labels."""
+    if list(table.columns).count("label") != 1:
+        return ""
+    counts = table["label"].value_counts()
+    shown = [f"{examples([x])} ({n:,})" for x, n in counts.iloc[:SHOWN_LABELS].items()]
+    return f": {', '.join(shown + ['...'] * (len(counts) > SHOWN_LABELS))}" if shown else ""
 
 
 def fit_share(options: Namespace) -> None:
