@@ -30,6 +30,7 @@ TITLES = {
     "multi-label": "Tags",
     "partial-label": "Partial labels",
     "distribution": "Label distributions",
+    "open": "Open answers",
 }
 HEADER = "| Name and class | Story | Methods | Source | Reconstructed |\n|---|---|---|---|---|"
 
