@@ -1,4 +1,4 @@
-"""The manual as a site: `uv run --group docs sphinx-build -W -c docs . site`, from the root.
+"""The manual as a site: `uv run --group docs sphinx-build -W -c docs . site/html`, at the root.
 
 The site is laid out as the repository is. So a relative link works in both places, the pages need
 no markup of Sphinx's own, and the README is the home page.
@@ -33,10 +33,8 @@ CHILDREN = {
 project = "crowdppl"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx_copybutton", "api_pages"]
 root_doc = "README"
-include_patterns = [
-    *("README.md", "CHANGELOG.md", "docs", "docs/**"),
-    *("examples", "examples/README.md", "notebooks", "notebooks/*"),
-]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "examples/README.md", "notebooks/*"]
+exclude_patterns = [".*", "site"]  # so that the search for pages stays out of .venv
 myst_heading_anchors = 4  # as a forge makes them
 nb_execution_mode = "off"  # notebooks/run.py runs them; the site shows their saved outputs
 nb_merge_streams = True
