@@ -1,9 +1,6 @@
-"""What the benchmarks share: inputs, a clock, and crowd-kit behind one call."""
+"""What the studies share: inputs, a clock, and crowd-kit behind one call."""
 
-import os
-import resource
-import subprocess
-import tempfile
+import re
 import time
 import warnings
 from pathlib import Path
@@ -17,7 +14,6 @@ IMAGES = ROOT / "docs" / "images"
 
 warnings.filterwarnings("ignore", ".*(repeat|converged)")
 warnings.filterwarnings("ignore", module="crowdkit")
-pd.set_option("display.width", 200, "display.max_columns", None, "display.max_rows", None)
 
 
 def public_sets():
@@ -36,9 +32,10 @@ FAMILIES = {
     "LLM panels": ["llmbar", "llmjudge", "framing", "cebab_stars"],
     "rules": ["lf_youtube", "lf_trec"],
 }
+TAG_SETS = "sonyc_coarse", "sonyc_fine", "affective", "medical_relex", "screening", "football"
 
 
-def real_sets(folder, **options):
+def real_sets(folder=DATA, **options):
     """Every set of `FAMILIES`, from the `crowd` and `panels` of a folder, as (data, truth)."""
     import crowdppl as cp
 
@@ -80,15 +77,6 @@ def timed(function, repeats=1):
     return min(runs, key=lambda run: run[1])
 
 
-def cold(*command):
-    """Run a fresh process with an empty compile cache, and return what it prints."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-        return subprocess.run(
-            command, env=environment, check=True, capture_output=True, text=True
-        ).stdout
-
-
 def crowd_kit(model, table, **options):
     """Probabilities from the crowd-kit class of that name."""
     from crowdkit import aggregation
@@ -98,19 +86,17 @@ def crowd_kit(model, table, **options):
     )
 
 
-def tag_set(folder):
-    """The answers and the truth in a folder with labels.csv (or .csv.gz) and truth.csv."""
+def tag_sets(names=TAG_SETS):
+    """Real sets of tags by name, as (data, truth)."""
     import crowdppl as cp
 
-    return cp.read_tags(next(folder.glob("labels.csv*"))), pd.read_csv(
-        folder / "truth.csv", dtype=str
-    )
-
-
-def tag_sets():
-    """The six real sets of tags by name, as (data, truth)."""
-    names = "sonyc_coarse", "sonyc_fine", "affective", "medical_relex", "screening", "football"
-    return {name: tag_set(DATA / "multilabel" / name) for name in names}
+    return {
+        name: (
+            cp.read_tags(next(DATA.glob(f"multilabel/{name}/labels.csv*"))),
+            pd.read_csv(DATA / "multilabel" / name / "truth.csv", dtype=str),
+        )
+        for name in names
+    }
 
 
 def tag_crowd(items, tags, workers, answers_per_item, tags_per_item=1.5, seed=0):
@@ -134,9 +120,9 @@ def tag_crowd(items, tags, workers, answers_per_item, tags_per_item=1.5, seed=0)
     return cp.simulate(cp.models.TagMixture(8), **sizes, parameters=sites, seed=seed)[:2]
 
 
-def mean_and_error(values):
-    """Write a mean with its standard error."""
-    return f"{np.mean(values):.4f} ({np.std(values, ddof=1) / len(values) ** 0.5:.4f})"
+def joined(values, spec=".3f"):
+    """Several figures in one cell."""
+    return " / ".join(format(x, spec) for x in values)
 
 
 def ten_folds(size):
@@ -146,5 +132,5 @@ def ten_folds(size):
 
 
 def peak_gigabytes():
-    """The most memory that this process has held, on Linux."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    """The most memory that this process has held, on Linux. `getrusage` adds its parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 from common import large_table, tag_crowd, timed
-from tag_speed import ticks
+from designs.tags import ticks
 
 import crowdppl as cp
 

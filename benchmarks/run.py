@@ -50,7 +50,7 @@ def place(page, name):
 
 def rewritten(page, name, table):
     start, end = place(page, name)
-    return f"{page[:start]}\n\n{table}\n\n{page[end:]}"
+    return f"{page[:start]}\n{table}\n{page[end:]}"
 
 
 def main():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from latent_regression import TRUE, crowd, on_the_vote
+from studies.decisions.latent_regression import TRUE, crowd, on_the_vote
 
 import crowdppl as cp
 from crowdppl.inference.posterior import Run

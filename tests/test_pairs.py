@@ -9,7 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from comparisons import crowd
+from designs.comparisons import crowd
 from helpers import duels
 from numpyro.infer.util import log_density
 from scipy import sparse

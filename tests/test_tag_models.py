@@ -11,7 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from helpers import SHARED, TAGS, compiles, tag_crowd
+from helpers import TAGS, compiles, tag_crowd
 from numpyro.infer.util import log_density
 from sklearn import metrics
 from tag_speed import numpy_silrtc, ticks
@@ -352,10 +352,9 @@ def test_the_command_and_the_plots(tmp_path, capfd):
 
 
 def test_the_default_on_the_real_sets(real):
-    from common import tag_set
-    from tags import SETS
+    from common import tag_sets
 
-    sets = [tag_set(SHARED / "multilabel" / name) for name in SETS]
+    sets = tag_sets().values()
     scores = pd.DataFrame([cp.metrics.score(cp.fit(data), truth) for data, truth in sets]).mean()
     assert scores["micro_f1"] > 0.783
     assert scores["pr_auc"] > 0.825

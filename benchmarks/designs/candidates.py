@@ -1,9 +1,4 @@
-"""Simulated candidate sets whose false candidates are not dealt out evenly.
-
-Run as `python -m designs.candidates` from the folder above.
-"""
-
-import itertools
+"""Simulated candidate sets whose false candidates are not dealt out evenly."""
 
 import numpy as np
 import pandas as pd
@@ -45,12 +40,3 @@ def scores(data, truth):
         "accuracy": np.mean(fit.labels == truth),
         "confidence": fit.probabilities.max(axis=1).mean(),
     }
-
-
-if __name__ == "__main__":
-    rows = []
-    sizes = (400, 3, 1), (500, 5, 0.5), (600, 8, 1), (400, 4, 0.2), (300, 4, 0)
-    for seed, (name, size) in enumerate(itertools.product(DESIGNS, sizes)):
-        found = scores(*job(seed, *size, **DESIGNS[name]))
-        rows.append({"design": name, "items, classes, signal": size, **found})
-    print(pd.DataFrame(rows).round(3).to_string(index=False))

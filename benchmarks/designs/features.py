@@ -1,9 +1,4 @@
-"""Simulated jobs whose features may mislead, on which the default must do no worse than without.
-
-Run as `python -m designs.features` from the folder above.
-"""
-
-import itertools
+"""Simulated jobs whose features may mislead, on which the default must do no worse than without."""
 
 import numpy as np
 import pandas as pd
@@ -69,12 +64,3 @@ def scores(answers, features, truth):
         found[name] = np.mean(fit.labels == truth)
         found[f"confidence {name}"] = fit.probabilities.max(axis=1).mean()
     return found
-
-
-if __name__ == "__main__":
-    rows = []
-    sizes = (500, 2, 3), (500, 3, 3), (1500, 5, 3), (200, 3, 5), (1000, 2, 5), (600, 3, 2)
-    for seed, (name, size) in enumerate(itertools.product(DESIGNS, sizes)):
-        found = scores(*job(seed, *size, **DESIGNS[name]))
-        rows.append({"design": name, "items, classes, answers": size, **found})
-    print(pd.DataFrame(rows).round(3).to_string(index=False))

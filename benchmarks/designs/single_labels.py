@@ -1,11 +1,8 @@
 """Simulated jobs of single labels, on which the default must stay near the vote and be calibrated.
 
-Run as `python -m designs.single_labels` from the folder above. Each design takes a generator and
-the numbers of items and classes, and returns (item, worker, label, truth).
+Each design takes a generator and the numbers of items and classes, and returns (item, worker,
+label, truth).
 """
-
-import itertools
-import sys
 
 import numpy as np
 import pandas as pd
@@ -217,12 +214,3 @@ def measure(data, truth, model=None):
         "overconfidence": fit.probabilities.max(axis=1).mean() - accuracy,
         "coverage": covered.mean(),
     }
-
-
-if __name__ == "__main__":
-    cases = [*itertools.product(sys.argv[1:] or DESIGNS, (300, 2000), (2, 3, 5), range(3))]
-    results = pd.DataFrame(
-        [measure(*job(*case)) for case in cases], [design for design, *_ in cases]
-    ).groupby(level=0, sort=False)
-    worst = {"worst gain": results["gain"].min(), "most over": results["overconfidence"].max()}
-    print(results.mean().assign(**worst).round(3).to_string())

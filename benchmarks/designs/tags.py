@@ -1,9 +1,4 @@
-"""Simulated jobs of tags, on which the default must be level with the vote or above.
-
-Run as `python -m designs.tags` from the folder above.
-"""
-
-import itertools
+"""Simulated jobs of tags, on which the default must be level with the vote or above."""
 
 import numpy as np
 import pandas as pd
@@ -48,12 +43,9 @@ def scores(data, truth, model=None):
     return {"f1": cp.metrics.score_tags(fit, truth)["micro_f1"], "chosen": chosen, "sum": expected}
 
 
-if __name__ == "__main__":
-    rows = []
-    sizes = (500, 1000), (100, 200), (1000, 50), (300, 10)
-    for seed, (name, size, per_item) in enumerate(itertools.product(DESIGNS, sizes, (3, 5))):
-        job = ticked(seed, *size, per_item, **DESIGNS[name])
-        vote = scores(*job, "majority-vote")["f1"]
-        rows.append({"design": name, "tags": size[1], "answers": per_item, "vote": vote})
-        rows[-1] |= scores(*job)
-    print(pd.DataFrame(rows).round(3).to_string(index=False))
+def ticks(items, tags, workers, seed=0):
+    """A tensor of 1 and -1, and a mask in which each worker saw a third of the items."""
+    rng = np.random.default_rng(seed)
+    truth = rng.random((items, tags, 1)) < 0.2
+    tensor = 2.0 * (truth ^ (rng.random((items, tags, workers)) < 0.15)) - 1
+    return tensor, np.broadcast_to(rng.random((items, 1, workers)) < 1 / 3, tensor.shape)

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import contextmanager
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from textwrap import dedent
@@ -17,11 +18,19 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+import platformdirs
+from arviz_stats.base import array_stats
 
 ROOT = Path(__file__).parents[2]
 SOURCE, RELEASE = ROOT / "src", "2661748"
+# These hold NumPy back, or serve one job, and so get an environment of their own.
+OTHER_PEERS = {
+    "evalica": "evalica==0.4.2",
+    "irrCAC.raw": "irrCAC==0.4.4",
+    "ppi_py": "ppi-python==0.2.3",
+    "sureal.subjective_model": "sureal==0.9.0",
+}
 ROUNDS = 3
-ENOUGH = 5  # seconds; a script that has taken this long in all sits out the further rounds
 WARM = """
 import json, time
 {setup}
@@ -56,12 +65,31 @@ class Script(NamedTuple):
     code: str
     source: Path | None = SOURCE  # of crowdppl; None for a peer
     cache: Path | None = None  # of compiled code; None for an empty one
+    python: str | Path = sys.executable
+    fewest: int = 2  # runs
 
 
-def with_warm_calls(code, source=SOURCE):
+@cache
+def other_python():
+    """The interpreter that has `OTHER_PEERS`. uv installs them the first time."""
+    folder, uv = platformdirs.user_cache_path("crowdppl-benchmarks"), os.environ.get("UV", "uv")
+    python = folder / "bin" / "python"
+    if not python.exists():
+        subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
+    install = [uv, "pip", "install", "-q", "--python", python, *OTHER_PEERS.values()]
+    subprocess.run(install, check=True)
+    run(Script(f"import {', '.join(OTHER_PEERS)}", None, python=python), folder)  # for bytecode
+    return python
+
+
+def with_warm_calls(code, is_peer=False):
     """A peer compiles nothing, so a first call of over two seconds stands for its warm one."""
     setup, _, call = dedent(code).strip().rpartition("\n")
-    return Script(WARM.format(setup=setup, call=call, compiles=source is not None), source)
+    code = WARM.format(setup=setup, call=call, compiles=not is_peer)
+    if not is_peer:
+        return Script(code)
+    is_apart = any(module in code for module in OTHER_PEERS)
+    return Script(code, None, python=other_python() if is_apart else sys.executable, fewest=1)
 
 
 def run(script, folder):
@@ -74,7 +102,7 @@ def run(script, folder):
             "XDG_CACHE_HOME": str(script.cache or empty),
             "MPLCONFIGDIR": matplotlib.get_cachedir(),  # or each process would list the fonts
         }
-        command, start = [sys.executable, "-W", "ignore", "-c", script.code], time.perf_counter()
+        command, start = [script.python, "-W", "ignore", "-c", script.code], time.perf_counter()
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         seconds = time.perf_counter() - start
     if done.returncode:
@@ -84,13 +112,12 @@ def run(script, folder):
     return found | {"cold": seconds - found.pop("extra", 0), "wall": seconds}
 
 
-def race(scripts, folder):
-    """Each script's runs, taken in turns. Those of today's crowdppl are at least two."""
+def race(scripts, folder, enough=4):
+    """Each script's runs, taken in turns. After `enough` seconds, one runs only its `fewest`."""
     runs = {name: [] for name in scripts}
     for turn in range(ROUNDS):
         for name, script in scripts.items():
-            is_owed = turn < 2 and script.source == SOURCE
-            if is_owed or sum(x["wall"] for x in runs[name]) < ENOUGH:
+            if turn < script.fewest or sum(x["wall"] for x in runs[name]) < enough:
                 runs[name].append(run(script, folder))
     return runs
 
@@ -111,6 +138,11 @@ def written(usual, low):
 
 def times_faster(theirs, ours, measure="cold"):
     return written(*ratios(theirs, ours, measure))
+
+
+def effective_draws(draws):
+    """The bulk effective sample size of the worst entry, from chains x draws x entries."""
+    return np.nanmin(array_stats.ess(draws, chain_axis=0, draw_axis=1))
 
 
 @contextmanager

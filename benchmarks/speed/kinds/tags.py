@@ -1,15 +1,11 @@
 """Tags, beside crowd-kit's Dawid-Skene run once a tag."""
 
-from common import tag_crowd
-
+from speed.inputs import tag_lists
 from speed.timing import Job
 
 
 def write(folder):
-    table = tag_crowd(7_300, 11, 37, 4, 2, seed=104_729)[0].to_frame()
-    ticked = table[table["value"] == 1].astype(str)
-    lists = ("t" + ticked["tag"]).groupby([ticked["item"], ticked["worker"]]).agg("|".join)
-    lists.rename("tags").reset_index().to_csv(folder / "tags.csv", index=False)
+    tag_lists(7_300, 11, 37, 4).to_csv(folder / "tags.csv", index=False)
 
 
 OURS = """

@@ -22,7 +22,7 @@ def jobs(files=()):
 def row(job):
     with scratch() as folder:
         job.write(folder)
-        scripts = {"ours": with_warm_calls(job.ours), "peer": with_warm_calls(job.peer, None)}
+        scripts = {"ours": with_warm_calls(job.ours), "peer": with_warm_calls(job.peer, True)}
         ours, peer = race(scripts, folder).values()
     return {
         "Job": job.name,

@@ -22,7 +22,7 @@ LONE = 0.25  # the vote's weight for a lone answer, so that a common class needs
 
 
 class Constants(NamedTuple):
-    """Fitted by `benchmarks/default_constants.py`."""
+    """Fitted by `benchmarks/studies/labels/families.py`."""
 
     misfit: float = 0.008  # the error correlation at which the contested member has half the weight
     tempering: float = 14.0  # the temperature's rise with it; a fit absorbs most of a correlation

@@ -35,7 +35,7 @@ CORRELATION_CELLS = 10**6  # enough to measure it
 
 
 class Calibration(NamedTuple):
-    """The final pass at full strength, fitted by `benchmarks/tags.py`."""
+    """The final pass at full strength, fitted by `benchmarks/studies/kinds/tags.py`."""
 
     forgiveness: float = 0.45  # the share of an empty box's evidence that is dropped
     lean: float = 0.4  # log odds towards presence: a subtle tag is missed by everyone
