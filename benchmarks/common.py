@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 ROOT = Path(__file__).parents[1]
-DATA = ROOT.parent / "shared" / "data"  # docs/datasets.md says what it holds
+DATA = ROOT.parent / "shared" / "data"  # docs/reference.md says what it holds
 IMAGES = ROOT / "docs" / "images"
 
 warnings.filterwarnings("ignore", ".*(repeat|converged)")

@@ -6,6 +6,7 @@ from common import public_sets
 
 import crowdppl as cp
 
+FEW = 0.1  # a set that accepts a smaller share may accept too few labels to judge
 FORMATS = {"Accepted": ".0%", "Expected error": ".1%", "Error": ".1%", "On the worst set": ".0%"}
 
 
@@ -22,5 +23,6 @@ def study():
     sets, rows = public_sets().values(), {}
     for name, gold in {"None": 0, "200 labels, or a third of the truth": 200}.items():
         table = pd.DataFrame(judged(*pair, gold) for pair in sets)
-        rows[name] = *table.mean(), table[2].max()
+        errors = np.average(table[[1, 2]], axis=0, weights=table[0])
+        rows[name] = table[0].mean(), *errors, table.loc[table[0] > FEW, 2].max()
     return pd.DataFrame(rows, list(FORMATS)).T.rename_axis("Gold")
