@@ -11,10 +11,10 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from designs.tags import ticks
 from helpers import TAGS, compiles, tag_crowd
 from numpyro.infer.util import log_density
 from sklearn import metrics
-from tag_speed import numpy_silrtc, ticks
 
 import crowdppl as cp
 from crowdppl.cli import main
@@ -247,6 +247,21 @@ def test_a_users_program_of_tags():
 @pytest.mark.usefixtures("unoptimised")
 def test_replicates_resemble_the_data(name):
     assert cp.check(swept(name), draws=50).loc["class share", "outside"].mean() < 0.3
+
+
+def numpy_silrtc(tensor, mask, sweeps, threshold=10 / 3):
+    completed = np.where(mask, tensor, 0.0)
+    for _ in range(sweeps):
+        blend = np.zeros(tensor.shape)
+        for mode in range(tensor.ndim):
+            moved = np.moveaxis(completed, mode, 0)
+            left, singular, right = np.linalg.svd(
+                moved.reshape(len(moved), -1), full_matrices=False
+            )
+            shrunk = left * (singular - threshold).clip(0) @ right
+            blend += np.moveaxis(shrunk.reshape(moved.shape), 0, mode) / tensor.ndim
+        completed = np.where(mask, tensor, blend)
+    return completed
 
 
 @pytest.mark.parametrize("shape", [(60, 5, 7), (20, 5, 7), (6, 4, 50)])
