@@ -170,7 +170,7 @@ def tosses(data):
 
 
 def test_a_new_kind_needs_only_its_container_and_a_registration(monkeypatch, tmp_path):
-    monkeypatch.setattr(kinds, "RECORDS", dict(kinds.RECORDS))
+    monkeypatch.setitem(kinds.RECORDS, "duel", None)  # so that it is gone afterwards
     kinds.register(
         kinds.Kind(name="duel", container=Duels, truth=Values, reader=Reader(Duels, "Duels"))
     )

@@ -1,11 +1,9 @@
 """The kinds of data: a file and a line here each."""
 
-from collections.abc import Iterator, Mapping
-from pkgutil import resolve_name
-
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
 from crowdppl.kinds.kind import Kind
+from crowdppl.lazy import Imported
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, any_model
 
@@ -20,23 +18,7 @@ RECORDS: dict[str, Kind | str] = {
     "comparison": "comparisons:COMPARISONS",
     "open": "open_answers:OPEN_ANSWERS",
 }
-
-
-class Kinds(Mapping[str, Kind]):
-    """The records by name. To look one up imports that one alone."""
-
-    def __getitem__(self, name: str) -> Kind:
-        record = RECORDS[name]
-        return resolve_name(f"{__name__}.{record}") if isinstance(record, str) else record
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(RECORDS)
-
-    def __len__(self) -> int:
-        return len(RECORDS)
-
-
-KINDS = Kinds()
+KINDS = Imported[Kind](__name__, RECORDS)
 
 
 def register(*kinds: Kind) -> None:
@@ -61,8 +43,10 @@ def model_for(model: ModelLike | None, data: Data) -> Model:
     if model is None:
         if not kind.defaults:
             raise InputError(f"The zoo has no model of {data.task} data. Pass a NumPyro function.")
-        *choosy, last = map(any_model, kind.defaults)
-        return next((default for default in choosy if default.suits(data)), last)
+        unusable = kind.need_features if data.features is None else ()
+        *choosy, last = (name for name in kind.defaults if name not in unusable)
+        suited = (default for default in map(any_model, choosy) if default.suits(data))
+        return next(suited, None) or any_model(last)
     chosen = any_model(model)
     if chosen.task in (None, data.task):
         return chosen

@@ -47,6 +47,7 @@ class Kind[Container: Data]:
     blank: Callable[[Annotations, Any, int | None], Container] = lacking("design. Pass like=")
 
     defaults: tuple[str, ...] = ()  # models by name: the first that suits the data serves them
+    need_features: tuple[str, ...] = ()  # those defaults, which other data need not import
     rivals: tuple[str, ...] = ()  # that `crowdppl compare` sets beside the default
     wrappers: Mapping[str, Callable[[Model], Model]] = field(default_factory=dict)  # by task
     stand_in: Callable[[Container], Model | None] = lambda data: None  # if nothing can be learned

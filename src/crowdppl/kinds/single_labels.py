@@ -37,6 +37,7 @@ SINGLE_LABELS = Kind(
     read_new=read_like,
     blank=_blank,
     defaults=("calibrated-features", "calibrated", "calibrated-one-coin"),
+    need_features=("calibrated-features",),
     rivals=("one-coin", "dawid-skene"),
     stand_in=_vote_if_one_class,
     diagnoses=(*crowds.OF_VOTES, against_gold),

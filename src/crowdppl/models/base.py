@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,11 @@ from crowdppl.data.base import Data
 from crowdppl.data.soft import as_votes
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Engine, Posterior, Run
-from crowdppl.inference.programs.draws import Draws, ProgramDraws
-from crowdppl.inference.programs.tracing import Program
-from crowdppl.models.priors import to_plain
 from crowdppl.models.workers import Accuracy, observed_outcomes
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.draws import Draws
+    from crowdppl.inference.programs.tracing import Program
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +55,10 @@ class Model[Container: Data]:
     @cached_property
     def _settings(self) -> str | None:
         """The arguments as JSON, or None where only code could rebuild them."""
+        if not self.arguments:
+            return "{}"
+        from crowdppl.models.priors import to_plain
+
         try:
             return json.dumps({name: to_plain(x) for name, x in self.arguments.items()})
         except TypeError:
@@ -117,7 +122,7 @@ class Model[Container: Data]:
         """The `truth` of `new`, which is aligned to the fitted `data`."""
         raise NotImplementedError
 
-    def as_program(self) -> Program:
+    def as_program(self) -> "Program":
         """The NumPyro program behind a generative model."""
         raise InputError(
             f"{self.name} is not a generative model, so it has neither draws nor a likelihood. "
@@ -126,8 +131,10 @@ class Model[Container: Data]:
 
     def draws(
         self, posterior: Posterior, data: Container, seed: int = 0, most: int | None = None
-    ) -> Draws:
+    ) -> "Draws":
         """Draws from a generative model's posterior, thinned to about `most` at most."""
+        from crowdppl.inference.programs.draws import ProgramDraws
+
         return ProgramDraws.of(self.as_program(), data, posterior, seed, most)
 
     def coordinates(self, data: Container) -> dict[str, pd.Index]:
@@ -173,7 +180,7 @@ class Wrapper[Container: Data](Model[Container]):
         """The inner model's, whose options `fit` hands on."""
         return self.inner.engine(method)
 
-    def as_program(self) -> Program:
+    def as_program(self) -> "Program":
         return self.inner.as_program()
 
 

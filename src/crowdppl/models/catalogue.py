@@ -12,7 +12,6 @@ import pandas as pd
 from crowdppl import models
 from crowdppl.errors import InputError, choices
 from crowdppl.models.base import Model, Wrapper
-from crowdppl.models.priors import from_plain
 
 type ModelLike = str | Model | type[Model] | Callable[[Any], None]
 
@@ -90,6 +89,8 @@ def to_record(model: Model) -> dict[str, Any] | None:
 
 
 def from_record(record: Mapping[str, Any]) -> Model:
+    from crowdppl.models.priors import from_plain
+
     if "per_tag" in record:
         model, *fitted = map(from_record, record["per_tag"])
         return models.PerTag(model, tuple(fitted))

@@ -1,16 +1,19 @@
 """Workers who choose among classes or tags: their outcomes and their accuracy."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from jax import Array
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
 from crowdppl.data.codes import totals
 from crowdppl.inference.conjugate.updates import check_table_size
 from crowdppl.inference.posterior import Arrays
-from crowdppl.inference.programs.draws import AtDraw
+from crowdppl.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.draws import AtDraw
+
 
 PRIOR_ANSWERS = 5  # how many answers of a typical worker each worker's record is padded with
 
@@ -35,11 +38,11 @@ def accuracy_of(outcomes: Array) -> Array:
     return answered.trace(axis1=-2, axis2=-1) / answered.sum(axis=(-2, -1))
 
 
-def outcomes_at(draw: AtDraw, key: Array) -> Array:
+def outcomes_at(draw: "AtDraw", key: Array) -> Array:
     return draw.likelihood()[0].outcomes()
 
 
-def accuracy_at(draw: AtDraw, key: Array) -> Array:
+def accuracy_at(draw: "AtDraw", key: Array) -> Array:
     return accuracy_of(outcomes_at(draw, key))
 
 

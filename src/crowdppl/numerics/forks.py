@@ -5,11 +5,9 @@ changed, and only its calls to JAX fail: it can still read files and look at a f
 """
 
 import os
+import sys
 from functools import cache
 from typing import NoReturn
-
-import jax
-from jax._src.xla_bridge import backends_are_initialized  # any public way to ask would start JAX
 
 
 @cache
@@ -20,7 +18,8 @@ def guard_forks() -> None:
 
 
 def _disable_jax() -> None:
-    if backends_are_initialized():
+    # Any public way to ask would start JAX.
+    if (jax := sys.modules.get("jax")) and jax._src.xla_bridge.backends_are_initialized():
         # A context is part of the key of compiled code. So every call is now traced, and heard.
         jax.make_user_context("forked")
         jax.monitoring.register_event_duration_secs_listener(_refuse)

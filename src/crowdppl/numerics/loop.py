@@ -13,17 +13,15 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from tqdm import tqdm
+
+from crowdppl.numerics.arrays import Array
+from crowdppl.numerics.compiling import compiled, thread_settings
 
 BLOCK_STEPS = 50
 BLOCK_SECONDS = 0.3
 QUIET_SECONDS = 2.0
-# What `with jax.enable_x64():` and its like set holds for one thread only.
-_SETTINGS = [x for x in vars(jax).values() if isinstance(x, type(jax.enable_x64))]
 
 
 class Progress(NamedTuple):
@@ -63,8 +61,10 @@ def timed_blocks(
 
 def as_arrays(tree: Any) -> Any:
     """Move a pytree to the device, with no weak types: one would force a second compile."""
+    import jax
+
     return jax.device_put(
-        jax.tree.map(lambda x: x if isinstance(x, Array) else np.asarray(x), tree)
+        jax.tree.map(lambda x: x if isinstance(x, jax.Array) else np.asarray(x), tree)
     )
 
 
@@ -77,11 +77,13 @@ def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) 
 
 def _with_these_settings[Result](work: Callable[[], Result]) -> Callable[[], Result]:
     """The work, for another thread to do under this one's JAX settings."""
-    values, is_eager = [x.value for x in _SETTINGS], jax.config.jax_disable_jit
+    import jax
+
+    values, is_eager = [x.value for x in thread_settings()], jax.config.jax_disable_jit
 
     def configured() -> Result:
         with jax.disable_jit(is_eager), ExitStack() as stack:
-            for setting, value in zip(_SETTINGS, values, strict=True):
+            for setting, value in zip(thread_settings(), values, strict=True):
                 if setting.value != value:
                     stack.enter_context(setting(value))
             return work()
@@ -118,6 +120,8 @@ def iterate[State, Context](
     progress: bool | None,
 ) -> Solution:
     """Repeat `sweep`, in compiled blocks, until its change falls below `tol`."""
+    import jax
+
     state, context = as_arrays((state, context))
     trace, converged = [], False
     with closing(timed_blocks(max_iter, "sweeps", progress)) as blocks:
@@ -131,8 +135,11 @@ def iterate[State, Context](
     return Solution(state, np.concatenate(trace).astype(float), converged)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0)
 def _sweep_block(sweep: Callable, state: Any, context: Any, size: int, tol: float) -> tuple:
+    import jax
+    import jax.numpy as jnp
+
     def unsettled(carry: tuple) -> Array:
         _, done, change, _ = carry
         return (done < size) & (change >= tol)

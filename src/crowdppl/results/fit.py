@@ -21,25 +21,22 @@ from crowdppl.errors import InputError, counted, require_whole
 from crowdppl.files import PathLike
 from crowdppl.inference.gold import out_of_fold
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.draws import Draws
-from crowdppl.inference.programs.tracing import Program
 from crowdppl.io.formats.tables import Source, Sources
 from crowdppl.io.joining import joined_onto
 from crowdppl.kinds import Kind, kind_of
-from crowdppl.kinds.tags import tag_correlation
 from crowdppl.models.base import Model, check_options
 from crowdppl.models.catalogue import ModelLike
 from crowdppl.numerics.forks import guard_forks
 from crowdppl.results.site_axes import named_estimates
-from crowdppl.summaries import approximation, validation
-from crowdppl.summaries.changes import changes
+from crowdppl.summaries import validation
 from crowdppl.summaries.diagnosis import MAX_R_HAT, Diagnosis, Finding, convergence, worst_r_hat
-from crowdppl.summaries.intervals import intervals
-from crowdppl.summaries.truth_draws import truth_draws
 from crowdppl.truth.base import Probabilities, Truth
 
 if TYPE_CHECKING:
     import xarray
+
+    from crowdppl.inference.programs.draws import Draws
+    from crowdppl.inference.programs.tracing import Program
 
 ONLY_TAGS, NOT_LABELS = "Only a fit of cp.read_tags has tags.", "For other data, see cp.compare."
 # What serves the package itself, and is left out of tab completion.
@@ -195,11 +192,11 @@ class Fit[Container: Data]:
         return self.posterior.has_draws
 
     @property
-    def program(self) -> Program:
+    def program(self) -> "Program":
         """The model, where it is generative."""
         return self.model.as_program()
 
-    def draws(self, most: int | None = None) -> Draws:
+    def draws(self, most: int | None = None) -> "Draws":
         """The posterior of a generative model's sites, as about `most` draws at most."""
         return self.model.draws(self.posterior, self.data, self.seed, most)
 
@@ -209,6 +206,8 @@ class Fit[Container: Data]:
         Items share the doubt about the workers, and each item's draws follow `probabilities`.
         For tags and distributions there is a row for each item and tag, or item and class.
         """
+        from crowdppl.summaries.truth_draws import truth_draws
+
         require_whole("n", n, 1, Integral)
         require_whole("seed", seed, 0, Integral)
         draws = truth_draws(self, int(n), int(seed))
@@ -247,6 +246,8 @@ class Fit[Container: Data]:
     @property
     def tag_correlation(self) -> pd.DataFrame:
         """Tags by tags: how the model takes an item's true tags to go together."""
+        from crowdppl.kinds.tags import tag_correlation
+
         return tag_correlation(self._of(TagAnnotations, ONLY_TAGS))
 
     def tuned_labels(self) -> pd.DataFrame:
@@ -281,6 +282,8 @@ class Fit[Container: Data]:
 
         `result["low"]` and `result["high"]` are shaped like `probabilities`.
         """
+        from crowdppl.summaries.intervals import intervals
+
         fit = self._of(LabelDistributions, "Only label distributions have them; see label_sets.")
         return intervals(fit, fit.data if new is None else fit._aligned(new), coverage)
 
@@ -290,6 +293,8 @@ class Fit[Container: Data]:
         They are compared with those of the earlier fit `since`. Without one, a fit that used
         features is compared with the crowd alone, and any other with the vote.
         """
+        from crowdppl.summaries.changes import changes
+
         return changes(self, since)
 
     def to_arviz(
@@ -311,6 +316,8 @@ class Fit[Container: Data]:
 
         It is the tail shape of the importance ratios, and NaN for other fits.
         """
+        from crowdppl.summaries import approximation
+
         return approximation.pareto_k(self)
 
     @cached_property
@@ -334,6 +341,8 @@ class Fit[Container: Data]:
 
     def diagnose(self) -> Diagnosis:
         """Findings in plain words, each problem with its remedy."""
+        from crowdppl.summaries import approximation
+
         checks = convergence, approximation.closeness, *self.kind.diagnoses
         findings = [x for check in checks for x in check(self)]
         findings += [Finding("model", x) for x in self.model.findings(self.posterior, self.data)]

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.errors import InputError
-from crowdppl.inference.programs.tracing import Axes
 from crowdppl.summaries.fitted import Fitted
 
 if TYPE_CHECKING:
     import xarray
+
+    from crowdppl.inference.programs.tracing import Axes
 
 RESERVED = {"label", "variable", "summary", "sample", "column", "chain", "draw"}  # by ArviZ
 
@@ -71,7 +72,7 @@ def named_estimates(fit: Fitted) -> dict[str, Any]:
     """A program is traced for its axes only once a name is asked for."""
 
     @cache
-    def declared() -> dict[str, Axes]:
+    def declared() -> dict[str, "Axes"]:
         with suppress(InputError):  # without a program, the lengths must tell
             return {name: axes for name, (axes, _) in fit.draws(most=1).sites().items()}
         return {}
@@ -98,7 +99,7 @@ def named_estimates(fit: Fitted) -> dict[str, Any]:
     }
 
 
-def _by_length(shape: tuple[int, ...], coordinates: Mapping[str, Sized]) -> Axes:
+def _by_length(shape: tuple[int, ...], coordinates: Mapping[str, Sized]) -> "Axes":
     """An axis is the items, workers, features or tags if nothing else is as long."""
     lengths = {
         x: len(coordinates.get(x, ())) for x in ("item", "worker", "feature", "tag", "class")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from crowdppl.data.examples import Examples
 from crowdppl.display import card
@@ -74,6 +73,8 @@ def _by_site(fit: Fitted, statistic: Callable[[np.ndarray], np.ndarray]) -> dict
 
 def worst_r_hat(fit: Fitted) -> tuple[str, float]:
     """The site with the largest split R-hat, and that value."""
+    from numpyro.diagnostics import split_gelman_rubin
+
     if fit.posterior.n_iter < 4:  # too few to split
         return "every site", np.inf
     worst = {name: np.nanmax(x) for name, x in _by_site(fit, split_gelman_rubin).items()}
@@ -89,6 +90,8 @@ def convergence(fit: Fitted) -> Iterator[Finding]:
         elif fit.posterior.n_iter:
             yield Finding("convergence", f"Converged after {work}.")
         return
+    from numpyro.diagnostics import effective_sample_size
+
     longer = "Run longer: raise draws and warmup, or thin."
     site, r_hat = worst_r_hat(fit)
     if not r_hat <= MAX_R_HAT:

@@ -1,15 +1,17 @@
 """What the summaries see of a `Fit`, which itself stands above them."""
 
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from crowdppl.data.base import Data
 from crowdppl.inference.posterior import Posterior
-from crowdppl.inference.programs.draws import Draws
 from crowdppl.models.base import Model
 from crowdppl.truth.base import Probabilities, Truth
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.draws import Draws
 
 
 @runtime_checkable
@@ -32,5 +34,5 @@ class Fitted[Container: Data](Protocol):
     def outcomes(self) -> np.ndarray: ...
     @property
     def out_of_fold(self) -> np.ndarray: ...
-    def draws(self, most: int | None = None) -> Draws: ...
+    def draws(self, most: int | None = None) -> "Draws": ...
     def apply_to(self, new: Data, /) -> tuple[Container, np.ndarray]: ...

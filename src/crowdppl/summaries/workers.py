@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from crowdppl.inference.programs.draws import SUMMARY_DRAWS
-from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.models.workers import Accuracy, accuracy_at, accuracy_of
 from crowdppl.summaries.fitted import Fitted
 
@@ -22,6 +20,8 @@ def accuracy_columns(fit: Fitted) -> dict[str, np.ndarray]:
     if found.beta is not None:
         low, high = betaincinv(*found.beta.T.astype(float), INTERVAL[:, None])
     elif fit.posterior.has_draws:
+        from crowdppl.inference.programs.draws import SUMMARY_DRAWS
+
         draws = (
             fit.draws(SUMMARY_DRAWS).stacked(accuracy_at) if found.draws is None else found.draws
         )
@@ -40,6 +40,8 @@ def site_columns(fit: Fitted) -> dict[str, np.ndarray]:
     """
     if not fit.model.is_generative:
         return {}
+    from crowdppl.inference.programs.tracing import sites_of
+
     sites, posterior, columns = sites_of(fit.model.as_program(), fit.data), fit.posterior, {}
     for name, site in sorted(sites.items(), key=lambda pair: pair[1].kind != "deterministic"):
         if site.axes == ("worker",) and posterior.estimates[name].ndim == 1:

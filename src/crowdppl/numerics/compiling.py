@@ -1,0 +1,138 @@
+"""`jax.jit`, with its code kept from one process to the next.
+
+JAX's own cache is a global setting, which a library must leave alone. This one holds only the
+functions that are marked `compiled`, and stands aside where the user has turned JAX's on.
+"""
+
+import os
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, partial, update_wrapper
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+from numpy._core._multiarray_umath import __cpu_features__
+
+from crowdppl.numerics import cache as disk
+
+if TYPE_CHECKING:
+    from jax.stages import Lowered
+
+MOST_KEPT = 1024  # executables of one function, in memory
+
+
+class Compiled:
+    """A jitted function of positional arguments. JAX is imported at its first call.
+
+    `static` and `donate` are positions of arguments, and `options` are XLA's.
+    """
+
+    def __init__(
+        self,
+        function: Callable,
+        static: int | Sequence[int] = (),
+        donate: int | Sequence[int] = (),
+        options: Mapping[str, object] | None = None,
+    ) -> None:
+        update_wrapper(self, function)
+        self.function, self._donate, self._options = function, donate, options
+        self._static = (static,) if isinstance(static, int) else tuple(static)
+        self._executables: dict[object, Callable] = {}
+        self._lock = RLock()
+
+    def _jit(self, **more: Any) -> Any:
+        import jax
+
+        return jax.jit(
+            self.function, static_argnums=self._static, donate_argnums=self._donate, **more
+        )
+
+    @cached_property
+    def _nested(self) -> Callable:
+        return self._jit()
+
+    @cached_property
+    def _unkept(self) -> Callable:
+        return self._jit(compiler_options=self._options)
+
+    def __call__(self, *arguments: Any) -> Any:
+        import jax
+
+        if not jax.core.trace_ctx.is_top_level():
+            return self._nested(*arguments)
+        if not _is_ours_to_keep():
+            return self._unkept(*arguments)
+        traced = [x for at, x in enumerate(arguments) if at not in self._static]
+        leaves, tree = jax.tree.flatten(traced)
+        key = (
+            *((type(arguments[at]), arguments[at]) for at in self._static),
+            tree,
+            *map(jax.typeof, leaves),
+            *(setting.value for setting in thread_settings()),
+            os.getpid(),  # a forked child must trace again, so that `forks` hears of it
+        )
+        if (executable := self._executables.get(key)) is None:
+            with self._lock:  # or each thread of a pass would compile the same code
+                if key not in self._executables:
+                    if len(self._executables) >= MOST_KEPT:
+                        del self._executables[next(iter(self._executables))]
+                    # Were unused arguments dropped, the program's text would not say which.
+                    lowered = self._jit(keep_unused=True).lower(*arguments)
+                    self._executables[key] = _load_or_compile(lowered, self._options)
+                executable = self._executables[key]
+        return executable(*traced)
+
+
+def compiled(function: Callable | None = None, /, **settings: Any) -> Any:
+    """As `@compiled`, or with the settings of `Compiled`."""
+    return Compiled(function, **settings) if function else partial(Compiled, **settings)
+
+
+@cache
+def thread_settings() -> list[Any]:
+    """What `with jax.enable_x64():` and its like set, each for one thread only."""
+    import jax
+
+    return [x for x in vars(jax).values() if isinstance(x, type(jax.enable_x64))]
+
+
+def _is_ours_to_keep() -> bool:
+    import jax
+
+    config = jax.config
+    is_wanted = config.jax_enable_compilation_cache and not config.jax_disable_jit
+    return is_wanted and not config.jax_compilation_cache_dir and len(jax.devices()) == 1
+
+
+def _load_or_compile(lowered: "Lowered", options: Mapping[str, object] | None) -> Callable:
+    """The key is the program's own text, so no change of source or shapes finds stale code."""
+    import jax
+    from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+    text, folder = lowered.as_text(), disk.folder()
+    inputs, outputs = map(jax.tree.leaves, (lowered.in_avals, lowered.out_info))
+    # Calls back into Python, and constants that are passed as arguments, lie outside that text.
+    hidden = len(lowered.compiler_ir().body.operations[0].arguments) - len(inputs)
+    if folder is None or hidden or "callback" in text:
+        return lowered.compile(options)
+    path = disk.entry(folder, text, inputs, outputs, options, _compiler())
+    if code := disk.read(path):
+        with suppress(jax.errors.JaxRuntimeError):
+            return deserialize_and_load(code, lowered.in_tree, lowered.out_tree)
+    executable = lowered.compile(options)
+    with suppress(jax.errors.JaxRuntimeError, ValueError):  # not every backend can
+        disk.write(path, serialize(executable)[0])
+    return executable
+
+
+def _compiler() -> tuple:
+    """All that decides what a program compiles to."""
+    import jax
+    import jaxlib
+
+    (device,) = jax.devices()
+    versions = platform.python_version(), jax.__version__, jaxlib.__version__
+    hardware = platform.machine(), __cpu_features__, device.device_kind
+    settings = os.environ.get("XLA_FLAGS"), sorted(jax.config.values.items())
+    return versions, device.client.platform_version, hardware, settings
