@@ -32,7 +32,7 @@ def keep_scores(shard, scores, old, context):
 
 
 def score_and_count(crowd, tables, beliefs):
-    scores, totals = shards.visit(crowd, keep_scores, crowd.split(beliefs), tables, ())
+    scores, totals = crowd.visit(keep_scores, crowd.split(beliefs), tables, ())
     return crowd.join(scores), jax.device_get(totals)
 
 

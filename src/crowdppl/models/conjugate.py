@@ -14,7 +14,8 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.inference.conjugate import updates as conjugate
 from crowdppl.inference.conjugate.engines import ENGINES, as_conjugate
 from crowdppl.inference.conjugate.factors import Dirichlet, Factor, Priors, closed_forms
-from crowdppl.inference.conjugate.updates import Conjugate, Statistics, Tables
+from crowdppl.inference.conjugate.tables import Tables, check_table_size, log_predict
+from crowdppl.inference.conjugate.updates import Conjugate, Statistics
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import Values
 from crowdppl.models.conjugacy import (
@@ -79,7 +80,7 @@ class ConjugateProgram(Program[Annotations]):
         return mean_field_values(self, data, run)
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
-        conjugate.check_table_size(data, len(self.readout(data)))
+        check_table_size(data, len(self.readout(data)))
         if not (factors := closed_forms(posterior.factors, posterior.estimates)):
             return super().outcomes(posterior, data)
         return np.asarray(_mean_outcomes(as_conjugate(self, data), factors, data.n_workers), float)
@@ -97,7 +98,7 @@ class ConjugateProgram(Program[Annotations]):
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
         if not posterior.tables:
             return super().predict(posterior, data, new)
-        return np.exp(conjugate.log_predict(Tables(**posterior.tables), self.readout(new), new))
+        return np.exp(log_predict(Tables(**posterior.tables), self.readout(new), new))
 
 
 def _outcomes(model: Conjugate, statistics: Statistics, n_workers: int) -> Array:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
@@ -14,8 +13,6 @@ from crowdppl.data.base import Data
 from crowdppl.data.featured import Featured
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import holds_own_items, sites_of
-from crowdppl.likelihoods.enumeration import run_enumerated
 from crowdppl.models.base import Model
 from crowdppl.models.program import Program
 
@@ -43,6 +40,10 @@ class Custom(Program[Data]):
         return f"{name}({', '.join(given)})" if given else name
 
     def program(self, data: Data) -> None:
+        import jax
+
+        from crowdppl.likelihoods.enumeration import run_enumerated
+
         run = partial(self.function, **self.keywords or {})
         try:
             inspect.signature(run).bind(data)
@@ -77,6 +78,8 @@ class Custom(Program[Data]):
         return "svi" if self._has_params(self.prepared(data)) else "nuts"
 
     def _has_params(self, data: Data) -> bool:
+        from crowdppl.inference.programs.tracing import sites_of
+
         return any(site.kind == "param" for site in sites_of(self, data).values())
 
     def fit(self, data: Data, method: str, run: Run, **options: Any) -> Posterior:
@@ -96,6 +99,8 @@ class Custom(Program[Data]):
         return posterior
 
     def predict(self, posterior: Posterior, data: Data, new: Data) -> np.ndarray:
+        from crowdppl.inference.programs.tracing import holds_own_items
+
         if not new.items.equals(data.items) and holds_own_items(self, data):
             raise InputError(
                 f"{self.name} holds an array with a row for each fitted item or answer, which "

@@ -38,7 +38,7 @@ class Program[Container: Data](Model[Container]):
     methods: ClassVar[tuple[str, ...]] = ("nuts", "svi", "lbfgs")
     engines: ClassVar[Mapping[str, Engine]] = Imported(
         "crowdppl.inference.gradient",
-        {"nuts": "nuts:sample", "svi": "svi:fit", "lbfgs": "lbfgs:fit"},,
+        {"nuts": "nuts:sample", "svi": "svi:fit", "lbfgs": "lbfgs:fit"},
     )
     dims: ClassVar[Mapping[str, str] | None] = None
 

@@ -7,7 +7,7 @@ import numpy as np
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
 from crowdppl.data.codes import totals
-from crowdppl.inference.conjugate.updates import check_table_size
+from crowdppl.inference.conjugate.tables import check_table_size
 from crowdppl.inference.posterior import Arrays
 from crowdppl.numerics.arrays import Array
 

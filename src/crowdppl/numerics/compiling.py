@@ -49,22 +49,25 @@ class Compiled:
         )
 
     @cached_property
-    def _nested(self) -> Callable:
+    def _plain(self) -> Callable:
         return self._jit()
 
     @cached_property
-    def _unkept(self) -> Callable:
+    def _with_options(self) -> Callable:
         return self._jit(compiler_options=self._options)
 
     def __call__(self, *arguments: Any) -> Any:
         import jax
 
-        if not jax.core.trace_ctx.is_top_level():
-            return self._nested(*arguments)
-        if not _is_ours_to_keep():
-            return self._unkept(*arguments)
+        is_kept = _is_ours_to_keep()
+        if not (is_kept or self._options):
+            return self._plain(*arguments)
         traced = [x for at, x in enumerate(arguments) if at not in self._static]
         leaves, tree = jax.tree.flatten(traced)
+        if any(isinstance(x, jax.core.Tracer) for x in leaves):  # only the outermost has options
+            return self._plain(*arguments)
+        if not is_kept:
+            return self._with_options(*arguments)
         key = (
             *((type(arguments[at]), arguments[at]) for at in self._static),
             tree,

@@ -8,7 +8,7 @@ Workers' tables are (worker, state, response). *Coins* are tables of (worker, 2,
 for the right response and one for each wrong one: their cost does not grow with the classes.
 """
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -101,13 +101,6 @@ def count(shard: Shard, beliefs: Array, counts: Array) -> Array:
         rows = rows if weight is None else weight * rows
         counts, _ = jax.lax.scan(partial(add_slot, rows), counts, cells, unroll=len(cells) == 1)
     return counts
-
-
-def across_states(operation: Any, values: Array) -> Array:
-    """Reduce (item, state) to (item, 1). XLA's own reduction is slow on a very short axis."""
-    if values.shape[1] > 6:
-        return operation.reduce(values, axis=1, keepdims=True)
-    return reduce(operation, jnp.split(values, values.shape[1], axis=1))
 
 
 def across_items(values: Array) -> Array:

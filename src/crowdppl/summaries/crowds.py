@@ -11,7 +11,7 @@ from crowdppl.data.codes import first_of_pair
 from crowdppl.data.one_class import top_classes
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.errors import counted, examples
-from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES
+from crowdppl.inference.conjugate.tables import MAX_TABLE_ENTRIES
 from crowdppl.inference.orientation import DECISIVE, workers_against_chance
 from crowdppl.summaries.diagnosis import Finding
 from crowdppl.summaries.drift import changed_workers

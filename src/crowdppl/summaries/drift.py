@@ -18,7 +18,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
 from crowdppl.data.names import MISSING
 from crowdppl.errors import InputError, counted
-from crowdppl.inference.conjugate.updates import check_table_size
+from crowdppl.inference.conjugate.tables import check_table_size
 from crowdppl.summaries.diagnosis import Finding
 from crowdppl.summaries.fitted import Fitted
 

@@ -10,7 +10,7 @@ from crowdppl.data.basis import blocks
 from crowdppl.data.names import MISSING
 from crowdppl.decisions.edges import by_decision
 from crowdppl.decisions.workers.panel import panel_of
-from crowdppl.inference.conjugate.pooling import normalise
+from crowdppl.numerics.arrays import normalise
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.drift import known_drift
 

@@ -22,7 +22,7 @@ from crowdppl.decisions.workers.audit import CERTAINTY, FLAGS, audit
 from crowdppl.decisions.workers.drift import drift
 from crowdppl.decisions.workers.quality import mean_recall
 from crowdppl.errors import counted
-from crowdppl.inference.conjugate.pooling import normalise
+from crowdppl.numerics.arrays import normalise
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.drift import has_times, spoken_time
 

@@ -11,8 +11,8 @@ from crowdppl.decisions.edges import names_or_gaps, require_fit
 from crowdppl.decisions.workers.census import one_hot
 from crowdppl.decisions.workers.panel import Judged, Panel, panel_of
 from crowdppl.errors import require_share
-from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.models.workers import accuracy_of
+from crowdppl.numerics.arrays import normalise
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.drift import has_times, known_drift, named_times
 

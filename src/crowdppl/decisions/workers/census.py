@@ -17,7 +17,7 @@ from scipy.special import expit, log_softmax, logit
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING
-from crowdppl.inference.conjugate.pooling import normalise
+from crowdppl.numerics.arrays import normalise
 
 # Standard deviations of the priors, in log odds.
 SHIFT, CROWD, TAG, WORKER, WORKER_CLASS = 2.0, 1.0, 0.5, 0.7, 0.3

@@ -6,9 +6,9 @@ from scipy.special import expit, logsumexp, pdtr, xlogy
 
 from crowdppl.data.agreement import agreement_by_worker, shared_items
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.models.default import dependence
 from crowdppl.models.default.dependence import FEWEST_SHARED, Links
+from crowdppl.numerics.arrays import normalise
 
 CLOSE = 0.15  # of the disagreements that two workers' habits alone would give
 COPIERS = 0.02  # the share of workers, before their answers are seen

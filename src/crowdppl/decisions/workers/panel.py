@@ -18,11 +18,11 @@ from crowdppl.data.names import MISSING
 from crowdppl.decisions.workers.census import Census, one_hot
 from crowdppl.decisions.workers.copies import Pairings
 from crowdppl.errors import InputError
-from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.inference.posterior import Run
 from crowdppl.models.default import dependence
 from crowdppl.models.default.dependence import Links
 from crowdppl.models.default.pilot import pilot_of
+from crowdppl.numerics.arrays import normalise
 from crowdppl.results.fit import Fit
 
 IDLE = 0.1  # the most that the truth changes the chance of any response

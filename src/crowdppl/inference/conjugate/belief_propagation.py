@@ -22,6 +22,7 @@ from crowdppl.inference.conjugate.factors import Categorical, Factor
 from crowdppl.inference.conjugate.updates import Conjugate, written_out
 from crowdppl.inference.posterior import Posterior
 from crowdppl.likelihoods.classes import gold_offsets, safe_log
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.kernels import rows_of, sum_by
 from crowdppl.numerics.loop import Progress, iterate
 from crowdppl.numerics.padding import pad, padded_sizes
@@ -153,7 +154,7 @@ def propagate(
     )
 
 
-@jax.jit
+@compiled
 def _node_tables(tables: jax.tree_util.Partial, statistics: Mapping[str, Array]) -> Array:
     return jnp.exp(written_out(tables, statistics).log_confusion)
 

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.numerics.arrays import Array, namespace, softmax
 from crowdppl.numerics.padding import pad
 
 LEAN = 2.0  # the prior's standard deviation, in log odds a grade
@@ -104,7 +102,8 @@ def centre(w: Workers, scale: Scale) -> Array:
 
 def _heed(w: Workers) -> Array:
     """How far each worker shares the crowd's mistakes. A spammer's ignore the item."""
-    return (1 + (w.skill - w.typical) / jnp.maximum(w.typical, 1)).clip(0, 1)[:, None, None]
+    excess = (w.skill - w.typical) / namespace(w.skill).maximum(w.typical, 1)
+    return (1 + excess).clip(0, 1)[:, None, None]
 
 
 def _likeness(workers: Workers, scale: Scale) -> Array:
@@ -119,21 +118,21 @@ def _with_new_skills(
     w: Workers, slope: Array, curve: Array, own: Array, priors: Hyperpriors
 ) -> Workers:
     """The likelihood of each skill is taken for a normal with this gradient and information."""
-    (usual, doubt), (shape, rate) = priors.typical, priors.variance
-    prior = jnp.where(priors.is_referee, 1e4, 1 / w.variance)
+    xp, (usual, doubt), (shape, rate) = namespace(own), priors.typical, priors.variance
+    prior = xp.where(priors.is_referee, 1e4, 1 / w.variance)
     precision = own * curve + prior
     skill = (own * (slope + curve * w.skill) + prior * w.typical) / precision  # if no spammer
     known = 1 - prior / precision
-    log_odds = (precision * skill**2 - prior * w.typical**2 + jnp.log(prior / precision)) / 2
-    share = jnp.where(w.spam_share > 0, w.spam_share, SPAM[0] / sum(SPAM))
-    log_honest = jax.nn.log_sigmoid(log_odds - ECHO - jax.scipy.special.logit(share))
+    log_odds = (precision * skill**2 - prior * w.typical**2 + xp.log(prior / precision)) / 2
+    share = xp.where(w.spam_share > 0, w.spam_share, SPAM[0] / sum(SPAM))
+    log_honest = -xp.logaddexp(0, ECHO + xp.log(share / (1 - share)) - log_odds)
     # Once suspected, a weak worker loses the say that would clear them. So nobody is suspected
     # until the skills have been seen to spread widely.
     suspects = (w.spam_share > 0) | (w.variance > DIVERSE)
-    told = suspects * jnp.minimum(3 * known, 1)  # a worker of whom nothing is known is typical
+    told = suspects * xp.minimum(3 * known, 1)  # a worker of whom nothing is known is typical
     # Someone is honest: "nobody is" would be a fixed point.
-    best = jnp.max(log_honest, where=told > told.max() / 2, initial=-1e3)
-    spam = 1 - jnp.exp(jnp.minimum(log_honest - best, 0))
+    best = xp.max(log_honest, where=told > told.max() / 2, initial=-1e3)
+    spam = 1 - xp.exp(xp.minimum(log_honest - best, 0))
     honest = 1 - told * spam
     # The crowd's skill moves those whose own is little known along with it: a Schur complement.
     shift = _step(
@@ -157,7 +156,7 @@ def newton_step(
 
     def derivatives(w: Workers, direction: Array) -> tuple[Array, Array]:
         """Each worker's gradient and information along a change of the logits."""
-        chance = jax.nn.softmax(centre(w, scale))
+        chance = softmax(centre(w, scale))
         centred = direction - (chance * direction).sum(-1, keepdims=True)
         return (counts * centred).sum((1, 2)), (rows * chance * centred**2).sum((1, 2))
 
@@ -170,7 +169,7 @@ def newton_step(
         w = w._replace(curvature=curvature.clip(0, MOST_CURVED))
 
     # Responses compete, so these steps of one entry at a time are halved.
-    chance = jax.nn.softmax(centre(w, scale))
+    chance = softmax(centre(w, scale))
     slope, curve = counts - rows * chance, 2 * rows * chance * (1 - chance)
     own, prior, heed, variance = own[:, None], priors.habit**-2, _heed(w), priors.pattern**2
     habit = _step(own * slope.sum(1) - prior * w.habit, own * curve.sum(1) + prior)

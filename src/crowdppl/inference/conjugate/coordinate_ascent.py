@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from crowdppl.inference.conjugate import shards
 from crowdppl.inference.conjugate import updates as conjugate
 from crowdppl.inference.conjugate.factors import Factor
-from crowdppl.inference.conjugate.shards import Items, Totals
-from crowdppl.inference.conjugate.updates import Conjugate, Prior, Problem, Statistics, Tables
-from crowdppl.numerics.kernels import Shard, across_states
+from crowdppl.inference.conjugate.passes import Items, Totals
+from crowdppl.inference.conjugate.tables import Prior, Tables, update_beliefs
+from crowdppl.inference.conjugate.updates import Conjugate, Problem, Statistics
+from crowdppl.numerics.arrays import across_states, namespace
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.loop import Progress, Solution, repeat
 
 LARGEST_TO_MEAN = 100
@@ -53,7 +53,7 @@ class State(NamedTuple):
     sites: Sites
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0)
 def update_sites(
     rule: Rule, model: Conjugate, totals: Totals, statistics: Statistics, is_worker: Array
 ) -> Sites:
@@ -64,12 +64,14 @@ def update_sites(
     return Sites(summaries, factors, tables, model.total(terms, is_worker))
 
 
-def update_items(shard: Shard, scores: Array, old: Array, prior: Prior) -> Items:
-    beliefs, log_likelihood = conjugate.update_beliefs(shard, scores, old, prior)
-    return Items(beliefs, beliefs, log_likelihood, across_states(jnp.maximum, abs(beliefs - old)))
+def update_items(shard: Any, scores: Array, old: Array, prior: Prior) -> Items:
+    beliefs, log_likelihood = update_beliefs(shard, scores, old, prior)
+    return Items(
+        beliefs, beliefs, log_likelihood, across_states(namespace(old).maximum, abs(beliefs - old))
+    )
 
 
-@jax.jit
+@compiled
 def _largest_move(old: Statistics, new: Statistics) -> Array:
     return jnp.array([abs(jnp.exp(new[x]) - jnp.exp(old[x])).max() for x in new]).max(initial=0)
 
@@ -80,7 +82,8 @@ def sweep(rule: Rule, problem: Problem, is_linear: bool, state: State) -> tuple[
     sites = update_sites(rule, model, state.totals, state.sites.statistics, crowd.is_worker)
     log_prevalence, log_confusion = sites.tables
     prior = Prior(log_prevalence, model.readout, np.True_)
-    beliefs, totals = shards.visit(crowd, update_items, state.beliefs, log_confusion, prior)
+    prior = prior if crowd.is_compiled else Prior(*map(np.asarray, prior))
+    beliefs, totals = crowd.visit(update_items, state.beliefs, log_confusion, prior)
     objective = float(totals.log_likelihood) + float(sites.objective)
     # The largest change grows with the number of items, so a small mean change also counts.
     mean_change = float(totals.summed_change) / max(np.asarray(totals.states).sum(), 1)

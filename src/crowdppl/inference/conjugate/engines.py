@@ -16,11 +16,15 @@ from crowdppl.inference.chains import frequencies
 from crowdppl.inference.conjugate import belief_propagation, coordinate_ascent, gibbs, updates
 from crowdppl.inference.conjugate.coordinate_ascent import Rule
 from crowdppl.inference.conjugate.factors import Categorical, Priors, closed_forms
-from crowdppl.inference.conjugate.updates import Conjugate, Problem, Statistics, Tables
+from crowdppl.inference.conjugate.tables import (
+    FEWEST_CLASSES_FOR_COINS,
+    Tables,
+    check_table_size,
+    log_predict,
+)
+from crowdppl.inference.conjugate.updates import Conjugate, Problem, Statistics
 from crowdppl.inference.orientation import best_oriented
 from crowdppl.inference.posterior import Engine, Posterior, Run
-
-FEWEST_CLASSES_FOR_COINS = 9  # with fewer, whole tables are as fast
 
 # Of a model, data, a run, a rule, `max_iter` and `tol`. The estimates are the rule's values.
 type Ascent = Callable[[Any, Any, Run, Rule, int, float], Posterior]
@@ -44,7 +48,7 @@ def as_conjugate(model: ConjugateModel, data: Annotations, coins: bool = False) 
     """The model as a pytree for the kernels: with whole tables, unless `coins`."""
     readout, tables = model.readout(data), Partial(model.tables)
     if not coins:
-        updates.check_table_size(data, len(readout))
+        check_table_size(data, len(readout))
         tables = Partial(updates.written_out, tables)
     return Conjugate(tables, readout, *model.priors(data))
 
@@ -88,7 +92,7 @@ def _ascend(
 
     def ignoring_gold(posterior: Posterior) -> np.ndarray:
         tables = Tables(**posterior.tables)
-        return np.exp(updates.log_predict(tables, readout, data.hold_out(gold=True)))
+        return np.exp(log_predict(tables, readout, data.hold_out(gold=True)))
 
     if run.beliefs is not None:
         return from_start(run.beliefs)

@@ -21,6 +21,7 @@ from crowdppl.inference.conjugate.updates import Statistics, with_workers
 from crowdppl.inference.posterior import Posterior
 from crowdppl.inference.programs.resizing import padded, shared_sizes
 from crowdppl.likelihoods.tags import Bias, TagResponses, belief_bias
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.loop import Progress, iterate
 from crowdppl.numerics.padding import pad
 
@@ -135,6 +136,6 @@ def probabilities(
     return np.asarray(_probabilities(likelihood, padded(data, sizes), logs), float)[: data.n_items]
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0)
 def _probabilities(likelihood: Callable, data: TagAnnotations, logs: Statistics) -> Array:
     return likelihood(data, logs).probabilities(data.label)

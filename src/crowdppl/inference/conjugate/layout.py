@@ -8,19 +8,16 @@ that one with thousands of answers pads no other; and single answers with weight
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import totals
-from crowdppl.data.hosts import Hosts
 from crowdppl.data.names import MISSING
+from crowdppl.inference.conjugate.shards import ShardedCrowd
 from crowdppl.numerics.kernels import ROW_SLOTS, Block, Shard
 from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, with_headroom
 
@@ -48,38 +45,6 @@ class Shape(NamedTuple):
 
 
 SMALL_SHARD = Shape(items=2**12, slots=0, rows=0, singles=2**14)
-STATIC = {"static": True}
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Crowd:
-    """This host's answers, laid out for the kernels. Shard `i` runs in lane `i % len(lanes)`."""
-
-    shards: tuple[Shard, ...]
-    bounds: np.ndarray  # (shard + 1,) where each shard's items start
-    copied: Array  # cells whose answers are spread over copies, so that no sum grows long
-    is_worker: Array  # (worker,) 0 for padding
-    table_shape: tuple[int, int, int] = field(metadata=STATIC)  # (worker, state, response)
-    n_states: int = field(metadata=STATIC)
-    lanes: tuple[Any, ...] = field(metadata=STATIC)  # a device each, or None for a thread
-    is_whole: bool = field(metadata=STATIC)  # whether data like these are one shard on one host
-    hosts: Hosts = field(metadata=STATIC)
-
-    def split(self, by_item: np.ndarray) -> list[Array]:
-        """Cut an array of floats into the shards' parts, each on its shard's device."""
-        parts = zip(self.shards, pairwise(self.bounds), strict=True)
-        return [
-            jax.device_put(
-                pad(by_item[start:stop].astype(jnp.result_type(float)), len(shard.gold)),
-                self.lanes[at % len(self.lanes)],
-            )
-            for at, (shard, (start, stop)) in enumerate(parts)
-        ]
-
-    def join(self, parts: Sequence[Array]) -> np.ndarray:
-        sizes = np.diff(self.bounds)
-        return np.concatenate([np.asarray(x)[:size] for x, size in zip(parts, sizes, strict=True)])
 
 
 def lay_out(
@@ -88,7 +53,7 @@ def lay_out(
     *,
     coins: bool = False,
     tight: bool = False,
-) -> Crowd:
+) -> ShardedCrowd:
     """Prepare the answers for tables of `n_states`, or for coins.
 
     Work of thousands of sweeps asks for `tight` padding, which then repays a compile.
@@ -99,8 +64,7 @@ def lay_out(
     n_items, n_workers, n_answers = sizes
     is_small = n_answers <= SMALL_ANSWERS and n_states <= SMALL_STATES and not tight
     if is_small:
-        cheap = (n for n, most in SMALL_WORKERS.items() if columns * n_responses <= most)
-        n_workers = max(n_workers, next(cheap, 0))
+        n_workers = small_workers(data, columns * n_responses)
     n_workers = max(data.hosts.gather(n_workers))
     n_cells, n_copies = n_workers * n_responses, 2 * max(n_answers, SMALL_ANSWERS) // LONGEST_SUM
     cell = data.worker.copy() if coins else data.worker * np.int32(n_responses) + data.label
@@ -127,7 +91,7 @@ def lay_out(
             shapes += [shape] * (shape not in shapes)
         shard = _shard(answers, data.gold[first:last], shape, n_cells + n_copies, offset + first)
         shards.append(jax.device_put(shard, lanes[at % len(lanes)]))
-    return Crowd(
+    return ShardedCrowd(
         tuple(shards),
         bounds,
         copied=jax.device_put(pad(copied, n_copies)),
@@ -138,6 +102,12 @@ def lay_out(
         is_whole=not is_small and capacity == n_items and data.hosts.count == 1,
         hosts=data.hosts,
     )
+
+
+def small_workers(data: Annotations, entries: int) -> int:
+    """The padded number of workers of a small problem, whose tables have so many entries."""
+    cheap = (n for n, most in SMALL_WORKERS.items() if entries <= most)
+    return max(with_headroom(data.n_workers), next(cheap, 0))
 
 
 def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:

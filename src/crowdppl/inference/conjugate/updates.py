@@ -1,37 +1,26 @@
-"""What EM, mean field and Gibbs share: from counts to factors, and from scores to beliefs."""
+"""What EM, mean field and Gibbs share: from counts to the factors of the sites."""
 
 from collections.abc import Callable, Container, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.nn import logsumexp
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.errors import InputError
-from crowdppl.inference.conjugate import shards
 from crowdppl.inference.conjugate.factors import Factor
-from crowdppl.inference.conjugate.layout import Crowd, lay_out
-from crowdppl.inference.conjugate.shards import Totals
-from crowdppl.likelihoods.classes import gold_offsets, with_abstentions
-from crowdppl.numerics.kernels import Shard, across_states, are_coins
+from crowdppl.inference.conjugate.layout import lay_out, small_workers
+from crowdppl.inference.conjugate.passes import Crowd, SparseCrowd, Totals, Update
+from crowdppl.inference.conjugate.tables import Prior, Tables
+from crowdppl.likelihoods.classes import with_abstentions
+from crowdppl.numerics.kernels import are_coins
 from crowdppl.numerics.loop import as_arrays
-from crowdppl.numerics.padding import pad, resized
+from crowdppl.numerics.padding import resized
 
-MAX_TABLE_ENTRIES = 3 * 10**8  # workers x states x responses
-# An entry takes about 45 bytes while fitting, so few answers must not call for huge tables.
-CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER = 4 * 10**7, 2000
+MOST_UNCOMPILED = 2**19  # answers x states, up to which only the sites' update is compiled
 
 type Statistics = Mapping[str, Array]
-
-
-class Tables(NamedTuple):
-    """All that the kernels need to know of a model's parameters."""
-
-    log_prevalence: Array  # (state,)
-    log_confusion: Array  # (worker, state, response), or coins (see `kernels`)
 
 
 class Conjugate(NamedTuple):
@@ -85,9 +74,16 @@ class Problem(NamedTuple):
     crowd: Crowd
 
 
-def prepare(model: Conjugate, data: Annotations, **layout: Any) -> Problem:
+def prepare(
+    model: Conjugate, data: Annotations, *, coins: bool = False, tight: bool = False
+) -> Problem:
     """Lay out the answers, and pad the model to the same number of workers."""
-    crowd = lay_out(data, len(model.readout), **layout)
+    n_states = len(model.readout)
+    crowd: Crowd
+    if coins or tight or n_states * data.hosts.total(data.n_answers) > MOST_UNCOMPILED:
+        crowd = lay_out(data, n_states, coins=coins, tight=tight)
+    else:
+        crowd = SparseCrowd.of(data, n_states, small_workers(data, n_states * data.n_responses))
     by_worker, fixed = jax.tree.map(
         lambda x: x if len(x) == 1 else resized(x, len(crowd.is_worker)),
         (model.by_worker, model.fixed_by_worker),
@@ -118,73 +114,15 @@ def written_out(tables: Callable[[Statistics], Tables], statistics: Statistics) 
     return Tables(log_prevalence, logs)
 
 
-class Prior(NamedTuple):
-    """What an item's beliefs depend on beside its answers."""
-
-    log_prevalence: Array  # (state,)
-    readout: Array  # (state, class)
-    started: Array  # False on the first pass, which only counts the starting beliefs
-
-
-def update_beliefs(shard: Shard, scores: Array, old: Array, prior: Prior) -> tuple[Array, Array]:
-    """Each item's posterior over states, and the log-likelihood of its answers as (item, 1)."""
-    joint = scores + prior.log_prevalence + gold_offsets(shard.gold, prior.readout)
-    peak = across_states(jnp.maximum, joint)
-    weights = jnp.exp(joint - peak)
-    total = across_states(jnp.add, weights)
-    return jnp.where(prior.started, weights / total, old), peak + jnp.log(total)
-
-
 def count_start(
-    crowd: Crowd, update: shards.Update, beliefs: np.ndarray, readout: Array
+    crowd: Crowd, update: Update, beliefs: np.ndarray, readout: Array
 ) -> tuple[list[Array], Totals]:
     """Deal starting beliefs to the shards and count them, by the code of the later passes."""
     blank = np.zeros(crowd.table_shape, jnp.result_type(float))
-    prior = Prior(np.zeros(crowd.n_states, blank.dtype), readout, np.False_)
-    return shards.visit(crowd, update, crowd.split(beliefs), blank, prior)
+    prior = Prior(np.zeros(len(readout), blank.dtype), np.asarray(readout), np.False_)
+    return crowd.visit(update, crowd.split(beliefs), blank, prior)
 
 
 def by_class(beliefs: np.ndarray, readout: np.ndarray) -> np.ndarray:
     """(item, state) -> (item, class). Among a thousand classes, an idle product would be felt."""
     return beliefs if np.array_equal(readout, np.eye(len(readout))) else beliefs @ readout
-
-
-def with_typical_workers(log_confusion: np.ndarray, n_workers: int) -> np.ndarray:
-    """Lengthen the worker axis with the fitted workers' mean table."""
-    return pad(log_confusion, n_workers, np.log(np.exp(log_confusion).mean(axis=0) + 1e-30))
-
-
-def log_predict(tables: Tables, readout: np.ndarray, data: Annotations) -> np.ndarray:
-    """Log class probabilities of new items. Workers past the fitted ones get their mean table."""
-    known = tables.log_confusion
-    crowd = lay_out(data, len(readout), coins=are_coins(known))
-    if data.n_workers > len(known):
-        known = with_typical_workers(known, data.n_workers)
-    # Row k lists the states of class k, of which every class has as many.
-    states = np.argsort(readout.argmax(axis=1), kind="stable").reshape(readout.shape[1], -1)
-    context = as_arrays((tables.log_prevalence, readout, states))
-    everyone = pad(known, len(crowd.is_worker))
-    return shards.read(crowd, _log_posterior, everyone, context).astype(float)
-
-
-def _log_posterior(shard: Shard, scores: Array, context: tuple[Array, Array, Array]) -> Array:
-    log_prevalence, readout, states = context
-    joint = scores + log_prevalence + gold_offsets(shard.gold, readout)
-    return jax.nn.log_softmax(logsumexp(joint[:, states], axis=-1))
-
-
-def most_table_entries(data: Annotations) -> int:
-    limit = max(
-        CHEAP_TABLE_ENTRIES, TABLE_ENTRIES_AN_ANSWER * int(data.hosts.total(data.n_answers))
-    )
-    return min(limit, MAX_TABLE_ENTRIES)
-
-
-def check_table_size(data: Annotations, n_states: int) -> None:
-    limit = most_table_entries(data)
-    if (entries := data.n_workers * n_states * data.n_responses) > limit:
-        raise InputError(
-            f"{data.size()} make worker tables of {entries:,} entries, past the limit of "
-            f"{limit:,}. Check the label and worker columns. The default model gives "
-            "labels and accuracies without such tables, as one-coin does if nobody abstains."
-        )

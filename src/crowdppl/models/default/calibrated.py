@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import handlers, plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.assignment import are_rules, queue_by_item, telling
@@ -14,24 +12,29 @@ from crowdppl.data.codes import cached_blocks
 from crowdppl.data.grades import grade_levels
 from crowdppl.errors import examples
 from crowdppl.inference.conjugate import pooling
-from crowdppl.inference.conjugate.engines import FEWEST_CLASSES_FOR_COINS
-from crowdppl.inference.conjugate.updates import Tables, log_predict, most_table_entries
+from crowdppl.inference.conjugate.tables import (
+    FEWEST_CLASSES_FOR_COINS,
+    Tables,
+    log_predict,
+    most_table_entries,
+)
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.draws import Draws, PartsDraws
-from crowdppl.likelihoods.base import SITE
 from crowdppl.models.default import dependence, gold_regression
 from crowdppl.models.default.pilot import pilot_of
 from crowdppl.models.default.pooled import Pooled
 from crowdppl.models.default.weighing import (
     Evidence,
-    Weighed,
     Weighing,
     beyond_noise,
     probabilities,
 )
 from crowdppl.models.program import Program
 from crowdppl.models.workers import Accuracy, observed_records
-from crowdppl.numerics.kernels import sum_by
+from crowdppl.numerics.arrays import normalise
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.draws import Draws
+
 
 # Tables past both sizes are slow, and hold next to nothing but their prior.
 LARGE_TABLES, SPARSE_TABLES = 2 * 10**7, 10  # entries, and entries an answer
@@ -69,6 +72,13 @@ class Calibrated(Program[Annotations]):
     by_gold: bool = False
 
     def program(self, data: Annotations) -> None:
+        import numpyro.distributions as dist
+        from numpyro import handlers, plate, sample
+
+        from crowdppl.likelihoods.base import SITE
+        from crowdppl.models.default.weighed import Weighed
+        from crowdppl.numerics.kernels import sum_by
+
         k, spread = data.n_classes, dist.Normal(0, 0.1)
         sites = {
             "error_correlation": sample("error_correlation", dist.Beta(1, 30)),
@@ -194,7 +204,9 @@ class Calibrated(Program[Annotations]):
 
     def draws(
         self, posterior: Posterior, data: Annotations, seed: int = 0, most: int | None = None
-    ) -> Draws:
+    ) -> "Draws":
+        from crowdppl.inference.programs.draws import PartsDraws
+
         fitted = replace(self, members=[x for x in self.parts() if x in posterior.children])
         held = {
             x: y for x, y in vars(posterior.learned).items() if x not in {"group", "is_referee"}
@@ -204,7 +216,7 @@ class Calibrated(Program[Annotations]):
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
         if "confusion" not in posterior.factors:
             return super(Program, self).outcomes(posterior, data)
-        return pooling.normalise(posterior.factors["confusion"], axis=(1, 2))
+        return normalise(posterior.factors["confusion"], axis=(1, 2))
 
     def accuracy(self, posterior: Posterior, data: Annotations) -> Accuracy:
         beta, draws = posterior.factors.get("accuracy"), posterior.draws.get("accuracy")

@@ -12,7 +12,7 @@ from crowdppl.data.assignment import Assignment, assignment_of, queue_by_item
 from crowdppl.data.error_correlation import error_correlation
 from crowdppl.data.one_class import top_classes
 from crowdppl.inference.conjugate.pooling import readout, tables_at
-from crowdppl.inference.conjugate.updates import log_predict
+from crowdppl.inference.conjugate.tables import log_predict
 from crowdppl.inference.orientation import best_oriented
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.default import dependence

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference.conjugate import centres, pooling
 from crowdppl.inference.conjugate.centres import Priors, Scale, Workers
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import Values
-from crowdppl.likelihoods.classes import observe
 from crowdppl.models.program import Program
+from crowdppl.numerics.arrays import softmax
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.tracing import Values
+
 
 MEMBERS = {
     "plain": Priors(),
@@ -62,6 +62,12 @@ class Pooled(Program[Annotations]):
     levels: Sequence[int] | None = None
 
     def program(self, data: Annotations) -> None:
+        import jax.numpy as jnp
+        import numpyro.distributions as dist
+        from numpyro import plate, sample
+
+        from crowdppl.likelihoods.classes import observe
+
         k, priors, scale = data.n_classes, self._priors(data), Scale.of(data, self.levels)
         anchor = data.item_covariates.get("anchor", np.zeros((1, k))).sum(axis=0)
         prevalence = sample("prevalence", dist.Dirichlet(1 + anchor.clip(0)))
@@ -88,7 +94,7 @@ class Pooled(Program[Annotations]):
             habit = sample("habit", dist.Normal(0, priors.habit_spread(data)).to_event(1))
             lean = sample("lean", dist.Normal(0, centres.LEAN)) if is_graded else 0 * skill
         workers = Workers(typical, spread**2, spam_share, pattern, curvature, skill, habit, lean)
-        rows = priors.cell * k * jax.nn.softmax(centres.centre(workers, scale)) + 1e-3
+        rows = priors.cell * k * softmax(centres.centre(workers, scale)) + 1e-3
         states = plate("true_class" if priors.kinds == 1 else "state", priors.kinds * k, dim=-1)
         with plate("worker", data.n_workers, dim=-2), states:
             confusion = sample("confusion", dist.Dirichlet(jnp.tile(rows, (1, priors.kinds, 1))))
@@ -107,5 +113,5 @@ class Pooled(Program[Annotations]):
             self._priors(data), Scale.of(data, self.levels), data, run, max_iter, tol
         )
 
-    def starting_values(self, data: Annotations, run: Run) -> Values:
+    def starting_values(self, data: Annotations, run: Run) -> "Values":
         return self.fit_mean_field(data, run).estimates

@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.nn import logsumexp
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate.pooling import normalise
 from crowdppl.inference.posterior import Learned
-from crowdppl.likelihoods.classes import Responses, safe_log
 from crowdppl.models.default.dependence import repeat_worth
-from crowdppl.numerics.kernels import sum_by
+from crowdppl.numerics.arrays import Array, by_column, namespace, normalise, softmax
 from crowdppl.numerics.padding import pad
 
 LONE = 0.25  # the vote's weight for a lone answer, so that a common class needs clear odds to win
@@ -104,15 +98,13 @@ class Evidence(NamedTuple):
     ballots: Array  # (item, class) by `Weighing.ballot`
     gold_ballots: Array | None = None  # the same by `Weighing.gold_ballot`
 
-    def of_items(self, rows: slice) -> Self:
-        return jax.tree.map(lambda x: x[rows], self)
+    def of_items(self, rows: slice) -> "Evidence":
+        tallies = (None if x is None else by_column(x[rows]) for x in self[1:])
+        return Evidence([by_column(x[rows]) for x in self.members], *tallies)
 
 
 def probabilities(evidence: Evidence, weighing: Weighing, c: Constants = CONSTANTS) -> Array:
-    xp = evidence.counts.__array_namespace__()
-
-    def softmax(logits: Array) -> Array:
-        return normalise(xp.exp(logits - logits.max(axis=1, keepdims=True)))
+    xp = namespace(evidence.counts)
 
     temperature = 1 + c.tempering * weighing.error_correlation * evidence.votes**0.75
     members = zip(weighing.member_shares(len(evidence.members), c), evidence.members, strict=True)
@@ -132,61 +124,4 @@ def probabilities(evidence: Evidence, weighing: Weighing, c: Constants = CONSTAN
 
 def crowd_logits(probabilities: Array) -> Array:
     """Bounded, so that gold can overrule what the crowd is sure of."""
-    return probabilities.__array_namespace__().log(probabilities + 1e-3 / probabilities.shape[1])
-
-
-class Weighed(Responses):
-    """An item's answers come from one of the members, and its truth from `probabilities`."""
-
-    def __init__(
-        self, data: Annotations, members: Sequence[Responses], weighing: Weighing, by_gold: bool
-    ) -> None:
-        self.members, self.weighing, self.by_gold = members, weighing, by_gold
-        shares = zip(weighing.member_shares(len(members)), members, strict=True)
-        super().__init__(
-            data,
-            jnp.hstack([safe_log(share) + x.log_prevalence for share, x in shares]),
-            lambda value: jnp.hstack([x.log_rows(value) for x in members]),
-            jnp.vstack([x.readout for x in members]),
-            jnp.hstack([x.worker_tables for x in members]),
-        )
-
-    def probabilities(self, value: Array) -> Array:
-        data, weighing = self.data, self.weighing
-        weight = weighing.counted(data)[:, None]
-
-        def log_posterior(member: Responses) -> Array:
-            scores = sum_by(data.item, weight * member.log_rows(value), data.n_items)
-            joint = (member.log_prevalence + scores).reshape(data.n_items, -1, data.n_classes)
-            return logsumexp(joint, axis=1)
-
-        def tally(ballot: Array) -> Array:
-            said = (
-                jax.nn.one_hot(value, data.n_classes) * (data.weight * ballot[data.worker])[:, None]
-            )
-            return sum_by(data.item, said, data.n_items)
-
-        evidence = Evidence(
-            [log_posterior(member) for member in self.members],
-            sum_by(data.item, weight * (value < data.n_classes)[:, None], data.n_items),
-            tally(jnp.ones(data.n_workers)),
-            tally(weighing.ballot),
-            tally(weighing.gold_ballot) if self.by_gold else None,
-        )
-        return probabilities(evidence, weighing)
-
-    def log_prob(self, value: Array, intermediates: object = None) -> Array:
-        of_answers = logsumexp(self.log_prevalence + self.evidence(value), axis=-1)
-        of_gold = safe_log(self.probabilities(value))[jnp.arange(len(of_answers)), self.data.gold]
-        return of_answers + jnp.where(self.data.gold < 0, 0, of_gold)
-
-    def draw_truth(self, key: Array, value: Array) -> tuple[Array, Array]:
-        """The members' own, so that the doubt about how far to temper them reaches the draws."""
-        untempered = super().probabilities(value)
-        return jax.random.categorical(key, jnp.log(untempered)), untempered
-
-    def simulate(self, key: Array) -> tuple[Array, Array]:
-        answers_key, truth_key = jax.random.split(key)
-        value = super().simulate(answers_key)[1]
-        truth = jax.random.categorical(truth_key, safe_log(self.probabilities(value)))
-        return jnp.where(self.data.gold < 0, truth, self.data.gold), value
+    return namespace(probabilities).log(probabilities + 1e-3 / probabilities.shape[1])

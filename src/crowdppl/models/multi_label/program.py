@@ -15,7 +15,8 @@ from crowdppl.inference.conjugate.coordinate_ascent import Rule
 from crowdppl.inference.conjugate.engines import ascent_engines
 from crowdppl.inference.conjugate.expected_counts import Factors, Inputs, Sweep
 from crowdppl.inference.conjugate.factors import Priors
-from crowdppl.inference.conjugate.updates import MAX_TABLE_ENTRIES, Statistics, with_typical_workers
+from crowdppl.inference.conjugate.tables import MAX_TABLE_ENTRIES, with_typical_workers
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.tracing import Values
 from crowdppl.likelihoods.base import SITE

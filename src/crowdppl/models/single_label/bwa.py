@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate import shards
-from crowdppl.inference.conjugate.layout import Crowd, lay_out
-from crowdppl.inference.conjugate.shards import Items, Totals
-from crowdppl.inference.conjugate.updates import check_table_size
+from crowdppl.inference.conjugate.layout import lay_out
+from crowdppl.inference.conjugate.passes import Crowd, Items, Totals
+from crowdppl.inference.conjugate.tables import check_table_size
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
-from crowdppl.numerics.kernels import Shard, across_states
+from crowdppl.numerics.arrays import across_states
+from crowdppl.numerics.kernels import Shard
 from crowdppl.numerics.loop import Progress, as_arrays, repeat
 from crowdppl.numerics.padding import pad
 
@@ -76,7 +76,7 @@ def update_items(shard: Shard, weights: Array, old: Array, context: tuple[Array,
 def sweep(crowd: Crowd, constants: Constants, state: State) -> tuple[State, Progress]:
     workers, weights = update_workers(state.totals, constants)
     context = workers.mean, np.True_
-    scores, totals = shards.visit(crowd, update_items, state.scores, weights, context)
+    scores, totals = crowd.visit(update_items, state.scores, weights, context)
     return State(scores, totals, workers), Progress(totals.largest_change, workers.objective)
 
 
@@ -116,7 +116,7 @@ class BWA(Model[Annotations]):
         blank, context = as_arrays((np.zeros(crowd.table_shape), (np.zeros(k), False)))
         solution = repeat(
             partial(sweep, crowd, as_arrays(constants)),
-            State(*shards.visit(crowd, update_items, start, blank, context)),
+            State(*crowd.visit(update_items, start, blank, context)),
             max_iter=max_iter,
             tol=tol,
             progress=run.progress,
@@ -136,6 +136,4 @@ class BWA(Model[Annotations]):
         crowd = lay_out(new.without_abstentions(), 2 * data.n_classes)
         precision = posterior.estimates["precision"]
         precision = pad(precision, len(crowd.is_worker), fill=precision.mean(axis=0))
-        return shards.read(
-            crowd, weighted_average, weights_of(precision), posterior.estimates["mean"]
-        )
+        return crowd.read(weighted_average, weights_of(precision), posterior.estimates["mean"])

@@ -7,7 +7,8 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate.updates import Statistics, Tables
+from crowdppl.inference.conjugate.tables import Tables
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.orientation import starting_beliefs
 from crowdppl.inference.posterior import Run
 from crowdppl.likelihoods.classes import observe

@@ -9,7 +9,8 @@ from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import require_whole
-from crowdppl.inference.conjugate.updates import Statistics, Tables
+from crowdppl.inference.conjugate.tables import Tables
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram

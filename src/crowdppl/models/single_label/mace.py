@@ -8,7 +8,8 @@ import numpyro.distributions as dist
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate.updates import Statistics, Tables
+from crowdppl.inference.conjugate.tables import Tables
+from crowdppl.inference.conjugate.updates import Statistics
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior

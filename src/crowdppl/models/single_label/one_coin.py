@@ -9,7 +9,8 @@ from jax import Array
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.inference.conjugate.updates import Statistics, Tables, coin_table
+from crowdppl.inference.conjugate.tables import Tables
+from crowdppl.inference.conjugate.updates import Statistics, coin_table
 from crowdppl.inference.posterior import Posterior
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram

@@ -11,7 +11,8 @@ from numpyro import plate, sample
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError
 from crowdppl.inference.conjugate.factors import Priors
-from crowdppl.inference.conjugate.updates import Statistics, Tables, coin_table
+from crowdppl.inference.conjugate.tables import Tables
+from crowdppl.inference.conjugate.updates import Statistics, coin_table
 from crowdppl.likelihoods.classes import observe
 from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior, as_factor
