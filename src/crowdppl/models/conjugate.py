@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import jax
@@ -26,6 +25,7 @@ from crowdppl.models.conjugacy import (
 )
 from crowdppl.models.program import Program
 from crowdppl.models.workers import Accuracy, accuracy_of
+from crowdppl.numerics.compiling import compiled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,12 +106,12 @@ def _outcomes(model: Conjugate, statistics: Statistics, n_workers: int) -> Array
     return jnp.einsum("s,sk,wsr->wkr", prevalence, model.readout, confusion)
 
 
-@partial(jax.jit, static_argnums=2)
+@compiled(static=2)
 def _mean_outcomes(model: Conjugate, factors: Mapping[str, Factor], n_workers: int) -> Array:
     return _outcomes(model, {name: x.mean() for name, x in factors.items()}, n_workers)
 
 
-@partial(jax.jit, static_argnums=2)
+@compiled(static=2)
 def _accuracy_moments(
     model: Conjugate, factors: Mapping[str, Dirichlet], n_workers: int
 ) -> tuple[Array, Array]:

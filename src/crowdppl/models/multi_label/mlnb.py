@@ -12,6 +12,7 @@ from crowdppl.data.names import MISSING
 from crowdppl.data.tags import TagAnnotations
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.loop import Progress, iterate
 from crowdppl.numerics.padding import pad, padded_sizes
 
@@ -98,7 +99,7 @@ class MLNB(Model[TagAnnotations]):
         ]
 
 
-_infer = jax.jit(infer)
+_infer = compiled(infer)
 
 
 def _votes(data: TagAnnotations) -> Votes:

@@ -11,11 +11,13 @@ from jax import Array
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.inference.conjugate.layout import lay_out
-from crowdppl.inference.conjugate.passes import Crowd, Items, Totals
+from crowdppl.inference.conjugate.passes import Items, Totals
+from crowdppl.inference.conjugate.shards import ShardedCrowd
 from crowdppl.inference.conjugate.tables import check_table_size
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
 from crowdppl.numerics.arrays import across_states
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.kernels import Shard
 from crowdppl.numerics.loop import Progress, as_arrays, repeat
 from crowdppl.numerics.padding import pad
@@ -48,7 +50,7 @@ def weights_of(precision: Any) -> Any:
     return precision[:, np.arange(2 * k) % k, None] * ticks_then_all
 
 
-@jax.jit
+@compiled
 def update_workers(totals: Totals, constants: Constants) -> tuple[Workers, Array]:
     # sum (score - tick)^2 = sum score^2 - 2 sum score * tick + ticks, all of which are counted.
     sums, squares = jnp.split(totals.counts, 2, axis=1)
@@ -73,7 +75,7 @@ def update_items(shard: Shard, weights: Array, old: Array, context: tuple[Array,
     return Items(scores, jnp.hstack([scores, scores**2]), jnp.zeros_like(change), change)
 
 
-def sweep(crowd: Crowd, constants: Constants, state: State) -> tuple[State, Progress]:
+def sweep(crowd: ShardedCrowd, constants: Constants, state: State) -> tuple[State, Progress]:
     workers, weights = update_workers(state.totals, constants)
     context = workers.mean, np.True_
     scores, totals = crowd.visit(update_items, state.scores, weights, context)
