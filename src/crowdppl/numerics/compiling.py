@@ -4,10 +4,12 @@ JAX's own cache is a global setting, which a library must leave alone. This one 
 functions that are marked `compiled`, and stands aside where the user has turned JAX's on.
 """
 
+import copyreg
 import os
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import cache, cached_property, partial, update_wrapper
 from threading import RLock
 from typing import TYPE_CHECKING, Any
@@ -17,9 +19,11 @@ from numpy._core._multiarray_umath import __cpu_features__
 from crowdppl.numerics import cache as disk
 
 if TYPE_CHECKING:
+    from jax.stages import Compiled as Executable
     from jax.stages import Lowered
 
 MOST_KEPT = 1024  # executables of one function, in memory
+_PICKLING = RLock()
 
 
 class Compiled:
@@ -111,7 +115,7 @@ def _is_ours_to_keep() -> bool:
 def _load_or_compile(lowered: "Lowered", options: Mapping[str, object] | None) -> Callable:
     """The key is the program's own text, so no change of source or shapes finds stale code."""
     import jax
-    from jax.experimental.serialize_executable import deserialize_and_load, serialize
+    from jax.experimental.serialize_executable import deserialize_and_load
 
     text, folder = lowered.as_text(), disk.folder()
     inputs, outputs = map(jax.tree.leaves, (lowered.in_avals, lowered.out_info))
@@ -120,13 +124,34 @@ def _load_or_compile(lowered: "Lowered", options: Mapping[str, object] | None) -
     if folder is None or hidden or "callback" in text:
         return lowered.compile(options)
     path = disk.entry(folder, text, inputs, outputs, options, _compiler())
+    # Pickling is experimental in JAX and differs by backend. Its failure must only cost time.
     if code := disk.read(path):
-        with suppress(jax.errors.JaxRuntimeError):
+        with suppress(Exception):
             return deserialize_and_load(code, lowered.in_tree, lowered.out_tree)
     executable = lowered.compile(options)
-    with suppress(jax.errors.JaxRuntimeError, ValueError):  # not every backend can
-        disk.write(path, serialize(executable)[0])
+    with suppress(Exception):
+        disk.write(path, _pickled(executable))
     return executable
+
+
+def _pickled(executable: "Executable") -> bytes:
+    """JAX 0.12 knows the default layout by its identity, which a pickle does not keep unasked."""
+    from jax.experimental.serialize_executable import serialize
+
+    with _PICKLING:
+        if deepcopy(layout := _default_layout()) is layout:
+            return serialize(executable)[0]
+        copyreg.pickle(type(layout), lambda _: (_default_layout, ()))
+        try:
+            return serialize(executable)[0]
+        finally:
+            del copyreg.dispatch_table[type(layout)]
+
+
+def _default_layout() -> object:
+    import jax
+
+    return getattr(jax.typeof(0.0), "layout", None)
 
 
 def _compiler() -> tuple:
