@@ -20,13 +20,13 @@ class Catalogue(Mapping[str, type[Model]]):
     """The zoo's classes by name. To look one up imports that one alone."""
 
     def __getitem__(self, name: str) -> type[Model]:
-        for public in models.__all__:
+        for public in dir(models):
             if public.lower() == name.replace("-", "") and _name_in_zoo(public) == name:
                 return getattr(models, public)
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
-        """In the order of their lines in `models/__init__.pyi`, which `__all__` does not keep."""
+        """In the order of their lines in `models/__init__.pyi`, which `dir` does not keep."""
         stub = Path(models.__file__).with_suffix(".pyi").read_text("utf-8")
         return filter(None, map(_name_in_zoo, re.findall(r"(\w+) as \1", stub)))
 

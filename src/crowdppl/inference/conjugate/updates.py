@@ -70,9 +70,9 @@ class Conjugate(NamedTuple):
         return {name: np.zeros(shape, jnp.result_type(float)) for name, shape in shapes.items()}
 
 
-class Problem(NamedTuple):
+class Problem[Layout: Crowd](NamedTuple):
     model: Conjugate
-    crowd: Crowd
+    crowd: Layout
 
 
 def prepare(
