@@ -26,3 +26,14 @@ def test_a_fit_imports_only_its_own_model_and_kind():
     modules = imported_by("cp.fit('examples/pets.csv', 'majority-vote')")
     assert "crowdppl.models.single_label.majority_vote" in modules
     assert not {"crowdppl.models.single_label.mace", "crowdppl.kinds.ratings"} & modules
+
+
+def test_the_stacks_and_tensor_completion_need_no_jax():
+    script = """
+import numpy as np
+features = np.random.default_rng(0).random((30, 3))
+cp.fit(cp.PartialLabels(features, features >= np.median(features, axis=1, keepdims=True)))
+cp.fit(cp.LabelDistributions(features, features / features.sum(axis=1, keepdims=True)))
+cp.fit(cp.read_tags('examples/scenes.csv'), 'tenc-val')
+"""
+    assert "jax" not in imported_by(script)

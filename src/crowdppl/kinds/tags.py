@@ -1,24 +1,19 @@
 """Any number of tags an answer, from a crowd."""
 
 import numpy as np
-import pandas as pd
-from jax import Array
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.names import MISSING
 from crowdppl.data.tags import TagAnnotations
-from crowdppl.inference.programs.draws import AtDraw
 from crowdppl.io.readers.any_kind import READERS
 from crowdppl.io.readers.new_items import read_like
 from crowdppl.kinds.kind import OF_CROWDS, Kind
-from crowdppl.models.multi_label.per_tag import DrawsByTag, PerTag
+from crowdppl.lazy import Imported
 from crowdppl.summaries import crowds, statistics
 from crowdppl.summaries.fitted import Fitted
 from crowdppl.summaries.tag_metrics import score_tags
 from crowdppl.summaries.workers import accuracy_columns
 from crowdppl.truth.tags import TagSets
-
-CORRELATION_DRAWS = 200
 
 
 def _blank(crowd: Annotations, features: None, votes: int | None) -> TagAnnotations:
@@ -41,21 +36,6 @@ def _workers(fit: Fitted[TagAnnotations]) -> dict[str, np.ndarray]:
     return accuracy_columns(fit) | {"sensitivity": sensitivity, "specificity": specificity}
 
 
-def tag_correlation(fit: Fitted[TagAnnotations]) -> pd.DataFrame:
-    """The correlation between the true tags of a new item."""
-    draws, tags = fit.draws(CORRELATION_DRAWS), fit.data.tags
-    if isinstance(draws, DrawsByTag):
-        return pd.DataFrame(np.eye(len(tags)), tags, tags)
-    both = draws.mean(_second_moments)
-    covariance = (both + both.T) / 2 - np.outer(both.diagonal(), both.diagonal())
-    spread = np.sqrt(covariance.diagonal())
-    return pd.DataFrame(covariance / np.outer(spread, spread), tags, tags)
-
-
-def _second_moments(draw: AtDraw, key: Array) -> Array:
-    return draw.likelihood()[0].second_moments()
-
-
 TAGS = Kind(
     name="multi-label",
     container=TagAnnotations,
@@ -65,7 +45,7 @@ TAGS = Kind(
     blank=_blank,
     defaults=("calibrated-tags",),
     rivals=("dawid-skene", "tag-mixture"),
-    wrappers={"single-label": PerTag},
+    wrappers=Imported("crowdppl.models", {"single-label": "multi_label.per_tag:PerTag"}),
     diagnoses=(*crowds.OF_VOTES, crowds.random_tags),
     workers=_workers,
     statistics=statistics.of_votes,

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import xlogy
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
+
+from crowdppl.numerics.arrays import Array
 
 FLAT = 1e-12  # gives the uniform distribution a kurtosis of 1 and a finite gradient
 FEWEST_LABELS = 4  # with fewer, every distribution has the same kurtosis
@@ -34,6 +32,10 @@ def kqa_loss(
         weighting: Whether the divergence is weighted by the kurtosis, which favours clear items.
         alignment: The weight of the second term, which is left out for three labels or fewer.
     """
+    import jax
+    import jax.numpy as jnp
+    from jax.scipy.special import xlogy
+
     log_p, given = jax.nn.log_softmax(jnp.asarray(logits)), jnp.asarray(distributions)
     loss = (xlogy(given, given) - given * log_p).sum(-1) * jnp.where(weighting, kurtosis(given), 1)
     if alignment is None or given.shape[-1] < FEWEST_LABELS:

@@ -1,16 +1,15 @@
 """Linear scores under any loss, by preconditioned L-BFGS."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 from scipy import linalg
 
-from crowdppl.inference.gradient.lbfgs import minimise
-from crowdppl.numerics.loop import Solution
+from crowdppl.numerics.arrays import Array
+from crowdppl.numerics.compiling import compiled
+from crowdppl.numerics.loop import Solution, as_arrays
+from crowdppl.numerics.minimising import minimise
 from crowdppl.numerics.padding import pad, round_up
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # weights -> loss, gradient
@@ -78,7 +77,7 @@ def jitted(loss: Callable[..., Array], design: np.ndarray, *arguments: Any) -> O
     length = round_up(len(design))
     padded = [np.asarray(pad(x, length, x[0]) if np.ndim(x) else x, np.float32) for x in arguments]
     present = pad(np.ones(len(design), np.float32), length)
-    context = jax.device_put((pad(design, length), present, padded))
+    context = as_arrays((pad(design, length), present, padded))
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         gradient, terms = _terms(loss, weights.astype(np.float32), *context)
@@ -87,9 +86,13 @@ def jitted(loss: Callable[..., Array], design: np.ndarray, *arguments: Any) -> O
     return objective
 
 
-@partial(jax.jit, static_argnums=0)
-@partial(jax.grad, argnums=1, has_aux=True)
+@compiled(static=0)
 def _terms(loss: Callable, weights: Array, design: Array, present: Array, arguments: list) -> tuple:
     """The gradient, and the terms for the host to add: a float32 sum is too coarse."""
-    terms = present * loss(design @ weights[:-1] + weights[-1], *arguments)
-    return terms.sum(), terms
+    import jax
+
+    def total(weights: Array) -> tuple[Array, Array]:
+        terms = present * loss(design @ weights[:-1] + weights[-1], *arguments)
+        return terms.sum(), terms
+
+    return jax.grad(total, has_aux=True)(weights)

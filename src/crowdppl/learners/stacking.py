@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
-from crowdppl.inference.gradient.lbfgs import minimise
+from crowdppl.numerics.minimising import minimise
 
 # log probabilities (item, class) -> their log likelihood, and its gradient in them
 type Judge = Callable[[np.ndarray], tuple[float, np.ndarray]]

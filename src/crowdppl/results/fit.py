@@ -246,7 +246,7 @@ class Fit[Container: Data]:
     @property
     def tag_correlation(self) -> pd.DataFrame:
         """Tags by tags: how the model takes an item's true tags to go together."""
-        from crowdppl.kinds.tags import tag_correlation
+        from crowdppl.summaries.tag_correlation import tag_correlation
 
         return tag_correlation(self._of(TagAnnotations, ONLY_TAGS))
 

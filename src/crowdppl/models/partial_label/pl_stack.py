@@ -16,7 +16,6 @@ from crowdppl.learners.stacking import (
     fit_stack,
     stack_over,
 )
-from crowdppl.likelihoods.classes import TINY
 from crowdppl.models.partial_label.distractors import distractor_rates
 from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 from crowdppl.numerics.loop import progress_bar
@@ -61,7 +60,7 @@ class PLStack(PartialMethod):
             rates = distractor_rates(data, smoothers)
             worth = rates ** -(min(rates.max(), 1) ** 2)
             shares = confidence = as_shares(sets * worth)
-            judge = by_evidence(np.log(sets * worth + TINY))
+            judge = by_evidence(np.log(sets * worth + 1e-30))
             for done in range(max_iter + 1):
                 choosing = done % ROUNDS_A_CHOICE == 0 or done == max_iter
                 if choosing:
