@@ -3,6 +3,7 @@
 import compileall
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -10,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import contextmanager
-from functools import cache
 from io import BytesIO
 from pathlib import Path
 from textwrap import dedent
@@ -23,12 +23,12 @@ from arviz_stats.base import array_stats
 
 ROOT = Path(__file__).parents[2]
 SOURCE, RELEASE = ROOT / "src", "2661748"
-# These hold NumPy back, or serve one job, and so get an environment of their own.
+# By module. These hold NumPy back, or serve one job, so each gets an environment of its own.
 OTHER_PEERS = {
     "evalica": "evalica==0.4.2",
-    "irrCAC.raw": "irrCAC==0.4.4",
+    "irrCAC": "irrCAC==0.4.4",
     "ppi_py": "ppi-python==0.2.3",
-    "sureal.subjective_model": "sureal==0.9.0",
+    "sureal": "sureal==0.9.0",
 }
 ROUNDS = 3
 WARM = """
@@ -65,20 +65,21 @@ class Script(NamedTuple):
     code: str
     source: Path | None = SOURCE  # of crowdppl; None for a peer
     cache: Path | None = None  # of compiled code; None for an empty one
-    python: str | Path = sys.executable
     fewest: int = 2  # runs
 
 
-@cache
-def other_python():
-    """The interpreter that has `OTHER_PEERS`. uv installs them the first time."""
-    folder, uv = platformdirs.user_cache_path("crowdppl-benchmarks"), os.environ.get("UV", "uv")
-    python = folder / "bin" / "python"
-    if not python.exists():
-        subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
-    install = [uv, "pip", "install", "-q", "--python", python, *OTHER_PEERS.values()]
-    subprocess.run(install, check=True)
-    run(Script(f"import {', '.join(OTHER_PEERS)}", None, python=python), folder)  # for bytecode
+def python_for(code):
+    """This interpreter, or that of the peer which the code imports. uv installs it once."""
+    module = next((x for x in OTHER_PEERS if re.search(rf"(import|from) {x}\b", code)), None)
+    if module is None:
+        return sys.executable
+    folder = platformdirs.user_cache_path("crowdppl-benchmarks") / OTHER_PEERS[module]
+    python, uv = folder / "bin" / "python", os.environ.get("UV", "uv")
+    if not (folder / "ready").exists():
+        subprocess.run([uv, "venv", "-q", "--clear", "-p", sys.executable, folder], check=True)
+        install = [uv, "pip", "install", "-q", "--compile-bytecode", "-p", python]
+        subprocess.run([*install, OTHER_PEERS[module]], check=True)
+        (folder / "ready").touch()
     return python
 
 
@@ -86,10 +87,7 @@ def with_warm_calls(code, is_peer=False):
     """A peer compiles nothing, so a first call of over two seconds stands for its warm one."""
     setup, _, call = dedent(code).strip().rpartition("\n")
     code = WARM.format(setup=setup, call=call, compiles=not is_peer)
-    if not is_peer:
-        return Script(code)
-    is_apart = any(module in code for module in OTHER_PEERS)
-    return Script(code, None, python=other_python() if is_apart else sys.executable, fewest=1)
+    return Script(code, None, fewest=1) if is_peer else Script(code)
 
 
 def run(script, folder):
@@ -102,7 +100,8 @@ def run(script, folder):
             "XDG_CACHE_HOME": str(script.cache or empty),
             "MPLCONFIGDIR": matplotlib.get_cachedir(),  # or each process would list the fonts
         }
-        command, start = [script.python, "-W", "ignore", "-c", script.code], time.perf_counter()
+        command = [python_for(script.code), "-W", "ignore", "-c", script.code]
+        start = time.perf_counter()
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         seconds = time.perf_counter() - start
     if done.returncode:

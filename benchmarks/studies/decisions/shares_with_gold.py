@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from common import DATA
 from designs.judges import lenient_judges
-from speed.timing import Script, other_python, run, scratch
+from speed.timing import Script, run, scratch
 
 import crowdppl as cp
 
@@ -87,7 +87,7 @@ def summary(found):
     with scratch() as folder:
         samples = [[x.tolist() for x in case] for _, case in found]
         (folder / "samples.json").write_text(json.dumps(samples))
-        peers = run(Script(PEER, None, python=other_python()), folder)["found"]
+        peers = run(Script(PEER, None), folder)["found"]
     rows = [row for case, x in zip(found, peers, strict=True) for row in judged(*case, x)]
     means = pd.DataFrame(rows).groupby([0, 1], sort=False).mean()
     cells = means.apply(lambda x: "{:.0%}, {:.1f}".format(*x), axis=1)
