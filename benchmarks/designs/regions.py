@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from crowdppl.data.regions import overlaps
+
 CORNERS = ["x0", "y0", "x1", "y1"]
 BOXES = {
     "typical": {},
@@ -96,3 +98,16 @@ def outlines(
         pd.DataFrame(answers, columns=["item", "worker", "answer"]),
         pd.DataFrame(truth, columns=["item", "answer"]),
     )
+
+
+def calibration_error(found, truth):
+    """Over ten bins of `probability`. In each image, the likeliest box claims a true one first."""
+    found = found.dropna(subset="x0").sort_values("probability", ascending=False)
+    true = {str(item): x[CORNERS].dropna().to_numpy() for item, x in truth.groupby("item")}
+    is_right = np.zeros(len(found))
+    for at, (item, *box) in enumerate(found[CORNERS].itertuples()):
+        iou = overlaps(np.array([box]), true[str(item)])[0]
+        if iou.max(initial=0) >= 0.5:
+            is_right[at], true[str(item)] = 1, np.delete(true[str(item)], iou.argmax(), axis=0)
+    chance = found["probability"].to_numpy()
+    return abs(np.bincount((10 * chance).astype(int), chance - is_right)).sum() / len(found)

@@ -6,6 +6,8 @@ from .data.distributions import LabelDistributions as LabelDistributions
 from .data.open_answers import OpenAnswers as OpenAnswers
 from .data.partial import PartialLabels as PartialLabels
 from .data.ratings import Ratings as Ratings
+from .data.regions import Boxes as Boxes
+from .data.regions import Masks as Masks
 from .data.tags import TagAnnotations as TagAnnotations
 from .decisions.estimation.agreement import agreement as agreement
 from .decisions.estimation.estimates import contrasts as contrasts
@@ -36,6 +38,8 @@ from .io.readers.examples import read_distributions as read_distributions
 from .io.readers.examples import read_partial as read_partial
 from .io.readers.questions import read_questions as read_questions
 from .io.readers.ratings import read_ratings as read_ratings
+from .io.readers.regions import read_boxes as read_boxes
+from .io.readers.regions import read_masks as read_masks
 from .io.readers.single_labels import read as read
 from .io.readers.tags import read_tags as read_tags
 from .io.writing import write as write
@@ -55,6 +59,7 @@ from .sharing import read_share as read_share
 from .workflow import metrics as metrics
 from .workflow import plots as plots
 from .workflow.checks import check as check
+from .workflow.coco import write_coco as write_coco
 from .workflow.coefficients import coefficients as coefficients
 from .workflow.comparison import compare as compare
 from .workflow.corruption import corrupt as corrupt

@@ -36,8 +36,8 @@ SHOWN_ITEMS, SHOWN_RANKS, SHOWN_LABELS = 20, 100, 5
 
 def fit(options: Namespace) -> None:
     outputs = options.out, options.workers, options.save, options.correlation, options.changes
-    check_outputs(options, *outputs)
-    refuse_all_questions(options, "save", "init")
+    check_outputs(options, *outputs, options.coco)
+    refuse_all_questions(options, "save", "init", "coco")
     by_question = read_by_question(options)
     keep_compiled_code()
     earlier = cp.load(options.init) if options.init else None
@@ -63,6 +63,8 @@ def fit(options: Namespace) -> None:
 
         if options.save:
             fits[None].save(staged(options.save))
+        if options.coco:
+            cp.write_coco(fits[None], staged(options.coco))
         for path, other in tables.items():
             emit(other, staged(path))
         emit(table, staged(options.out), most=SHOWN_ITEMS)

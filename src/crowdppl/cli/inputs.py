@@ -24,6 +24,7 @@ def read_data(options: Namespace) -> Any:
     """The data that the options of `data_arguments` describe."""
     source, arguments = loaded(options.file, options.encoding), _arguments(options)
     told = [task for task, reader in READERS.items() if arguments.keys() & reader.telling]
+    told.sort(key=lambda x: not arguments.keys() <= {*READERS[x].telling, *READERS[x].taken})
     task = (
         told[0]
         if told
@@ -43,7 +44,9 @@ def read_by_question(options: Namespace) -> dict[Any, Any]:
     if options.question != ALL_QUESTIONS:
         return {None: read_data(options)}
     arguments = _arguments(options)
-    refuse_all_questions(options, "candidates", "distribution", "label", "tag", "ratings")
+    refuse_all_questions(
+        options, "candidates", "distribution", "label", "tag", "ratings", "boxes", "masks"
+    )
     del arguments["question"]
     return read_questions(options.file, **_for_reader(arguments))
 

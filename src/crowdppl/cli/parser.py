@@ -43,6 +43,7 @@ def build_parser() -> Parser:
     fit.add_argument(
         "--correlation", metavar="FILE", help="also write the tags' correlation as CSV"
     )
+    fit.add_argument("--coco", metavar="FILE", help="also write the boxes or masks as COCO JSON")
     fit.add_argument(
         "--tune-threshold", action="store_true", help="cut tags where the gold suggests"
     )
@@ -261,6 +262,12 @@ def mapped(text: str) -> tuple[str, str | None]:
     return old.strip(), new.strip() or None
 
 
+def _add_regions(group: Any) -> None:
+    group.add_argument("--boxes", action="store_const", const=[], help="the answers are boxes")
+    group.add_argument("--masks", action="store_const", const=[], help="they are masks or polygons")
+    group.add_argument("--size", type=listed, metavar="HEIGHT,WIDTH", help="of the masks' images")
+
+
 def _add_ratings(group: Any) -> None:
     group.add_argument("--ratings", action="store_const", const=[], help="the answers are numbers")
     group.add_argument(
@@ -385,6 +392,7 @@ def reading_arguments() -> Parser:
     tags.add_argument("--value", metavar="COLUMN", help="the 0/1 column that says if a tag applies")
     tags.add_argument("--separator", metavar="MARK", help="what separates the tags in a cell")
     tags.add_argument("--seen", metavar="FILE", help="who saw which item; or 'all', or 'ticked'")
+    _add_regions(parser.add_argument_group("regions: drawn on images"))
     _add_ratings(parser.add_argument_group("ratings: numbers on any scale"))
     rows = parser.add_argument_group("a row an item, with features (.mat and .npz need neither)")
     rows.add_argument(

@@ -16,6 +16,8 @@ RECORDS: dict[str, Kind | str] = {
     "distribution": "distributions:DISTRIBUTIONS",
     "rating": "ratings:RATINGS",
     "comparison": "comparisons:COMPARISONS",
+    "box": "regions:BOXES",
+    "mask": "regions:MASKS",
     "open": "open_answers:OPEN_ANSWERS",
 }
 KINDS = Imported[Kind](__name__, RECORDS)

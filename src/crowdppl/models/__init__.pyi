@@ -101,3 +101,8 @@ from .rating.grades import ManyFacetRasch as ManyFacetRasch
 from .rating.calibrated import CalibratedRatings as CalibratedRatings
 from .open_answer.medoid import Medoid as Medoid
 from .open_answer.medoid import WeightedMedoid as WeightedMedoid
+from .region.matching import BoxVote as BoxVote
+from .region.box_detection import BoxDetection as BoxDetection
+from .region.mask_votes import MaskVote as MaskVote
+from .region.staple import Staple as Staple
+from .region.mask_votes import WeightedMasks as WeightedMasks

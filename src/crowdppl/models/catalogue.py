@@ -81,6 +81,8 @@ def to_record(model: Model) -> dict[str, Any] | None:
     if isinstance(model, Wrapper) and isinstance(model, models.PerTag):
         parts = [to_record(part) for part in (model.model, *model.fitted)]
         return None if None in parts else {"per_tag": parts}
+    if isinstance(model, Wrapper) and model.task is None:  # its kind wraps it again
+        return to_record(model.inner)
     inner = {name: to_record(x) for name, x in model.arguments.items() if isinstance(x, Model)}
     settings = (replace(model, **dict.fromkeys(inner)) if inner else model)._settings
     if CATALOGUE.get(model.name) is not type(model) or settings is None or None in inner.values():

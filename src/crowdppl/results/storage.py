@@ -236,7 +236,8 @@ def _check_sites(model: Model, posterior: Posterior, data: Any, path: str, wante
 def _models(record: Mapping[str, Any], given: ModelLike | None, data: Data) -> tuple[Model, Model]:
     """The model as it was requested, and as it adapted itself to the data."""
     if record["requested"] is not None and record["adapted"] is not None:
-        return from_record(record["requested"]), from_record(record["adapted"])
+        requested, adapted = (from_record(record[name]) for name in ("requested", "adapted"))
+        return model_for(requested, data), model_for(adapted, data)
     if given is None:
         absent = Unavailable({name: record[name] for name in record.keys() & DESCRIPTION})
         return absent, absent

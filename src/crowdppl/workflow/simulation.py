@@ -27,7 +27,9 @@ from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, any_model
 from crowdppl.models.feature_model import FeatureModel
 from crowdppl.models.multi_label.program import ConjugateTagProgram
+from crowdppl.models.region.marked import Marked
 from crowdppl.numerics.forks import guard_forks
+from crowdppl.truth.open_answers import decided
 
 
 class Simulation(NamedTuple):
@@ -84,6 +86,8 @@ def simulate(
             raise InputError(f"{name} must lie between 0 and 1.")
     block = next(replace(prior, values=values).blocks(_draw, seed=seed))
     drawn, (truth, labels) = jax.tree.map(lambda x: x[0], block)
+    if isinstance(chosen, Marked):  # whose labels say only how much was drawn
+        return Simulation(*_drawn_scenes(chosen, design, drawn, seed), drawn)
     data = replace(design, label=labels.astype(design.label.dtype), notes=()).in_order()
     truth = kind_of(data).truth.named(data, drawn[TRUTH] if truth is None else truth)
     return Simulation(data, truth, drawn)
@@ -106,6 +110,16 @@ def _draw(draw: AtDraw, key: Array) -> tuple[dict, tuple[Array | None, Array]]:
     answered = replace(draw.data, label=labels.astype(draw.data.label.dtype))
     trace = draw._replace(data=answered, values=kept_values(trace)).trace()
     return kept_values(trace), (truth, labels)
+
+
+def _drawn_scenes(
+    model: Marked, design: Any, values: Mapping[str, np.ndarray], seed: int
+) -> tuple[Data, pd.Series]:
+    rng, cuts = np.random.default_rng(seed), np.searchsorted(design.item, range(1, design.n_items))
+    scenes = [model.scene(values, workers, rng) for workers in np.split(design.worker, cuts)]
+    data = design.redrawn([drawing for scene in scenes for drawing in scene[1:]], model.CANVAS)
+    beliefs = decided(np.fromiter((scene[0] for scene in scenes), object), np.ones(len(scenes)))
+    return data, kind_of(data).truth(data, beliefs).labels
 
 
 def _random_design(

@@ -41,12 +41,13 @@ def _shortened(answer: object) -> str:
 
 def distances(fit: Fit) -> Section:
     table = fit.workers.sort_values("distance_low", ascending=False, kind="stable")
-    n_far = np.sum(table["distance_low"] > fit.data.unit[0])
+    usual = fit.data.whole_answers().unit[0]
+    n_far = np.sum(table["distance_low"] > usual)
     return {
         "tiles": [(f"{n_far:,} of {len(table):,}", "workers are clearly further than usual")],
         "rows": records(table, SHOWN_CLASSES // 2),
         "total": len(table),
-        "usual": fit.data.unit[0],
+        "usual": usual,
         "most": table["distance_high"].max(),
     }
 

@@ -8,7 +8,15 @@ import jinja2
 import pandas as pd
 
 from crowdppl.decisions.estimation.groups import Grouping
-from crowdppl.decisions.reporting import comparisons, crowd, groups, labels, open_answers, ratings
+from crowdppl.decisions.reporting import (
+    comparisons,
+    crowd,
+    groups,
+    labels,
+    open_answers,
+    ratings,
+    regions,
+)
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
 from crowdppl.files import PathLike, replacing
@@ -35,6 +43,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
     "agreement": ("How far do the workers agree?", crowd.agreeing),
     "drift": ("Did anyone change during the job?", crowd.changes),
     "next": ("What should be labelled next?", crowd.advice),
+    "drawings": ("Which images need a second look?", regions.drawings),
     "values": ("What are the items worth?", ratings.values),
     "raters": ("Which workers can be trusted?", ratings.raters),
     "intraclass": ("How far do the workers agree?", ratings.intraclass),

@@ -100,6 +100,8 @@ def _records(value: Any) -> list[Any]:
     """The records of a file that is one value."""
     if not isinstance(value, dict):
         return value
+    if {"images", "annotations"} <= value.keys():  # COCO, whose lists do not pair up
+        return [value]
     keys, members = list(value), list(value.values())
     are_objects = all(isinstance(member, dict) for member in members)
     are_lists = all(isinstance(member, list) for member in members)

@@ -24,6 +24,7 @@ from crowdppl.io.readers.examples import (
     read_partial,
 )
 from crowdppl.io.readers.ratings import read_ratings
+from crowdppl.io.readers.regions import holds_boxes, read_boxes, read_masks
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.tags import read_tags
 
@@ -74,6 +75,10 @@ READERS = {
         ("worker", "gold", "covariates", "prompt", "map", "encoding"),
         holds_comparisons,
     ),
+    "box": Reader(
+        read_boxes, "cp.read_boxes (--boxes)", ("boxes",), (*OF_SETS, "label"), holds_boxes
+    ),
+    "mask": Reader(read_masks, "cp.read_masks (--masks)", ("masks",), (*OF_SETS, "label", "size")),
     "rating": Reader(
         read_ratings,
         "cp.read_ratings (--ratings)",

@@ -1,0 +1,1 @@
+"""Models of boxes and masks."""
