@@ -73,7 +73,7 @@ def test_tiny_data(name, task, rows, tmp_path):
     read, answers, _ = TASKS[task]
     tiny = answers[:1] if rows == 1 else answers.drop_duplicates(["item", "worker"])[:2].copy()
     if rows == 2:
-        tiny.iloc[:, 2:] = None
+        tiny[tiny.columns[2:]] = None
     fit = cp.fit(read(tiny), name)
     assert np.any(fit.labels[0]) == (rows == 1)
     assert fit.truth.columns()["confidence"].between(0, 1).all()
@@ -159,7 +159,7 @@ def test_a_generative_model_recovers_its_simulation_and_is_compared(name, site):
     assert len(cp.check(fit, draws=20)) == 7
     if name == "box-detection":
         wrong = cp.fit(data, cp.models.BoxDetection(typical=(0.1, 0.001, 2.0)))
-        assert cp.compare({"wrong": wrong, "right": fit}, folds=2).index[0] == "right"
+        assert cp.compare({"wrong": wrong, "right": fit}, unit="item", folds=2).index[0] == "right"
 
 
 @pytest.mark.parametrize(("task", "flag"), [("box", "--boxes"), ("mask", "--masks")])

@@ -7,6 +7,7 @@ from scipy.special import expit
 from crowdppl.data.regions import overlaps
 
 CORNERS = ["x0", "y0", "x1", "y1"]
+BLANK = [np.nan] * 4
 BOXES = {
     "typical": {},
     "3 workers": {"per_item": 3},
@@ -52,7 +53,7 @@ def boxes(
     for item in range(items):
         true, lures = (_scattered(rng, rng.poisson(x), field) for x in (objects, decoys))
         ease = rng.normal(0, spread, len(true))
-        truth += [(item, *box) for box in true] or [(item,)]
+        truth += [(item, *box) for box in true] or [(item, *BLANK)]
         for worker in rng.choice(workers, per_item, replace=False):
             seen = true[rng.random(len(true)) < expit(skills[worker] + ease)]
             seen = np.vstack([seen, lures[rng.random(len(lures)) < 1 / 7]])
@@ -60,7 +61,7 @@ def boxes(
             seen = seen + noises[worker] * size * rng.standard_t(5, seen.shape)
             drawn = np.vstack([seen, _scattered(rng, rng.poisson(strays[worker]), field)])
             drawn = np.sort(drawn.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-            answers += [(item, worker, *box) for box in drawn] or [(item, worker)]
+            answers += [(item, worker, *box) for box in drawn] or [(item, worker, *BLANK)]
     return (
         pd.DataFrame(answers, columns=["item", "worker", *CORNERS]),
         pd.DataFrame(truth, columns=["item", *CORNERS]),
