@@ -9,6 +9,7 @@ from common import DATA
 import crowdppl as cp
 
 MODELS = "calibrated-comparisons", "bradley-terry", "win-rate"
+MEASURES = {"log loss": "Log loss", "spearman": "Spearman", "rank_coverage": "True rank held"}
 FOLDS, CLIP = 5, 1e-3
 
 
@@ -38,4 +39,4 @@ def study():
     warnings.simplefilter("ignore", cp.DataWarning)
     paths = sorted(DATA.glob("comparisons/*/comparisons.csv*"))
     rows = {f"`{model}`": pd.DataFrame(scores(x, model) for x in paths).mean() for model in MODELS}
-    return pd.DataFrame(rows).T.rename_axis("Model")
+    return pd.DataFrame(rows).T[list(MEASURES)].rename(columns=MEASURES).rename_axis("Model")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import ten_folds
+from common import DATA, ten_folds
 
 import crowdppl as cp
 
@@ -20,7 +20,7 @@ def scores(train, test, model):
 
 
 def by_fold(name, measure):
-    data = cp.datasets.load(name)[0]
+    data = cp.read_distributions(DATA / "ldl" / f"{name}.mat")
     return pd.DataFrame(measure(data.subset(a), data.subset(b)) for a, b in ten_folds(data.n_items))
 
 
