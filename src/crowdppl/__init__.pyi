@@ -8,6 +8,7 @@ from .data.partial import PartialLabels as PartialLabels
 from .data.ratings import Ratings as Ratings
 from .data.regions import Boxes as Boxes
 from .data.regions import Masks as Masks
+from .data.spans import Spans as Spans
 from .data.tags import TagAnnotations as TagAnnotations
 from .decisions.estimation.agreement import agreement as agreement
 from .decisions.estimation.estimates import contrasts as contrasts
@@ -41,6 +42,7 @@ from .io.readers.ratings import read_ratings as read_ratings
 from .io.readers.regions import read_boxes as read_boxes
 from .io.readers.regions import read_masks as read_masks
 from .io.readers.single_labels import read as read
+from .io.readers.spans import read_spans as read_spans
 from .io.readers.tags import read_tags as read_tags
 from .io.writing import write as write
 from .learners.ambiguity import kqa_loss as kqa_loss

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from crowdppl.data.names import folded
+from crowdppl.data.spans import OUTSIDE
 from crowdppl.errors import InputError
 from crowdppl.io.columns import HEADINGS
 from crowdppl.io.formats.tables import load
@@ -25,6 +26,8 @@ def read_data(options: Namespace) -> Any:
     source, arguments = loaded(options.file, options.encoding), _arguments(options)
     told = [task for task, reader in READERS.items() if arguments.keys() & reader.telling]
     told.sort(key=lambda x: not arguments.keys() <= {*READERS[x].telling, *READERS[x].taken})
+    if told == ["single-label"] and OUTSIDE in arguments.get("abstain", ()):
+        told = []  # which is also how rules' spans are read
     task = (
         told[0]
         if told
@@ -45,7 +48,7 @@ def read_by_question(options: Namespace) -> dict[Any, Any]:
         return {None: read_data(options)}
     arguments = _arguments(options)
     refuse_all_questions(
-        options, "candidates", "distribution", "label", "tag", "ratings", "boxes", "masks"
+        options, "candidates", "distribution", "label", "tag", "ratings", "spans", "boxes", "masks"
     )
     del arguments["question"]
     return read_questions(options.file, **_for_reader(arguments))

@@ -15,7 +15,7 @@ from crowdppl.files import STANDARD_STREAM, check_format, check_writable, file_a
 from crowdppl.io.writing import write, write_csv
 
 STANDARD_INPUT = "/dev/stdin"  # which the shell may have tied to a file
-INPUT_FILES = ("file", "gold", "seen", "features", "groups", "saved")
+INPUT_FILES = ("file", "gold", "seen", "features", "groups", "documents", "saved")
 
 
 def check_outputs(options: Namespace, *outputs: str | None) -> None:

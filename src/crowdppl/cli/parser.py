@@ -268,6 +268,22 @@ def _add_regions(group: Any) -> None:
     group.add_argument("--size", type=listed, metavar="HEIGHT,WIDTH", help="of the masks' images")
 
 
+def _add_spans(group: Any) -> None:
+    group.add_argument("--spans", action="store_const", const=[], help="the answers are spans")
+    for name, holds in {
+        "start": "where a span starts",
+        "end": "where it ends, which is excluded",
+        "position": "the token of a BIO tag",
+        "text": "the item's text, or beside BIO tags the token",
+    }.items():
+        group.add_argument(f"--{name}", metavar="COLUMN", help=holds)
+    group.add_argument("--documents", metavar="FILE", help="the texts, with columns item and text")
+    group.add_argument("--types", type=listed, metavar="A,B", help="read only these labels")
+    group.add_argument(
+        "--overlaps", choices=["error", "longest"], help="among a worker's spans (default: error)"
+    )
+
+
 def _add_ratings(group: Any) -> None:
     group.add_argument("--ratings", action="store_const", const=[], help="the answers are numbers")
     group.add_argument(
@@ -392,6 +408,7 @@ def reading_arguments() -> Parser:
     tags.add_argument("--value", metavar="COLUMN", help="the 0/1 column that says if a tag applies")
     tags.add_argument("--separator", metavar="MARK", help="what separates the tags in a cell")
     tags.add_argument("--seen", metavar="FILE", help="who saw which item; or 'all', or 'ticked'")
+    _add_spans(parser.add_argument_group("spans: offsets, BIO tags, CoNLL files or an export"))
     _add_regions(parser.add_argument_group("regions: drawn on images"))
     _add_ratings(parser.add_argument_group("ratings: numbers on any scale"))
     rows = parser.add_argument_group("a row an item, with features (.mat and .npz need neither)")

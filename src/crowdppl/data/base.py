@@ -27,6 +27,7 @@ PUBLIC = {
     *("distributions", "covariates", "item_covariates", "worker_covariates", "gold_weight"),
     *("left", "right", "prompt", "style", "styles", "has_ties"),
     *("criteria", "criterion", "n_criteria", "grades"),
+    *("types", "n_types", "n_tokens", "position", "length", "text"),
     *("to_frame", "vote_shares", "subset", "hold_out", "without_labels", "with_design"),
 }
 _CONTAINERS: list[type["Data"]] = []

@@ -167,6 +167,10 @@ class Table(ABC):
     def column(self, position: int) -> pd.Series:
         return self.cells([position]).iloc[:, 0].rename(self.headings[position])
 
+    def verbatim(self, position: int) -> pd.Series:
+        """A column with the spaces around its texts, which offsets into them count."""
+        return self.column(position)
+
     def find(self, wanted: Wanted) -> dict[str, list[int]]:
         """The columns that could play each role."""
         found = {role: matches(self.headings, names) for role, names in wanted.items()}
@@ -247,6 +251,11 @@ class Rows(Table):
     headings: list[Any]
     columns: Sequence[Sequence[Any]]
     first_row: int = 1
+
+    def verbatim(self, position: int) -> pd.Series:
+        cells = self.columns[position]
+        cells = cells.to_pylist() if isinstance(cells, pa.ChunkedArray) else cells
+        return pd.Series([x if isinstance(x, str) else cell_text(x) for x in cells], dtype=object)
 
     def head(self, positions: Sequence[int]) -> pd.DataFrame:
         start = [column[:HEAD_ROWS] for column in self.columns]

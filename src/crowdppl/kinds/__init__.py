@@ -18,6 +18,7 @@ RECORDS: dict[str, Kind | str] = {
     "comparison": "comparisons:COMPARISONS",
     "box": "regions:BOXES",
     "mask": "regions:MASKS",
+    "span": "spans:SPANS",
     "open": "open_answers:OPEN_ANSWERS",
 }
 KINDS = Imported[Kind](__name__, RECORDS)

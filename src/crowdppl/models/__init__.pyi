@@ -106,3 +106,7 @@ from .region.box_detection import BoxDetection as BoxDetection
 from .region.mask_votes import MaskVote as MaskVote
 from .region.staple import Staple as Staple
 from .region.mask_votes import WeightedMasks as WeightedMasks
+from .span.token_vote import TokenVote as TokenVote
+from .span.hmm_crowd import HMMCrowd as HMMCrowd
+from .span.bsc import BSC as BSC
+from .span.calibrated import CalibratedSpans as CalibratedSpans

@@ -16,6 +16,7 @@ from crowdppl.data.base import Data
 from crowdppl.data.escalation import first_round
 from crowdppl.data.open_answers import Compared
 from crowdppl.data.ratings import Ratings
+from crowdppl.data.spans import Spans
 from crowdppl.data.tags import STATES, TagAnnotations
 from crowdppl.decisions.estimation.coefficients import (
     Terms,
@@ -28,6 +29,7 @@ from crowdppl.decisions.estimation.coefficients import (
 )
 from crowdppl.decisions.estimation.distance_alpha import alpha_terms
 from crowdppl.decisions.estimation.intraclass import intraclass
+from crowdppl.decisions.estimation.span_agreement import span_terms
 from crowdppl.errors import InputError, choices, counted, require_share
 from crowdppl.io.readers.any_kind import read_any
 
@@ -47,6 +49,7 @@ def agreement(
 
     Ratings get the intraclass correlations `icc1` (one-way), `icc2` (absolute agreement) and `icc3`
     (consistency), the same for an item's mean rating (`icc1k` and so on), and interval alpha.
+    Spans get exact `f1` between two workers, and the coefficients on each token's type.
     Texts and other open answers get alpha over their distance.
 
     Args:
@@ -126,6 +129,16 @@ def _(data: Compared, by: str | None, weights: Weights, coverage: float) -> pd.D
     if by is not None or weights is not None:
         raise InputError("by and weights are for classes. These answers have their own distance.")
     return _table(data, {"krippendorff": alpha_terms(data)}, coverage)
+
+
+@coefficients.register
+def _(data: Spans, by: str | None, weights: Weights, coverage: float) -> pd.DataFrame:
+    if by == "pair" or weights is not None:
+        raise InputError("Agreement on spans is overall or by='class', and takes no weights.")
+    if by is None:
+        return _table(data, span_terms(data), coverage)
+    tables = [_table(data, span_terms(data, 1 + at), coverage) for at in range(data.n_types)]
+    return pd.concat(tables, keys=data.types)
 
 
 def credit_for(data: Annotations, weights: Weights) -> sparse.csr_array:

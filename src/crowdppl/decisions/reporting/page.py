@@ -16,6 +16,7 @@ from crowdppl.decisions.reporting import (
     open_answers,
     ratings,
     regions,
+    spans,
 )
 from crowdppl.decisions.reporting.wording import GAP, Section, has_tags, spoken
 from crowdppl.errors import InputError, counted
@@ -53,6 +54,9 @@ SECTIONS: dict[str, tuple[str, Callable[[Fit], Section | None]]] = {
     "answers": ("Which answers need a second look?", open_answers.answers),
     "distances": ("Which workers can be trusted?", open_answers.distances),
     "alpha": ("How far do the workers agree?", open_answers.alpha),
+    "spans": ("What was marked?", spans.spans),
+    "markers": ("Which workers can be trusted?", spans.markers),
+    "overlap": ("How far do the workers agree?", spans.overlap),
     "data": ("What was dropped or merged?", lambda fit: {}),
     "diagnosis": ("How did the fit go?", _diagnosis),
 }

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain, islice, zip_longest
 from typing import NamedTuple
@@ -82,6 +82,12 @@ class Delimited(Table):
     start: Start
     headings: list[str]
     first: int  # the position of the first row of data
+    trims: bool = True  # whether spaces around a cell's text are dropped
+
+    def verbatim(self, position: int) -> pd.Series:
+        if f"{self.start.separator} ".encode() in self.content[: [0, *self.start.ends][self.first]]:
+            return self._irregular.verbatim(position)  # as in the header, a space pads each cell
+        return replace(self, trims=False).column(position)
 
     def head(self, positions: Sequence[int]) -> pd.DataFrame:
         start = [0, *self.start.ends][self.first]
@@ -104,6 +110,8 @@ class Delimited(Table):
             for typed in [floats, set()] if floats else [floats]:
                 with suppress(pa.ArrowInvalid):
                     return self._regular_cells(positions, typed, names)
+        if not self.trims:
+            return pd.concat(map(self._irregular.verbatim, positions), axis=1)
         return self._irregular.cells(positions)
 
     def _plain_numbers(self, positions: Collection[int]) -> set[int]:
@@ -164,7 +172,10 @@ class Delimited(Table):
             arrow_csv.ConvertOptions(include_columns=list(types), column_types=types),
         )
         trimmed = (
-            [pc.utf8_trim_whitespace(x) if x.type == TEXT else x for x in batch.columns]
+            [
+                pc.utf8_trim_whitespace(x) if x.type == TEXT and self.trims else x
+                for x in batch.columns
+            ]
             for batch in chain(batches, [pa.RecordBatch.from_pylist([], batches.schema)])
         )
         cells = gathered(trimmed, [i for i, at in enumerate(positions) if at in names])
@@ -180,7 +191,7 @@ class Delimited(Table):
         lines = io.StringIO(f"{str(self._body, 'utf-8')}\n{END}", newline="")
         usual_limit = csv.field_size_limit(2**31 - 1)
         try:
-            *rows, last = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            *rows, last = csv.reader(lines, delimiter=separator, skipinitialspace=self.trims)
         finally:
             csv.field_size_limit(usual_limit)
         if last != [END]:

@@ -105,7 +105,9 @@ def _records(value: Any) -> list[Any]:
     keys, members = list(value), list(value.values())
     are_objects = all(isinstance(member, dict) for member in members)
     are_lists = all(isinstance(member, list) for member in members)
-    if matches(keys, (*HEADINGS["item"], *HEADINGS["worker"], "annotations", "_input_hash")):
+    if matches(
+        keys, (*HEADINGS["item"], *HEADINGS["worker"], "annotations", "_input_hash", "Comments")
+    ):
         if are_objects:  # by column, as pandas writes it
             return [{key: value[key].get(row) for key in keys} for row in members[0]]
         if len(keys) > 1 and are_lists and len(set(map(len, members))) == 1:

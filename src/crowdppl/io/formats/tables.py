@@ -29,6 +29,7 @@ from crowdppl.io.formats.workbooks import read_workbook
 
 PARQUET, OLD_EXCEL = b"PAR1\x15", b"\xd0\xcf\x11\xe0"
 TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods"}
+TABLE_SUFFIXES |= {".conll", ".bio", ".iob"}
 
 
 @runtime_checkable

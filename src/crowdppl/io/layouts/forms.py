@@ -169,6 +169,7 @@ class Form:
         except NotLabels as error:
             raise NotLabels(
                 f"The answers to {question!r} in {self.name} are {error}, which are no labels."
+                + " Read spans with cp.read_spans (--spans)." * ("spans" in str(error))
             ) from None
 
     def _picked(self, notes: list[str]) -> dict[Any, Any]:
@@ -216,7 +217,7 @@ class Form:
                 self.reshaped[key] = pd.DataFrame({x: y.array for x, y in own.items()})
             return self.reshaped[key].set_axis(rows.index)
 
-        answers, status = parsed(picked), self._status(frame)
+        answers, status = parsed(picked), self.status(frame)
         for word, count in status[status.isin(DROPPED)].value_counts().sort_index().items():
             notes.append(f"Dropped {counted(count, 'answer')} that {platform.name} marks {word!r}.")
         is_response = is_filled(rows["worker"]) | is_filled(answers).any(axis=1)
@@ -255,7 +256,9 @@ class Form:
         names = zip(map(spelling, frame[self._keys[0]]), frame[part], strict=True)
         return frame.assign(item=column_of(map("#".join, names))), layout._replace(item="item")
 
-    def _status(self, frame: pd.DataFrame) -> pd.Series:
+    def status(self, frame: pd.DataFrame) -> pd.Series:
+        """Of each row: one of `KEPT` or `DROPPED`, or "gold"."""
+
         def words(heading: str | None) -> pd.Series:
             found = find_heading(list(frame), [heading])
             codes, names = encode(frame[found]) if found else (np.full(len(frame), -1), [])

@@ -57,7 +57,8 @@ def prodigy(frame: pd.DataFrame) -> pd.DataFrame:
     is_marking = view.str.contains("manual|relations|input") | ((view == "blocks") & (asked == ""))
     if (is_marking & ~has_options).any():
         raise NotLabels(
-            f"Prodigy's {view[is_marking].iloc[0]!r} holds spans or texts, which are no labels."
+            f"Prodigy's {view[is_marking].iloc[0]!r} holds spans or texts, which are no labels. "
+            "Read spans with cp.read_spans (--spans)."
         )
     offered = ["|".join(sorted(str(x["id"]) for x in members(y))) for y in _cells(frame, "options")]
     asked = asked.mask(asked == "", pd.Series(offered, dtype=object).array)

@@ -14,6 +14,7 @@ from crowdppl.io.layouts.choosing import arranged
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.pairs import holds_comparisons
+from crowdppl.io.layouts.spans import holds_spans
 from crowdppl.io.layouts.tags import TAG_HEADINGS
 from crowdppl.io.readers.comparisons import read_comparisons
 from crowdppl.io.readers.examples import (
@@ -26,6 +27,7 @@ from crowdppl.io.readers.examples import (
 from crowdppl.io.readers.ratings import read_ratings
 from crowdppl.io.readers.regions import holds_boxes, read_boxes, read_masks
 from crowdppl.io.readers.single_labels import read
+from crowdppl.io.readers.spans import read_spans
 from crowdppl.io.readers.tags import read_tags
 
 
@@ -79,6 +81,13 @@ READERS = {
         read_boxes, "cp.read_boxes (--boxes)", ("boxes",), (*OF_SETS, "label"), holds_boxes
     ),
     "mask": Reader(read_masks, "cp.read_masks (--masks)", ("masks",), (*OF_SETS, "label", "size")),
+    "span": Reader(
+        read_spans,
+        "cp.read_spans (--spans)",
+        ("spans", "start", "end", "position", "documents", "types", "overlaps"),
+        (*OF_SETS, "label", "abstain", "text"),
+        holds_spans,
+    ),
     "rating": Reader(
         read_ratings,
         "cp.read_ratings (--ratings)",

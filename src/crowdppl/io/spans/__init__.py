@@ -1,0 +1,1 @@
+"""From rows of offsets or of BIO tags to `Spans`."""

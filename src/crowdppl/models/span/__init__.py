@@ -1,0 +1,1 @@
+"""Models of spans in sequences."""
