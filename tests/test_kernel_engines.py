@@ -1,5 +1,7 @@
 """The kernels, EM, mean field and belief propagation, against independent truth."""
 
+from itertools import accumulate
+
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -17,15 +19,32 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import crowdppl as cp
-from crowdppl.inference.conjugate import factors
+from crowdppl.inference.conjugate import factors, variates
+from crowdppl.numerics.loop import chain_keys
 
 TINY = table([(i, w, "ab"[(i * w + i // 2) % 2]) for i in range(6) for w in range(3)])
 
 
 @pytest.mark.parametrize("shape", [0.01, 0.5, 1.0, 3.7, 1e5])
 def test_gamma_variates_have_the_gamma_distribution(shape):
-    logs = jax.jit(factors.log_gamma_variates)(jax.random.key(0), np.full(20_000, shape, "f4"))
+    logs = jax.jit(variates.log_gamma)(chain_keys(0, 1)[0], np.full(20_000, shape, "f4"))
     assert stats.kstest(np.asarray(logs, float), stats.loggamma(shape).cdf).pvalue > 0.001
+
+
+def test_an_overrelaxed_move_keeps_the_dirichlet_and_crosses_its_centre():
+    shapes = np.array([[1.0, 1.0, 4.0], [1.5, 30.0, 2000.0], [0.3, 2.0, 5.0]])
+    rng, size = np.random.default_rng(0), 10_000
+    first = np.stack([rng.dirichlet(row, size) for row in shapes], axis=1)
+    site = {"x": factors.Dirichlet(np.broadcast_to(shapes, first.shape))}
+    move = jax.jit(lambda key, old: variates.draw_statistics(site, key, (), old, False))
+    path = list(
+        accumulate(chain_keys(0, 5), lambda x, key: move(key, x), initial={"x": np.log(first)})
+    )
+    last, rests = np.exp(path[-1]["x"]), shapes.sum(axis=1, keepdims=True) - shapes
+    assert stats.kstest(stats.beta(shapes, rests).cdf(last), "uniform").pvalue.min() > 1e-4
+    correlation = stats.pearsonr(first, np.exp(path[1]["x"])).statistic
+    assert correlation[:2].max() < -0.3
+    assert abs(correlation[2]).max() < 0.05  # a row with a shape below 1 is drawn afresh
 
 
 def test_dirichlet_moments_match_scipy():

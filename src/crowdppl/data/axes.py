@@ -38,7 +38,7 @@ class Axes:
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self.indexes}
+        return {name: x for name, x in vars(self).items() if not isinstance(x, pd.Index)}
 
     def same_names(self, other: "Axes", aside: str = "") -> bool:
         return all(

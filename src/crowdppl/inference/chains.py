@@ -2,19 +2,50 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from crowdppl.errors import InputError
-from crowdppl.numerics.loop import BLOCK_STEPS, as_arrays, in_threads, timed_blocks
+from crowdppl.errors import InputError, choices
+from crowdppl.numerics.compiling import compiled
+from crowdppl.numerics.kernels import COMPILER_OPTIONS, put_row
+from crowdppl.numerics.loop import BLOCK_STEPS, as_arrays, chain_keys, in_threads, timed_blocks
 
 MAX_DRAW_BYTES = 4 * 2**30
+
+
+class Schedule(NamedTuple):
+    """The options that all samplers share, with their defaults."""
+
+    draws: int = 1000
+    warmup: int = 500
+    chains: int = 4
+    thin: int = 1
+
+    @classmethod
+    def of(cls, sampler: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Self:
+        """`others` are the names of the sampler's own options."""
+        for name in options.keys() - cls._fields:
+            known = choices(name, [*cls._fields, *others])
+            raise InputError(f"{sampler} has no option {name!r}. {known}")
+        return cls(**options)
+
+
+class Origin(NamedTuple):
+    """Where chains start."""
+
+    values: Sequence[Mapping[str, Any]]  # by chain and site
+    jitter: float  # the most by which each unconstrained entry is then moved
+    seed: int
+
+    def by_chain(self) -> Iterator[tuple[np.ndarray, Mapping[str, Any]]]:
+        """Each chain's key and values."""
+        return zip(chain_keys(self.seed, len(self.values)), self.values, strict=True)
 
 
 class Sampler(Protocol):
@@ -31,26 +62,22 @@ def sample_chains(
     sampler: Sampler,
     states: Sequence[Any],
     context: Any,
-    *,
-    warmup: int,
-    draws: int,
-    thin: int,
+    schedule: Schedule,
     progress: bool | None,
-    compiled: bool = True,
+    *,
+    is_whole: bool = True,
 ) -> tuple[Any, Any]:
     """Run one chain from each state. Return draws as (chain, draw, ...), and the average.
 
-    Chains run in compiled blocks, a thread each. A sampler that spans shards is not `compiled`:
-    its chains take one step each in turn, so that all hosts keep the same order.
+    Chains run in compiled blocks, a thread each. A sampler that spans shards is not
+    compiled whole: its chains take one step each in turn, so that all hosts keep the same order.
     """
+    draws, warmup, _, thin = schedule
     states, context = as_arrays((list(states), context))
-    if compiled:
-        # Compiled here, once: NumPyro's handlers must not be traced from several threads.
-        block = _draw_block.lower(sampler, states[0], context, 1, 1).compile()
-        shapes, longest = block.out_info[1], BLOCK_STEPS
-    else:
-        block, longest = partial(_one_draw, sampler), 1
-        shapes = _one_draw(sampler, states[0], context, 1, 0)[1]
+    block = partial(_draw_block if is_whole else _one_draw, sampler)
+    longest = BLOCK_STEPS if is_whole else 1
+    # This call also compiles: NumPyro's handlers must not be traced from several threads.
+    shapes = block(states[0], context, 1, 0)[1]
     kept, total, done = _allocate(shapes, len(states), draws), None, 0
 
     def advance(size: int, steps: int) -> Iterator[tuple]:
@@ -59,7 +86,7 @@ def sample_chains(
             return chain, *jax.block_until_ready(output)
 
         chains = range(len(states))
-        return iter(in_threads(run, chains)) if compiled else map(run, chains)
+        return iter(in_threads(run, chains)) if is_whole else map(run, chains)
 
     for size in timed_blocks(warmup, "warm-up steps", progress, longest):
         deque(advance(size, 1), maxlen=0)
@@ -96,19 +123,23 @@ def _allocate(shapes: Any, chains: int, draws: int) -> Any:
     return jax.tree.map(lambda x: np.empty((chains, draws, *x.shape[1:]), x.dtype), shapes)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0, options=COMPILER_OPTIONS)
 def _draw_block(sampler: Sampler, state: Any, context: Any, size: int, steps: int) -> tuple:
     def advance(draw: Array, carry: tuple) -> tuple:
         state, rows, total = carry
         state = jax.lax.fori_loop(0, steps, lambda _, state: sampler.step(state, context), state)
-        kept, averaged = sampler.record(state, context)
-        rows = jax.tree.map(lambda a, x: a.at[draw].set(x), rows, kept)
+        kept, averaged = record(state, context)
+        rows = jax.tree.map(lambda a, x: put_row(a, x, draw), rows, kept)
         return state, rows, jax.tree.map(lambda a, x: a + _in_two_parts(x), total, averaged)
 
-    kept, averaged = jax.eval_shape(sampler.record, state, context)
+    record = jax.jit(sampler.record)  # so that it is traced once
+    kept, averaged = record.eval_shape(state, context)
     rows = jax.tree.map(lambda x: jnp.zeros((BLOCK_STEPS, *x.shape), x.dtype), kept)
     total = jax.tree.map(lambda x: jnp.zeros((2, *x.shape), x.dtype), averaged)
-    return jax.lax.fori_loop(0, size, advance, (state, rows, total))
+    # A weak type in the state would have the next block compiled again.
+    return jax.tree.map(
+        lambda x: x.astype(x.dtype), jax.lax.fori_loop(0, size, advance, (state, rows, total))
+    )
 
 
 def _in_two_parts(probabilities: Array) -> Array:

@@ -23,6 +23,16 @@ TRUTH = "truth"  # the site that holds the truth, in a program that samples it
 type Trace = Mapping[str, dict[str, Any]]
 
 
+type Votes = tuple[Array, Array, Array]  # the arguments of `vote_log_prob`, from `Data.votes`
+
+
+class Held(NamedTuple):
+    """The votes that a fold holds out."""
+
+    vote: Array  # (slot,)
+    slot: Array  # (answer,) one past the last for the answers of other votes
+
+
 class Likelihood(dist.Distribution):
     """A distribution over everything observed, whose `log_prob` has one entry an item.
 
@@ -54,6 +64,10 @@ class Likelihood(dist.Distribution):
     def simulate(self, key: Array) -> tuple[Array, Array]:
         """Draw a truth for each item, and the observations given it."""
 
+    def held_log_prob(self, value: Array, votes: Votes, held: Held) -> Array:
+        """`vote_log_prob` of some votes, for which a subclass may have a quicker way."""
+        return self.vote_log_prob(value, *votes)[held.vote]
+
     def draw_truth(self, key: Array, value: Array) -> tuple[Array, Array]:
         """Draw each item's truth given the observations, beside the probabilities of that draw."""
         probabilities = self.probabilities(value)
@@ -79,6 +93,9 @@ class PlainSites(NamedTuple):
 
     def vote_log_prob(self, value: Array, weight: Array, vote: Array, group: Array) -> Array:
         return sum_by(vote, weight * self.by_answer(), len(group))
+
+    def held_log_prob(self, value: Array, votes: Votes, held: Held) -> Array:
+        return self.vote_log_prob(value, *votes)[held.vote]
 
     def probabilities(self, value: Array) -> None:
         """Nothing is summed out."""

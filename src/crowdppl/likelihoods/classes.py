@@ -15,12 +15,10 @@ from jax.typing import ArrayLike
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.one_class import OneClass
 from crowdppl.errors import InputError
-from crowdppl.likelihoods.base import SITE, Likelihood, traceable
+from crowdppl.likelihoods.base import SITE, Held, Likelihood, Votes
 from crowdppl.numerics.kernels import rows_of, sum_by
 
 TINY = 1e-30
-
-traceable(Annotations)
 
 type LogRows = Callable[[Array], Array]  # responses (answer,) -> log probabilities (answer, state)
 
@@ -28,6 +26,12 @@ type LogRows = Callable[[Array], Array]  # responses (answer,) -> log probabilit
 def safe_log(probability: ArrayLike) -> Array:
     """A log whose value and gradient stay finite at 0."""
     return jnp.log(jnp.maximum(probability, TINY))
+
+
+def by_cell(log_tables: Array) -> Array:
+    """(table, state, response) -> (table and response, state), to look answers up in."""
+    # Without the barrier, XLA would compute an entry anew for each answer that reads it.
+    return jax.lax.optimization_barrier(log_tables.swapaxes(1, 2).reshape(-1, log_tables.shape[1]))
 
 
 def gold_offsets(gold: ArrayLike, readout: ArrayLike) -> Array:
@@ -83,6 +87,11 @@ class Responses(Likelihood):
         others = jax.nn.log_softmax(rows_of(self.log_joint(value), item) - counted)
         return logsumexp(others + sum_by(vote, weight[:, None] * rows, len(item)), axis=-1)
 
+    def held_log_prob(self, value: Array, votes: Votes, held: Held) -> Array:
+        """All the other votes count as one more, which is dropped."""
+        weight, _, item = votes
+        return self.vote_log_prob(value, weight, held.slot, jnp.append(item[held.vote], 0))[:-1]
+
     def log_tables(self) -> Array:
         """Log probability of every response, as (answer, state, response)."""
 
@@ -105,14 +114,21 @@ class Responses(Likelihood):
         state_key, class_key, response_key = jax.random.split(key, 3)
         data = self.data
         log_prior = self.log_prevalence + gold_offsets(data.gold, self.readout)
-        state = jax.random.categorical(state_key, log_prior)
+        state = _categorical(state_key, log_prior)
         truth = jax.random.categorical(class_key, jnp.log(self.readout)[state])
         if self.worker_tables is None:
             logits = self.log_tables()[jnp.arange(data.n_answers), state[data.item]]
         else:
-            logits = jnp.log(self.worker_tables)[data.worker, state[data.item]]
+            log_tables = jax.lax.optimization_barrier(jnp.log(self.worker_tables))
+            logits = log_tables[data.worker, state[data.item]]
         truth = jnp.where(data.gold < 0, truth, data.gold)
-        return truth, jax.random.categorical(response_key, logits)
+        return truth, _categorical(response_key, logits)
+
+
+def _categorical(key: Array, logits: Array) -> Array:
+    """`jax.random.categorical`, whose noise XLA would make one number at a time in the `argmax`."""
+    noise = jax.lax.optimization_barrier(jax.random.gumbel(key, logits.shape, logits.dtype))
+    return jnp.argmax(logits + noise, axis=-1)
 
 
 def observe(
@@ -188,7 +204,7 @@ def _look_up(
         )
     by_worker = fitting[0] == "worker"
     first_cell = (data.worker if by_worker else jnp.arange(data.n_answers)) * confusion.shape[-1]
-    cells = safe_log(confusion).swapaxes(1, 2).reshape(-1, n_states)
+    cells = by_cell(safe_log(confusion))
     return confusion if by_worker else None, lambda label: rows_of(cells, first_cell + label)
 
 

@@ -61,17 +61,20 @@ class Compiled:
         return self._jit(compiler_options=self._options)
 
     def __call__(self, *arguments: Any) -> Any:
+        return self.suited_to(*arguments)(*arguments)
+
+    def suited_to(self, *arguments: Any) -> Callable:
+        """The function for arguments just like these, so that a tight loop looks it up once."""
         import jax
 
         is_kept = _is_ours_to_keep()
         if not (is_kept or self._options):
-            return self._plain(*arguments)
-        traced = [x for at, x in enumerate(arguments) if at not in self._static]
-        leaves, tree = jax.tree.flatten(traced)
+            return self._plain
+        leaves, tree = jax.tree.flatten(self._traced(arguments))
         if any(isinstance(x, jax.core.Tracer) for x in leaves):  # only the outermost has options
-            return self._plain(*arguments)
+            return self._plain
         if not is_kept:
-            return self._with_options(*arguments)
+            return self._with_options
         key = (
             *((type(arguments[at]), arguments[at]) for at in self._static),
             tree,
@@ -88,7 +91,10 @@ class Compiled:
                     lowered = self._jit(keep_unused=True).lower(*arguments)
                     self._executables[key] = _load_or_compile(lowered, self._options)
                 executable = self._executables[key]
-        return executable(*traced)
+        return lambda *arguments: executable(*self._traced(arguments))
+
+    def _traced(self, arguments: tuple) -> list:
+        return [x for at, x in enumerate(arguments) if at not in self._static]
 
 
 def compiled(function: Callable | None = None, /, **settings: Any) -> Any:

@@ -19,6 +19,8 @@ from jax.typing import ArrayLike
 ROW_SLOTS = 8
 FOLDS, FOLDED_ROWS = 8, 512
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# On a CPU, these passes make a loop of many lookups and short sums up to twice as slow.
+COMPILER_OPTIONS = {"xla_disable_hlo_passes": "small-while-loop-hoisting,dot-library-rewriter"}
 
 
 class Block(NamedTuple):
@@ -42,6 +44,11 @@ class Shard(NamedTuple):
 def rows_of(values: ArrayLike, index: ArrayLike) -> Array:
     """`values[index]` without bounds checks, which cost as much as the lookup."""
     return jnp.asarray(values).at[index].get(**UNCHECKED)
+
+
+def put_row(rows: Array, row: Array, index: ArrayLike) -> Array:
+    """`rows.at[index].set(row)` for one index, without bounds checks."""
+    return jax.lax.dynamic_update_index_in_dim(rows, row, index, 0, allow_negative_indices=False)
 
 
 def sum_by(index: ArrayLike, values: Array, size: int) -> Array:

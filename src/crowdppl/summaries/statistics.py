@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from crowdppl.data.agreement import shared_items
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Discrete
 from crowdppl.data.base import Data
@@ -38,11 +38,19 @@ def _of_single_labels(data: Annotations) -> Statistics:
     busiest = np.sort(np.argsort(-support["worker"], kind="stable")[:BUSIEST_WORKERS])
     several = data.overlap() > 1
 
-    def among_busiest(labels: np.ndarray, agreeing: bool) -> np.ndarray:
-        answers = replace(data, label=labels).take(np.isin(data.worker, busiest))
-        return shared_items(answers, agreeing=agreeing)[busiest][:, busiest].toarray()
+    place = np.full(data.n_workers, -1)
+    place[busiest] = np.arange(len(busiest))
+    is_busy = place[data.worker] >= 0
+    item, worker, weight = data.item[is_busy], place[data.worker[is_busy]], data.weight[is_busy]
+    first_row = item.astype(np.int64) * data.n_responses
 
-    overlap = among_busiest(data.label, agreeing=False)
+    def shared(labels: np.ndarray) -> np.ndarray:
+        """On how many items each two of the busiest workers give the same label."""
+        shape = data.n_items * data.n_responses, len(busiest)
+        marks = sparse.csr_array((weight, (first_row + labels[is_busy], worker)), shape)
+        return (marks.T.tocsr() @ marks).toarray()
+
+    overlap = shared(np.zeros_like(data.label))
     pairs = np.nonzero(np.triu(overlap >= FEWEST_SHARED - 1e-3, k=1))
 
     def measure(labels: np.ndarray) -> np.ndarray:
@@ -51,13 +59,13 @@ def _of_single_labels(data: Annotations) -> Statistics:
         bands = np.bincount(
             np.searchsorted(AGREEMENT_EDGES, leading), minlength=len(AGREEMENT_BANDS)
         )
-        agreed = among_busiest(labels, agreeing=True)
+        agreed = shared(labels)
         shares = replicate.worker_counts()[busiest] / (support["worker"][busiest, None] + 1e-12)
         return np.concatenate(
             [bands / np.maximum(several.sum(), 1), agreed[pairs] / overlap[pairs], shares.ravel()]
         )
 
-    names = data.workers[busiest]
+    names = data.workers[busiest].tolist()
     subjects = {
         "item agreement": AGREEMENT_BANDS,
         "pair agreement": (f"{names[a]} & {names[b]}" for a, b in zip(*pairs, strict=True)),

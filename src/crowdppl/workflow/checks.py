@@ -11,6 +11,7 @@ from crowdppl.errors import InputError
 from crowdppl.inference.programs.draws import AtDraw
 from crowdppl.kinds import kind_of, model_for
 from crowdppl.models.catalogue import ModelLike
+from crowdppl.numerics.streams import generator
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.statistics import Statistic, of_own
 from crowdppl.workflow.simulation import prior_of
@@ -63,4 +64,5 @@ def check(
 
 
 def _replicate(draw: AtDraw, key: Array) -> Array:
-    return draw.likelihood()[0].simulate(key)[1]
+    """By another generator than `key`'s, which spares the compiling of that one."""
+    return draw.likelihood()[0].simulate(generator(draw.key))[1]

@@ -133,7 +133,7 @@ def _score_alike(
                     break
             else:
                 return Unit.of(data, unit), "psis-loo", scores
-    held, folds = asked or Unit.of(data, "answer"), folds or FOLDS
+    held, folds = asked or Unit.of(data, data.UNITS[-1]), folds or FOLDS
     return held, _folded(held, folds), {name: by_refits(x, held, folds) for name, x in fits.items()}
 
 

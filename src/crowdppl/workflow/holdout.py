@@ -17,7 +17,8 @@ from crowdppl.results.fit import Fit
 TOLERATED_SHARE = 0.02  # of units with a high k; past it, leave-one-out has failed
 NARROW_RATIOS = 0.5  # log ratios this close to their mean need no smoothing
 ALWAYS_SMOOTHED = 200
-FOLD_DRAWS = 1000
+FOLD_DRAWS, FEWEST_FOLD_DRAWS = 1000, 200
+FOLD_ENTRIES = 10**6  # with more to score, the error of fewer draws is lost beside the sample's
 BLOCK_ENTRIES = 2**17
 
 
@@ -110,16 +111,18 @@ def by_refits(fit: Fit, unit: Unit, folds: int) -> Score:
     """Refit without each fold, and average its likelihood over draws from that posterior."""
     data, fold = fit.data, unit.folds(folds)
     (_, vote, group), elpd = data.votes(), np.empty(len(fold))
-    most = max(min(FOLD_DRAWS, MAX_LOG_LIKELIHOOD_ENTRIES // len(fold)), 1)
+    wanted = int(np.clip(FOLD_ENTRIES // len(fold), FEWEST_FOLD_DRAWS, FOLD_DRAWS))
+    most = max(min(wanted, MAX_LOG_LIKELIHOOD_ENTRIES // len(fold)), 1)
     for held in np.unique(fold):
         if unit.scored == "item":
             hidden = data.support()["item"] > 0
             hidden[hidden] = fold == held
             draws = fit.refit(data.hold_out(hidden[group[vote]], gold=hidden)).draws(most)
             draws = draws.with_new_effects(most, int(held))
+            scored = draws.log_likelihood("item", data)[:, fold == held]
         else:
             draws = fit.refit(data.hold_out(fold[vote] == held)).draws(most)
-        scored = draws.log_likelihood(unit.scored, data)[:, fold == held]
+            scored = draws.of_votes(data, np.flatnonzero(fold == held), np.bincount(fold).max())
         elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
     return Score.exact(elpd)
 

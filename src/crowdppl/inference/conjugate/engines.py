@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError
-from crowdppl.inference.chains import frequencies
+from crowdppl.inference.chains import Schedule, frequencies
 from crowdppl.inference.conjugate import belief_propagation, coordinate_ascent, gibbs, updates
 from crowdppl.inference.conjugate.coordinate_ascent import Rule
 from crowdppl.inference.conjugate.factors import Categorical, Priors, closed_forms
@@ -153,34 +153,17 @@ def propagate(
     )
 
 
-def sample(
-    model: ConjugateModel,
-    data: Annotations,
-    run: Run,
-    *,
-    draws: int = 1000,
-    warmup: int = 500,
-    chains: int = 4,
-    thin: int = 1,
-) -> Posterior:
-    problem = _prepare(model, data, run, tight=True)
-    values, stats, beliefs = gibbs.sample(
-        problem,
-        model.lift(np.asarray(model.start(data, run).beliefs), data, run.seed),
-        seed=run.seed,
-        chains=chains,
-        warmup=warmup,
-        draws=draws,
-        thin=thin,
-        progress=run.progress,
-    )
+def sample(model: ConjugateModel, data: Annotations, run: Run, **options: int) -> Posterior:
+    schedule, problem = Schedule.of("Gibbs", options), _prepare(model, data, run, tight=True)
+    start = model.lift(np.asarray(model.start(data, run).beliefs), data, run.seed)
+    values, stats, beliefs = gibbs.sample(problem, start, schedule, run.seed, run.progress)
     values = updates.with_workers(values, problem.model.by_worker, data.n_workers, axis=2)
     means = {name: x.mean((0, 1), float) for name, x in values.items()}
     for name, prior in problem.model.priors.items():
         if isinstance(prior, Categorical):
             means[name] = frequencies(values[name], prior.parameter.shape[-1])
     probabilities = updates.by_class(beliefs, model.readout(data))
-    return Posterior(probabilities, means, values, stats, n_iter=draws)
+    return Posterior(probabilities, means, values, stats, n_iter=schedule.draws)
 
 
 ENGINES: dict[str, Engine] = {**ascent_engines(_ascend), "bp": propagate, "gibbs": sample}

@@ -9,7 +9,7 @@ that site's expected counts, and `update` adds them to the prior.
 draws a fitted factor in NumPy, whose generator is many times faster than JAX's on a CPU.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -17,7 +17,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 from jax.scipy.special import digamma, gammaln, xlogy
 
 SMALLEST_COUNT = 1e-6  # keeps a mode inside the simplex, where its log is finite
@@ -61,7 +60,7 @@ class Dirichlet:
         shape = np.asarray(self.parameter, jnp.result_type(float))
         small, size = shape < 1, (count, *shape.shape)
         gammas = rng.standard_gamma(shape + small, size, shape.dtype)
-        if small.any():  # as in `log_gamma_variates`; without logs, a whole row could round to 0
+        if small.any():  # as in `variates.log_gamma`; without logs, a whole row could round to 0
             logs = (
                 np.log(gammas + 1e-30) - small * rng.standard_exponential(size, shape.dtype) / shape
             )
@@ -137,57 +136,5 @@ def closed_forms(
     }
 
 
-def draw_statistics(
-    factors: Mapping[str, Factor], key: Array, by_worker: Container[str] = ()
-) -> dict[str, Array]:
-    """One draw of each site. The Dirichlets share a rejection loop, which is slow to compile.
-
-    The sites `by_worker` come last, worker by worker, so that padding workers change no draw.
-    """
-    key, *keys = jax.random.split(key, 1 + len(factors))
-    shapes = {name: x.parameter for name, x in factors.items() if isinstance(x, Dirichlet)}
-    own = {name: shapes.pop(name) for name in list(shapes) if name in by_worker}
-    rows = jax.vmap(lambda worker: ravel_pytree(worker)[0])(own) if own else ()
-    flat, unravel = ravel_pytree((shapes, rows))
-    gammas, rows = unravel(log_gamma_variates(key, flat) if flat.size else flat)
-    if own:
-        gammas |= jax.vmap(ravel_pytree({name: x[0] for name, x in own.items()})[1])(rows)
-    return {
-        name: jax.nn.log_softmax(gammas[name])
-        if isinstance(factor, Dirichlet)
-        else factor.draw(key)
-        for (name, factor), key in zip(sorted(factors.items()), keys, strict=True)
-    }
-
-
 def _log_normalise(weights: Array) -> Array:
     return jnp.log(weights / weights.sum(-1, keepdims=True))
-
-
-def log_gamma_variates(key: Array, shape_parameter: Array) -> Array:
-    """Logs of Gamma draws, by Marsaglia and Tsang's (2000) rejection method.
-
-    A whole vector is proposed at once. `jax.random.gamma` loops over the elements on a CPU, which
-    would be most of a Gibbs sweep.
-    """
-    small = shape_parameter < 1
-    centre = shape_parameter + small - 1 / 3
-
-    def propose(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        attempt, drawn = state
-        uniform = jax.random.uniform(
-            jax.random.fold_in(key, attempt), (len(centre), 3), centre.dtype, minval=1e-7
-        ).T
-        normal = jnp.sqrt(2) * jax.lax.erf_inv(2 * uniform[0] - 1)
-        step = normal * jax.lax.rsqrt(9 * centre)
-        log_cube = 3 * jnp.log1p(step)  # NaN below -1, which the comparison rejects
-        accept = jnp.log(uniform[1]) < normal**2 / 2 + centre * (log_cube - jnp.expm1(log_cube))
-        # Gamma(a) = Gamma(a + 1) * U^(1/a) reaches the shapes below 1.
-        proposal = log_cube + jnp.where(small, jnp.log(uniform[2]) / shape_parameter, 0)
-        return attempt + 1, jnp.where(jnp.isnan(drawn) & accept, proposal, drawn)
-
-    def unfinished(state: tuple[Array, Array]) -> Array:
-        return jnp.isnan(state[1]).any() & (state[0] < 100)  # a NaN shape must not hang
-
-    start = jnp.array(0), jnp.full_like(centre, jnp.nan)
-    return jnp.log(centre) + jax.lax.while_loop(unfinished, propose, start)[1]

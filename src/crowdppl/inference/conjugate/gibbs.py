@@ -1,6 +1,7 @@
 """Blocked Gibbs sampling: draw every item's state, then every site."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -8,21 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from crowdppl.inference.chains import sample_chains
-from crowdppl.inference.conjugate import shards
+from crowdppl.inference.chains import Schedule, sample_chains
 from crowdppl.inference.conjugate import updates as conjugate
-from crowdppl.inference.conjugate.factors import draw_statistics
-from crowdppl.inference.conjugate.shards import Items, Totals
+from crowdppl.inference.conjugate.passes import Items, Totals
 from crowdppl.inference.conjugate.updates import Conjugate, Prior, Problem, Statistics, Tables
+from crowdppl.inference.conjugate.variates import STREAMS, draw_statistics
+from crowdppl.numerics.arrays import across_states
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.kernels import Shard
 from crowdppl.numerics.loop import chain_keys
+from crowdppl.numerics.streams import next_key, uniforms
+
+FRESH_EVERY = 4  # sweeps; far from its centre, a site's overrelaxed moves can all be rejected
 
 
 class State(NamedTuple):
     key: Array
-    started: Array
+    count: Array  # of the sweeps so far
     statistics: Statistics
-    beliefs: list[Array]  # (item, state) by shard, given the statistics
+    items: list[Array]  # by shard: beliefs given the statistics, and last the state that was drawn
     totals: Totals  # of states drawn from those beliefs
 
 
@@ -30,48 +35,57 @@ class State(NamedTuple):
 class Gibbs:
     def step(self, state: State, problem: Problem) -> State:
         model, crowd = problem
-        key, item_key, statistics, (log_prevalence, log_confusion) = _draw_sites(
-            state.key, model, state.totals, state.statistics
+        key, statistics, (log_prevalence, log_confusion) = _draw_sites(
+            state.key, state.count, model, state.totals, state.statistics
         )
-        context = Prior(log_prevalence, model.readout, state.started), item_key
-        beliefs, totals = shards.visit(crowd, _draw_items, state.beliefs, log_confusion, context)
-        return State(key, np.True_, statistics, beliefs, totals)
+        context = Prior(log_prevalence, model.readout, state.count > 0), state.key
+        beliefs, totals = crowd.visit(_draw_items, state.items, log_confusion, context)
+        return State(key, state.count + 1, statistics, beliefs, totals)
 
     def record(self, state: State, problem: Problem) -> tuple[tuple[dict, dict], list[Array]]:
         model, crowd = problem
         kept = _values(model, state.statistics, state.totals.log_likelihood, crowd.is_worker)
         # Rao-Blackwellisation: average p(state | sites), and not the drawn states.
-        return kept, state.beliefs
+        return kept, [x[:, :-1] for x in state.items]
 
 
-@jax.jit
+@compiled
 def _draw_sites(
-    key: Array, model: Conjugate, totals: Totals, statistics: Statistics
-) -> tuple[Array, Array, Statistics, Tables]:
-    key, item_key, site_key = jax.random.split(key, 3)
-    drawn = draw_statistics(model.posteriors(totals, statistics), site_key, model.by_worker)
-    return key, item_key, drawn, model.tables_at(drawn, len(totals.counts))
+    key: Array, count: Array, model: Conjugate, totals: Totals, statistics: Statistics
+) -> tuple[Array, Statistics, Tables]:
+    factors, afresh = model.posteriors(totals, statistics), (count < 2) | (count % FRESH_EVERY == 0)
+    drawn = draw_statistics(factors, key, model.by_worker, dict(statistics), afresh)
+    return next_key(key), drawn, model.tables_at(drawn, len(totals.counts))
 
 
 def _draw_items(shard: Shard, scores: Array, old: Array, context: tuple[Prior, Array]) -> Items:
-    """One uniform an item, keyed by its number, so that no draw depends on where it is held."""
-    prior, key = context
-    beliefs, log_likelihood = conjugate.update_beliefs(shard, scores, old, prior)
+    """Each item moves half way round a circle whose arcs are its beliefs.
+
+    That leaves the beliefs invariant, and changes the state as often as they allow. An item's
+    uniform is keyed by its number, so that no draw depends on where it is held.
+    """
+    (prior, key), n_states = context, scores.shape[1]
+    beliefs, log_likelihood = conjugate.update_beliefs(shard, scores, old[:, :-1], prior)
     numbers = shard.first_item + jnp.arange(len(beliefs), dtype=jnp.uint32)
-    bits = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)[:, :1]
-    below = _running_sums(beliefs)
-    threshold = ((bits >> 8) + 1) * 2.0**-24 * below[:, -1:]
-    drawn = jax.nn.one_hot((below < threshold).sum(axis=1), beliefs.shape[1])
-    return Items(beliefs, drawn, log_likelihood, jnp.zeros_like(log_likelihood))
+    uniform = jax.vmap(lambda number: uniforms(key, STREAMS + number, (1,)))(numbers)
+    ends, codes = _running_sums(beliefs), np.arange(n_states)
+    passed = jnp.where(codes == old[:, -1:], uniform, codes < old[:, -1:])
+    place = (across_states(jnp.add, passed * beliefs) + 0.5) % 1
+    place = jnp.where(prior.started, place, uniform).clip(2.0**-24) * ends[:, -1:]
+    state = across_states(jnp.add, (ends < place).astype(beliefs.dtype))
+    drawn = (state == codes).astype(beliefs.dtype)
+    return Items(jnp.hstack([beliefs, state]), drawn, log_likelihood, jnp.zeros_like(state))
 
 
 def _running_sums(beliefs: Array) -> Array:
-    """On a short axis, a product is much the faster."""
-    n_states = beliefs.shape[1]
+    """XLA's own way is slow on a short axis."""
+    if (n_states := beliefs.shape[1]) <= 8:
+        rows = np.triu(np.ones((n_states, n_states)))
+        return reduce(jnp.add, (beliefs[:, at, None] * row for at, row in enumerate(rows)))
     return beliefs.cumsum(axis=1) if n_states > 64 else beliefs @ np.tri(n_states).T
 
 
-@jax.jit
+@compiled
 def _values(
     model: Conjugate, statistics: Statistics, log_likelihood: Array, is_worker: Array
 ) -> tuple[dict, dict]:
@@ -81,28 +95,20 @@ def _values(
 
 
 def sample(
-    problem: Problem,
-    beliefs: np.ndarray,
-    *,
-    seed: int,
-    chains: int,
-    warmup: int,
-    draws: int,
-    thin: int,
-    progress: bool | None,
+    problem: Problem, beliefs: np.ndarray, schedule: Schedule, seed: int, progress: bool | None
 ) -> tuple[dict, dict, np.ndarray]:
     """Return the draws, still with padding workers, their statistics and the mean beliefs."""
     model, crowd = problem
     nothing = Totals(np.zeros(crowd.table_shape), np.zeros(crowd.n_states), 0.0, 0.0, 0.0)
-    start = np.False_, model.blank_statistics(len(crowd.is_worker)), crowd.split(beliefs), nothing
+    items = crowd.split(np.pad(beliefs, ((0, 0), (0, 1))))
+    start = 0, model.blank_statistics(len(crowd.is_worker)), items, nothing
     (values, stats), mean = sample_chains(
         Gibbs(),
-        [State(key, *start) for key in chain_keys(seed, chains)],
+        [State(key, *start) for key in chain_keys(seed, schedule.chains)],
         problem,
-        warmup=warmup + 1,  # the first step only draws states from the starting beliefs
-        draws=draws,
-        thin=thin,
-        progress=progress,
-        compiled=crowd.is_whole,
+        # The first step only draws states from the starting beliefs.
+        schedule._replace(warmup=schedule.warmup + 1),
+        progress,
+        is_whole=crowd.is_whole,
     )
     return values, stats, crowd.join(mean)

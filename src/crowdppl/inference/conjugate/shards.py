@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 
 from crowdppl.data.hosts import Hosts
-from crowdppl.inference.conjugate import passes
 from crowdppl.inference.conjugate.passes import Totals, Update
 from crowdppl.numerics import kernels
 from crowdppl.numerics.compiling import compiled
@@ -117,6 +116,3 @@ def _close(lanes: Sequence[Totals], copied: Array, n_workers: int) -> Totals:
 @compiled(static=(0, 4))
 def _read(finish: Callable, shard: Shard, table: Array, context: Any, n_states: int) -> Array:
     return finish(shard, kernels.score(shard, table, n_states), context)
-
-
-visit, Items = ShardedCrowd.visit, passes.Items  # for `gibbs`

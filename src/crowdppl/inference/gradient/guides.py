@@ -17,6 +17,7 @@ from numpyro.primitives import Messenger
 from crowdppl.data.base import Data
 from crowdppl.inference.programs.density import Weighted, log_jacobian, log_terms, unconstrain
 from crowdppl.inference.programs.tracing import ANY_KEY, Program, Unconstrained, Values, trace_at
+from crowdppl.numerics.compiling import compiled
 
 
 class Start(NamedTuple):
@@ -129,7 +130,7 @@ class Guided:
         return jax.value_and_grad(loss)(params)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=(0, 1))
 def draw_guided(
     family: Guided,
     names: tuple[str, ...],

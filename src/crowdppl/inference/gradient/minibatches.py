@@ -37,6 +37,7 @@ from crowdppl.inference.programs.tracing import (
     trace_at,
 )
 from crowdppl.likelihoods.base import divisible, marginals_in
+from crowdppl.numerics.compiling import compiled
 
 PILOT_ANSWERS, PILOT_GOLD = 50_000, 1000
 
@@ -203,7 +204,7 @@ def probabilities(program: Program, batches: Batches, draws: Values) -> np.ndarr
     return None if parts[0] is None else np.concatenate(parts)[order].astype(float)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0)
 def _batch_probabilities(program: Program, batches: Batches, draws: Values, index: Array) -> Array:
     part, rows = batches.take(index)
 

@@ -1,26 +1,37 @@
-"""NumPyro's No-U-Turn sampler, a chain to a core."""
+"""The No-U-Turn sampler, a chain to a core."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 from numpyro import handlers
-from numpyro.infer import NUTS, DiscreteHMCGibbs
-from numpyro.infer.util import ParamInfo
+from numpyro.infer import NUTS
 
 from crowdppl.data.base import Data
-from crowdppl.errors import InputError, choices
-from crowdppl.inference.chains import frequencies, sample_chains
+from crowdppl.errors import InputError, require_whole
+from crowdppl.inference.chains import Origin, Schedule, frequencies, sample_chains
+from crowdppl.inference.gradient import numpyro_nuts
+from crowdppl.inference.gradient.adaptation import Tuning, boldness, with_scales, with_step_size
+from crowdppl.inference.gradient.trajectories import Info, Point, transition
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.density import Weighted, log_density, unconstrain
+from crowdppl.inference.programs.density import (
+    Layout,
+    Weighted,
+    log_density,
+    unconstrain,
+    widths,
+)
 from crowdppl.inference.programs.draws import flatten_chains
 from crowdppl.inference.programs.resizing import unnamed
 from crowdppl.inference.programs.tracing import (
+    ANY_KEY,
     Program,
     Unconstrained,
     Values,
@@ -31,73 +42,73 @@ from crowdppl.inference.programs.tracing import (
 )
 from crowdppl.likelihoods.base import marginals_in
 from crowdppl.likelihoods.enumeration import chances, count_values
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.loop import chain_keys
+from crowdppl.numerics.streams import next_key
 
-SETTINGS = set(inspect.signature(NUTS).parameters) - {"model", "potential_fn", "init_strategy"}
+SETTINGS = set(inspect.signature(NUTS).parameters) - {"model", "potential_fn"}
 JITTER = 0.5  # enough for R-hat to see a chain that is stuck, too little to swap classes
+
+
+class Settings(NamedTuple):
+    """Those of NumPyro's settings that `Kernel` takes. With any other, NumPyro's kernel runs."""
+
+    target_accept_prob: float = 0.88  # about what NumPyro's adaptation ends at, aiming for 0.8
+    max_tree_depth: int = 10
+
+
+class Context(NamedTuple):
+    data: Data
+    warmup: Array | int
+    target: Array | float
+
+
+class State(NamedTuple):
+    key: Array
+    count: Array  # of the steps so far. The first has no length, and only finds the gradient
+    point: Point
+    tuning: Tuning
+    info: Info
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """NUTS for one program. Discrete sites, if it has any, take Gibbs steps in between."""
+    """NUTS for a program whose sites are all continuous."""
 
     program: Program
-    warmup: int
-    discrete: frozenset[str]
-    description: str  # stands for `settings` in jit's cache, since they need not hash
-    settings: Mapping[str, Any] = field(compare=False)
+    layout: Layout
+    max_depth: int
 
-    def build(self, key: Array, start: ParamInfo, data: Data) -> tuple[Any, Any]:
-        """NumPyro's kernel only works after its `init`, whose state XLA drops if unused."""
-        if self.discrete:
-            # A site that is marked for enumeration takes Gibbs steps too, to the same posterior.
-            program = handlers.infer_config(self.program, lambda _: {"enumerate": None})
-            kernel = DiscreteHMCGibbs(NUTS(program, **self.settings), modified=True)
-            return kernel, kernel.init(key, self.warmup, dict(start.z), (data,), {})
+    def step(self, state: State, context: Context) -> State:
+        @jax.value_and_grad
+        def potential(position: Array) -> Array:
+            return -log_density(self.program, self.layout.split(position), Weighted(context.data))
 
-        # Given the program itself, `init` would trace it and its gradient several times over.
-        def potential(position: Values) -> Array:
-            return -log_density(self.program, position, Weighted(data))
+        (key, count, point, tuning, _), is_first = state, state.count == 0
+        step_size = tuning.step_size * jnp.sqrt(boldness(count, context.warmup, context.target))
+        stride = jnp.where(is_first, 0, step_size * tuning.scale)
+        depth = jnp.where(is_first, 1, self.max_depth)
+        point, info = transition(potential, key, point, stride, self.max_depth, depth)
+        tuning = with_scales(tuning, point, count, context.warmup)
+        tuning = with_step_size(tuning, info.acceptance_rate, context.target, count, context.warmup)
+        return State(next_key(key), count + 1, point, tuning, info)
 
-        settings = dict(self.settings)
-        if isinstance(dense := settings.get("dense_mass", False), bool):  # one block of all sites
-            settings["dense_mass"] = [tuple(sorted(start.z))] * dense
-        kernel = NUTS(potential_fn=potential, **settings)
-        return kernel, kernel.init(key, self.warmup, start)
-
-    def step(self, state: Any, data: Data) -> Any:
-        hmc = state.hmc_state if self.discrete else state
-        start = ParamInfo(state.z, hmc.potential_energy, hmc.z_grad)
-        return self.build(state.rng_key, start, data)[0].sample(state, (data,), {})
-
-    def record(self, state: Any, data: Data) -> tuple[tuple[dict, dict], Array | None]:
-        values = {
-            name: x if name in self.discrete else Unconstrained(x) for name, x in state.z.items()
-        }
-        trace = trace_at(self.program, data, values, state.rng_key)
-        hmc = state.hmc_state if self.discrete else state
-        stats = {
-            "diverging": hmc.diverging,
-            "lp": -hmc.potential_energy,
-            "energy": hmc.energy,
-            "n_steps": hmc.num_steps,
-            "acceptance_rate": hmc.accept_prob,
-            "step_size": hmc.adapt_state.step_size,
-        }
-        return (kept_values(trace), stats), marginals_in(trace, data)
+    def record(self, state: State, context: Context) -> tuple[tuple[dict, dict], Array | None]:
+        sites = self.layout.split(state.point.position)
+        values = {name: Unconstrained(x) for name, x in sites.items()}
+        trace = trace_at(self.program, context.data, values, ANY_KEY)
+        stats = {"lp": -state.point.potential, "step_size": state.tuning.step_size}
+        return (kept_values(trace), stats | state.info._asdict()), marginals_in(trace, context.data)
 
 
-@partial(jax.jit, static_argnums=0)
-def _first_state(kernel: Kernel, key: Array, values: Values, jitter: float, data: Data) -> Any:
-    held = {name: values[name] for name in kernel.discrete}
-    free = {name: x for name, x in values.items() if name not in held}
-    flat, unravel = ravel_pytree(unconstrain(kernel.program, free, held, data))
-    key, noise_key = jax.random.split(key)
-    position = unravel(flat + jitter * jax.random.uniform(noise_key, flat.shape, minval=-1))
-    return kernel.build(key, ParamInfo(position | held, None, None), data)[1]
+def _first_state(key: np.ndarray, position: np.ndarray, scale: np.ndarray) -> State:
+    point = Point(position, np.array(np.inf), 0 * position)
+    step_size = np.array(len(position) ** -0.25)  # as suits a standard normal
+    tuning = Tuning(step_size, np.zeros((2, len(position))), np.stack([scale**2, scale**-2]))
+    return State(key, np.array(0), point, tuning, Info(*map(np.array, (False, 0.0, 0, 0.0))))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=(0, 1))
 def _by_strategy(program: Program, strategy: Callable, key: Array, data: Data) -> Values:
     """The latent sites' values under one of NumPyro's `init_to_*` functions."""
     run = handlers.substitute(handlers.seed(program, key), substitute_fn=strategy)
@@ -123,48 +134,52 @@ def _starts(
     return [_by_strategy(program, strategy, key, data) | given for key in keys[chains:]]
 
 
-def sample(
-    program: Program,
-    data: Data,
-    run: Run,
-    *,
-    draws: int = 1000,
-    warmup: int = 500,
-    chains: int = 4,
-    thin: int = 1,
-    init_strategy: Callable | None = None,
-    **settings: Any,
-) -> Posterior:
-    """`settings` go to `numpyro.infer.NUTS`.
+def sample(program: Program, data: Data, run: Run, **options: Any) -> Posterior:
+    """`options` are those of a `Schedule`, and the settings of `numpyro.infer.NUTS`.
 
     Chains start apart, near the vote, unless `run` has values or there is an `init_strategy`.
     """
-    for name in settings.keys() - SETTINGS:
-        known = ["draws", "warmup", "chains", "thin", "init_strategy", *sorted(SETTINGS)]
-        raise InputError(f"NUTS has no option {name!r}. {choices(name, known)}")
-    starts = _starts(program, data, run, init_strategy, chains)
+    settings = {name: options.pop(name) for name in options.keys() & SETTINGS}
+    schedule = Schedule.of("NUTS", options, sorted(SETTINGS))
+    strategy = settings.pop("init_strategy", None)
+    starts = _starts(program, data, run, strategy, schedule.chains)
     if not starts[0]:
         raise InputError("Every site of this model is fixed, so there is nothing to sample.")
     discrete = {name: x.prior for name, x in sites_of(program, data).items() if x.discrete}
     sizes = {name: count_values(name, prior) for name, prior in discrete.items()}
-    plain = jax.tree.map(lambda x: x.tolist() if hasattr(x, "tolist") else x, settings)
-    kernel = Kernel(program, warmup, frozenset(discrete), repr(plain), settings)
-    data = jax.device_put(unnamed(data, program.free_axes(data)))
-    jitter = 0.0 if run.values or init_strategy else JITTER
-    states = [
-        _first_state(kernel, key, start, jitter, data)
-        for key, start in zip(chain_keys(run.seed, chains), starts, strict=True)
-    ]
-    (values, stats), probabilities = sample_chains(
-        kernel,
-        states,
-        data,
-        warmup=warmup,
-        draws=draws,
-        thin=thin,
-        progress=run.progress,
+    is_plain = not discrete and settings.keys() <= {*Settings._fields}
+    is_plain &= not isinstance(settings.get("max_tree_depth"), tuple)  # one for the warm-up
+    origin = Origin(starts, 0.0 if run.values or strategy else JITTER, run.seed)
+    sample_from = _sample_from if is_plain else numpyro_nuts.sample_from
+    (values, stats), probabilities = sample_from(
+        program, data, origin, schedule, settings, run.progress
     )
     means = {name: x.mean(0, float) for name, x in flatten_chains(values).items()}
     for name, prior in discrete.items():
         means[name] = chances(prior, frequencies(values[name], sizes[name]))
-    return Posterior(probabilities, means, values, stats, n_iter=draws)
+    return Posterior(probabilities, means, values, stats, n_iter=schedule.draws)
+
+
+def _sample_from(
+    program: Program,
+    data: Data,
+    origin: Origin,
+    schedule: Schedule,
+    settings: Mapping[str, Any],
+    progress: bool | None,
+) -> tuple[Any, Any]:
+    target, max_depth = Settings(**settings)
+    require_whole("max_tree_depth", max_depth, 1, Integral)
+    if not 0 < target < 1:
+        raise InputError(f"target_accept_prob must lie between 0 and 1, not {target!r}.")
+    guesses, rng = widths(sites_of(program, data), data), np.random.default_rng(origin.seed)
+    layout, data = Layout.of(guesses), jax.device_put(unnamed(data, program.free_axes(data)))
+    states = []
+    for key, start in origin.by_chain():
+        position = layout.joined(unconstrain(program, start, {}, data))
+        position += origin.jitter * rng.uniform(-1, 1, position.shape)
+        states.append(_first_state(key, position, layout.joined(guesses)))
+    kernel = Kernel(program, layout, int(max_depth))
+    context = Context(data, schedule.warmup, float(target))
+    longer = schedule._replace(warmup=schedule.warmup + 1)  # by the step that has no length
+    return sample_chains(kernel, states, context, longer, progress)

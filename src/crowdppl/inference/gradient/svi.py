@@ -19,9 +19,11 @@ from numpyro.infer.autoguide import AutoNormal
 from crowdppl.data.answers import Answers
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, require_whole
-from crowdppl.inference.gradient import minibatches
+from crowdppl.inference.gradient import minibatches, small_svi
 from crowdppl.inference.gradient.guides import Drawn, Guided, Normals, Start, draw_guided
 from crowdppl.inference.gradient.minibatches import Batch, Batches
+from crowdppl.inference.gradient.potential import Potential
+from crowdppl.inference.gradient.small_svi import WINDOW, learning_rate
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import Padding, Weighted, widths
 from crowdppl.inference.programs.draws import (
@@ -40,10 +42,10 @@ from crowdppl.inference.programs.tracing import (
     sites_of,
     trace_at,
 )
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.loop import Progress, Solution, as_arrays, chain_keys, iterate
 
 ELBO = Trace_ELBO()  # one object, so that fits share compiled code
-WINDOW = 250  # the fewest steps over which the noisy objective and parameters are averaged
 MOST_STEPS, MOST_PASSES = 10_000, 200  # by default, whichever is more
 PROBABILITY_DRAWS = 32  # after minibatches; each costs a pass over the data
 LOCAL_DECAYS = 0.5, 0.95
@@ -113,7 +115,7 @@ class Step:
     def optim(self) -> Any:
         # 1 / (1 - b2) spans several passes, since a rare worker has a gradient in few batches.
         memory = max(1000, 4 * self.n_batches)
-        default = optim.Adam(lambda step: 0.05 / (1 + step / WINDOW), b2=1 - 1 / memory)
+        default = optim.Adam(learning_rate, b2=1 - 1 / memory)
         return SVI(None, None, self.optimizer or default, None).optim  # which wraps Optax's too
 
     @property
@@ -160,7 +162,7 @@ def _put(rows: tuple, whole: Array, part: Array) -> Array:
     return whole.at[rows].set(part, mode="drop")
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0)
 def _first_state(step: Step, context: Context) -> tuple[Any, Values, Values]:
     part, rows = context.source.take(0)
     params = step.family.first(context.key, context.start, context.source.data, part)
@@ -263,6 +265,10 @@ def fit(
 
 def _fit_whole(program: Program, data: Data, settings: Settings, run: Run) -> Posterior:
     family = family_for(program, data, settings, batched=False)
+    size = sum(x.size for x in _scales(program, data).values())
+    is_default = isinstance(family, Normals) and settings.optimizer is None
+    if is_default and 0 < size <= small_svi.MOST_PARAMETERS:
+        return _fit_small(Normals(program, mirrored=False), data, settings, run)
     # A guide of the user's may hold arrays of the data's own sizes.
     padding = Padding(program, data, program.free_axes(data) if isinstance(family, Normals) else ())
     values, scales = program.starting_values(data, run), _scales(program, data)
@@ -275,6 +281,20 @@ def _fit_whole(program: Program, data: Data, settings: Settings, run: Run) -> Po
     values, probabilities = complete(program, padding.part.data, padding.lengthened(latent, 1))
     real = None if probabilities is None else probabilities[: data.n_items]
     return _posterior(real, Drawn(padding.trimmed(values, 1), log_guide), solution)
+
+
+def _fit_small(family: Normals, data: Data, settings: Settings, run: Run) -> Posterior:
+    program = family.program
+    potential = Potential(program, data, {}, program.start(data, run).beliefs)
+    layout, max_iter = potential.layout, settings.max_iter or MOST_STEPS
+    centre = potential.unconstrained(program.starting_values(data, run))
+    scale = layout.joined(_scales(program, data))
+    solution = small_svi.optimise(potential, centre, scale, run, max_iter, settings.tol)
+    latent, log_guide = family.draws(layout.split(solution.state), settings.draws, run.seed)
+    positions = np.hstack([latent[x].position.reshape(settings.draws, -1) for x in layout.names])
+    values, probabilities = small_svi.complete(potential, positions)
+    real = None if probabilities is None else probabilities[: data.n_items]
+    return _posterior(real, Drawn(potential.padding.trimmed(values, 1), log_guide), solution)
 
 
 def _fit_in_batches(

@@ -6,7 +6,7 @@ A weight on each item, worker and answer takes padding out of it, and scales up 
 import math
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,7 @@ from crowdppl.inference.programs.tracing import (
     trace_at,
 )
 from crowdppl.likelihoods.base import Likelihood, Trace
+from crowdppl.numerics.compiling import compiled
 from crowdppl.numerics.padding import resized
 
 type Anchor = tuple[
@@ -39,6 +40,29 @@ type Anchor = tuple[
 class Weighted(NamedTuple):
     data: Data
     weights: Mapping[str, Array] = {}  # by site, on its log probabilities; left out, 1
+
+
+class Layout(NamedTuple):
+    """Where each site's unconstrained values lie in one vector."""
+
+    names: tuple[str, ...]
+    shapes: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, sites: Values) -> Self:
+        return cls(tuple(sites), tuple(map(np.shape, sites.values())))
+
+    def joined(self, sites: Values) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(np.asarray(sites[x]).ravel() for x in self.names)])
+
+    def split(self, vector: Any) -> dict[str, Any]:
+        """Any axes before the vector's last, as of draws, stay first."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes], dtype=int)
+        split = np.split if isinstance(vector, np.ndarray) else jnp.split
+        return {
+            name: part.reshape(vector.shape[:-1] + shape)
+            for name, shape, part in zip(*self, split(vector, ends[:-1], -1), strict=False)
+        }
 
 
 def log_terms(
@@ -106,7 +130,7 @@ def clipped(probability: Array) -> Array:
     return jnp.clip(probability, 1e-30, 1 - 1e-7)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=0)
 def unconstrain(program: Callable, values: Values, others: Values, data: Data) -> dict[str, Array]:
     """Map `values` to unconstrained space. `others` holds the remaining sites."""
     trace = trace_at(program, data, {**others, **values}, ANY_KEY)

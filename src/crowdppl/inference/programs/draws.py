@@ -25,8 +25,11 @@ from crowdppl.inference.programs.tracing import (
     sites_of,
     trace_at,
 )
-from crowdppl.likelihoods.base import Trace, likelihood_in, marginals_in
+from crowdppl.likelihoods.base import Held, Trace, Votes, likelihood_in, marginals_in
+from crowdppl.numerics.compiling import compiled
+from crowdppl.numerics.kernels import COMPILER_OPTIONS
 from crowdppl.numerics.loop import chain_keys
+from crowdppl.numerics.padding import pad
 
 BLOCK_ENTRIES = 2**22  # of output in one block
 SUMMARY_DRAWS = 1000
@@ -40,10 +43,10 @@ class AtDraw(NamedTuple):
     program: Program
     data: Data
     values: Values
-    key: Array
+    key: Array  # which `split` shares out between the program and the measure
 
     def trace(self) -> Trace:
-        return trace_at(self.program, self.data, self.values, self.key)
+        return trace_at(self.program, self.data, self.values, jax.random.split(self.key)[0])
 
     def likelihood(self) -> tuple[Any, Array]:
         return likelihood_in(self.trace(), self.data)
@@ -102,6 +105,10 @@ class Draws[Container: Data](ABC):
     def mean(self, measure: Measure) -> np.ndarray:
         return self.stacked(measure).mean(axis=0, dtype=float)
 
+    def of_votes(self, whole: Container, votes: np.ndarray, room: int) -> np.ndarray:
+        """Some columns of `log_likelihood` by answer. Calls with one `room` share compiled code."""
+        return self.pointwise("answer", whole)[:, votes]
+
     def log_likelihood(self, unit: str, whole: Container | None = None) -> np.ndarray:
         """Log probability of each item, or of each vote given its item's others: (draw, unit).
 
@@ -153,6 +160,13 @@ class ProgramDraws(Draws[Data]):
         if unit == "item":
             return replace(self, data=whole).stacked(_item_log_prob)
         return self.stacked(_vote_log_prob, *whole.votes())
+
+    def of_votes(self, whole: Data, votes: np.ndarray, room: int) -> np.ndarray:
+        _, vote, group = every = whole.votes()
+        slots = np.full(len(group), room)
+        slots[votes] = np.arange(len(votes))
+        held = Held(*jax.device_put((pad(votes, room), slots[vote])))
+        return self.stacked(_held_log_prob, every, held)[:, : len(votes)]
 
     def gathered(self, measure: Measure, seed: int = 0) -> dict[str, np.ndarray]:
         return stack_blocks(self.blocks(measure, seed=seed), len(self))
@@ -292,6 +306,11 @@ def _vote_log_prob(draw: AtDraw, key: Array, *votes: Array) -> Array:
     return likelihood.vote_log_prob(value, *votes)
 
 
+def _held_log_prob(draw: AtDraw, key: Array, votes: Votes, held: Held) -> Array:
+    likelihood, value = draw.likelihood()
+    return likelihood.held_log_prob(value, votes, held)
+
+
 def affordable_draws(size: int) -> int:
     """How many draws to make of so many parameters."""
     return int(np.clip(DRAWN_ENTRIES // max(size, 1), FEWEST_DRAWS, SUMMARY_DRAWS))
@@ -325,12 +344,12 @@ def at_draws(
     keys = chain_keys(seed, total)
     data, arguments = jax.device_put((unnamed(data, program.free_axes(data)), arguments))
 
-    def inputs(index: np.ndarray) -> tuple:
+    def inputs(index: np.ndarray | int) -> tuple:
         chosen = jax.tree.map(lambda values: values[index % n_draws], dict(draws))
         return measure, program, data, chosen, keys[index % total], arguments
 
-    one = inputs(np.arange(1))
-    leaves = jax.tree.leaves((_at_block.eval_shape(*one), one[3]))
+    one = inputs(0)
+    leaves = jax.tree.leaves((_at_draw.eval_shape(*one), one[3]))
     n_blocks = math.ceil(total / max(BLOCK_ENTRIES // sum(x.size for x in leaves), 1))
     size = math.ceil(total / n_blocks)
     for first in range(0, total, size):
@@ -339,14 +358,18 @@ def at_draws(
 
 
 @partial(jax.jit, static_argnums=(0, 1))
+def _at_draw(
+    measure: Measure, program: Program, data: Data, values: Values, key: Array, arguments: tuple
+) -> Any:
+    """Jitted so that one trace gives the sizes of a block, and then its code."""
+    return measure(AtDraw(program, data, values, key), jax.random.split(key)[1], *arguments)
+
+
+@compiled(static=(0, 1), options=COMPILER_OPTIONS)
 def _at_block(
     measure: Measure, program: Program, data: Data, draws: Values, keys: Array, arguments: tuple
 ) -> Any:
-    def at_one_draw(draw: tuple[Values, Array]) -> Any:
-        values, (program_key, key) = draw[0], jax.random.split(draw[1])
-        return measure(AtDraw(program, data, values, program_key), key, *arguments)
-
-    return jax.lax.map(at_one_draw, (draws, keys))
+    return jax.lax.map(lambda x: _at_draw(measure, program, data, *x, arguments), (draws, keys))
 
 
 def stack_blocks(blocks: Iterator[Any], n_draws: int) -> Any:
@@ -363,8 +386,14 @@ def stack_blocks(blocks: Iterator[Any], n_draws: int) -> Any:
 
 def complete(program: Program, data: Data, latent: Values) -> tuple[Arrays, np.ndarray | None]:
     """Add the deterministic sites to (draw, ...) values, and average any items' posteriors."""
-    kept, mean, n_draws = [], None, count_draws(latent)
-    for values, marginals in at_draws(_values_and_marginals, program, data, latent):
+    blocks = at_draws(_values_and_marginals, program, data, latent)
+    return gather_completed(blocks, count_draws(latent))
+
+
+def gather_completed(blocks: Iterator[tuple], n_draws: int) -> tuple[Arrays, np.ndarray | None]:
+    """Join blocks of sites' values, and average the blocks of posteriors beside them."""
+    kept, mean = [], None
+    for values, marginals in blocks:
         kept.append(values)
         if marginals is not None:
             mean = marginals.sum(0, float) / n_draws + (0 if mean is None else mean)

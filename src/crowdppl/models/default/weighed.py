@@ -8,9 +8,9 @@ from jax import Array
 from jax.nn import logsumexp
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.likelihoods.classes import Responses, safe_log
+from crowdppl.likelihoods.classes import Responses, by_cell, safe_log
 from crowdppl.models.default.weighing import Evidence, Weighing, probabilities
-from crowdppl.numerics.kernels import sum_by
+from crowdppl.numerics.kernels import rows_of, sum_by
 
 
 class Weighed(Responses):
@@ -21,12 +21,14 @@ class Weighed(Responses):
     ) -> None:
         self.members, self.weighing, self.by_gold = members, weighing, by_gold
         shares = zip(weighing.member_shares(len(members)), members, strict=True)
+        tables = jnp.hstack([x.worker_tables for x in members])
+        cells = by_cell(safe_log(tables))
         super().__init__(
             data,
             jnp.hstack([safe_log(share) + x.log_prevalence for share, x in shares]),
-            lambda value: jnp.hstack([x.log_rows(value) for x in members]),
+            lambda value: rows_of(cells, data.worker * data.n_responses + value),
             jnp.vstack([x.readout for x in members]),
-            jnp.hstack([x.worker_tables for x in members]),
+            tables,
         )
 
     def probabilities(self, value: Array) -> Array:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from jax.nn import softplus
 from numpyro import plate, sample
 
 from crowdppl.data.annotations import Annotations
@@ -46,10 +46,19 @@ class GLAD(Program[Annotations]):
         with plate("item", data.n_items):
             log_ease = sample("log_ease", dist.Normal(1.0, 1.0))
         log_odds = rows_of(expertise, data.worker) * rows_of(jnp.exp(log_ease), data.item)
-        log_wrong = -softplus(log_odds)
+        log_wrong = -_softplus(log_odds)
 
         def log_rows(label: Array) -> Array:
             is_right = label[:, None] == np.arange(k)
             return log_wrong[:, None] + jnp.where(is_right, log_odds[:, None], -np.log(k - 1))
 
         observe(data, np.ones(k) / k, log_rows)
+
+
+@jax.custom_jvp
+def _softplus(x: Array) -> Array:
+    """JAX's own, by `log1p`, takes a quarter of the gradient's time."""
+    return jnp.maximum(x, 0) + jnp.log(1 + jnp.exp(-jnp.abs(x)))
+
+
+_softplus.defjvps(lambda change, value, x: change * jnp.exp(x - value))

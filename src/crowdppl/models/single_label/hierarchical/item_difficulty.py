@@ -10,7 +10,7 @@ from jax import Array
 from numpyro import deterministic, plate, sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.likelihoods.classes import observe, safe_log
+from crowdppl.likelihoods.classes import by_cell, observe, safe_log
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
 from crowdppl.models.single_label.hierarchical.logits import worker_logits
@@ -51,13 +51,14 @@ class ItemDifficulty(Program[Annotations]):
         scale = sample("item_scale", dist.HalfNormal(0.5))
         with plate("item", data.n_items):
             difficulty = sample("difficulty", dist.Normal(0.0, 1.0))
-        odds = rows_of(jnp.exp(scale * difficulty), data.item)[:, None]
-        right = rows_of(jnp.einsum("wkk->wk", confusion), data.worker)
-        cells = confusion.swapaxes(1, 2).reshape(-1, k)
+        log_odds = scale * difficulty
+        odds = rows_of(jax.lax.optimization_barrier(jnp.exp(log_odds)), data.item)[:, None]
+        right = rows_of(jax.lax.optimization_barrier((confusion * np.eye(k)).sum(-1)), data.worker)
+        cells = by_cell(safe_log(confusion))
 
         def log_rows(label: Array) -> Array:
-            tilt = jnp.where(label[:, None] == np.arange(k), 1, odds)
-            chosen = rows_of(cells, data.worker * k + label) * tilt
-            return safe_log(chosen / (right + (1 - right) * odds))
+            tilt = jnp.where(label[:, None] == np.arange(k), 0, jnp.log(odds))
+            chosen = rows_of(cells, data.worker * k + label) + tilt
+            return chosen - jnp.log(right + (1 - right) * odds)
 
         observe(data, prevalence, log_rows)

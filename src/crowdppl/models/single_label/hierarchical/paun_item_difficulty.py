@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from numpyro import sample
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.likelihoods.classes import observe
+from crowdppl.likelihoods.classes import by_cell, observe
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
 from crowdppl.models.single_label.hierarchical.logits import crowd_logits, item_logits
@@ -45,5 +45,5 @@ class PaunItemDifficulty(Program[Annotations]):
         k = data.n_classes
         prevalence = sample("prevalence", dist.Dirichlet(np.ones(k)))
         log_tables = jax.nn.log_softmax(crowd_logits(data) + item_logits(data))
-        cells = log_tables.swapaxes(1, 2).reshape(-1, k)  # (item and response, class)
+        cells = by_cell(log_tables)
         observe(data, prevalence, lambda label: rows_of(cells, data.item * k + label))
