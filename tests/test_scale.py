@@ -15,7 +15,8 @@ from helpers import accuracy, simulated, table
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.inference.conjugate import engines, layout, shards
+from crowdppl.inference.conjugate import engines, layout
+from crowdppl.inference.conjugate.passes import Items
 from crowdppl.io import writing
 from crowdppl.numerics import kernels
 
@@ -28,7 +29,7 @@ def many_shards(monkeypatch):
 
 
 def keep_scores(shard, scores, old, context):
-    return shards.Items(scores, old, scores[:, :1], old[:, :1])
+    return Items(scores, old, scores[:, :1], old[:, :1])
 
 
 def score_and_count(crowd, tables, beliefs):
