@@ -97,7 +97,7 @@ def fitted(name, method=None):
 
 
 def test_every_entry_is_under_a_contract():
-    assert set(cp.zoo()["task"]) <= {*TASKS, *DISCRETE, "span", "box", "mask"}
+    assert set(cp.zoo()["task"]) <= {*TASKS, *DISCRETE, "span", "box", "mask", "open", "text"}
 
 
 # NUTS and SVI are the same code for every program, so each kind's default stands for its zoo.

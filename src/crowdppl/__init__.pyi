@@ -10,6 +10,7 @@ from .data.regions import Boxes as Boxes
 from .data.regions import Masks as Masks
 from .data.spans import Spans as Spans
 from .data.tags import TagAnnotations as TagAnnotations
+from .data.texts import Texts as Texts
 from .decisions.estimation.agreement import agreement as agreement
 from .decisions.estimation.estimates import contrasts as contrasts
 from .decisions.estimation.estimates import mean_grades as mean_grades
@@ -44,6 +45,7 @@ from .io.readers.regions import read_masks as read_masks
 from .io.readers.single_labels import read as read
 from .io.readers.spans import read_spans as read_spans
 from .io.readers.tags import read_tags as read_tags
+from .io.readers.texts import read_texts as read_texts
 from .io.writing import write as write
 from .learners.ambiguity import kqa_loss as kqa_loss
 from .learners.silrtc import silrtc as silrtc

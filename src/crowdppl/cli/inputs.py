@@ -47,9 +47,8 @@ def read_by_question(options: Namespace) -> dict[Any, Any]:
     if options.question != ALL_QUESTIONS:
         return {None: read_data(options)}
     arguments = _arguments(options)
-    refuse_all_questions(
-        options, "candidates", "distribution", "label", "tag", "ratings", "spans", "boxes", "masks"
-    )
+    other_kinds = "candidates", "distribution", "ratings", "spans", "boxes", "masks", "texts"
+    refuse_all_questions(options, "label", "tag", *other_kinds)
     del arguments["question"]
     return read_questions(options.file, **_for_reader(arguments))
 
@@ -88,6 +87,8 @@ def _arguments(options: Namespace) -> dict[str, Any]:
         arguments.setdefault("tag", arguments.pop("label"))
     if "label" in arguments and arguments.keys() & READERS["rating"].telling:
         arguments.setdefault("rating", [arguments.pop("label")])
+    if "label" in arguments and "texts" in arguments:
+        arguments.setdefault("answer", arguments.pop("label"))
     if "map" in arguments:
         arguments["map"] = dict(arguments["map"])
     for name in ("item", "candidates", "rating"):

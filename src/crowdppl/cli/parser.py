@@ -428,6 +428,9 @@ def reading_arguments() -> Parser:
         metavar="A,B,C",
         help="the table holds label distributions or vote counts, in these columns",
     )
+    texts = parser.add_argument_group("texts: transcriptions, translations and other free text")
+    texts.add_argument("--texts", action="store_const", const=[], help="the answers are texts")
+    texts.add_argument("--answer", metavar="COLUMN", help="their column, or an export's question")
     _add_comparisons(parser.add_argument_group("comparisons (usual headings need none of these)"))
     return parser
 

@@ -20,6 +20,7 @@ RECORDS: dict[str, Kind | str] = {
     "mask": "regions:MASKS",
     "span": "spans:SPANS",
     "open": "open_answers:OPEN_ANSWERS",
+    "text": "texts:TEXTS",
 }
 KINDS = Imported[Kind](__name__, RECORDS)
 

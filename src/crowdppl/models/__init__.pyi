@@ -101,6 +101,11 @@ from .rating.grades import ManyFacetRasch as ManyFacetRasch
 from .rating.calibrated import CalibratedRatings as CalibratedRatings
 from .open_answer.medoid import Medoid as Medoid
 from .open_answer.medoid import WeightedMedoid as WeightedMedoid
+from .open_answer.mas import MAS as MAS
+from .open_answer.rasa import RASA as RASA
+from .open_answer.rover import ROVER as ROVER
+from .open_answer.rasa import HRRASA as HRRASA
+from .open_answer.calibrated_texts import CalibratedTexts as CalibratedTexts
 from .region.matching import BoxVote as BoxVote
 from .region.box_detection import BoxDetection as BoxDetection
 from .region.mask_votes import MaskVote as MaskVote

@@ -5,19 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaincinv
 
-from crowdppl.data.codes import totals
 from crowdppl.data.open_answers import MOST_COMPARED, Compared, OpenAnswers
 from crowdppl.errors import InputError, counted
 from crowdppl.io.readers.open_answers import known_answers
 from crowdppl.io.readers.single_labels import Labels
-from crowdppl.models.open_answer.medoid import TYPICAL_ANSWERS, against_typical
+from crowdppl.models.open_answer.rates import Record
 from crowdppl.summaries.diagnosis import Finding
 from crowdppl.summaries.fitted import Fitted
 from crowdppl.summaries.statistics import QUANTILES, Statistics, named_rows
 from crowdppl.summaries.workers import site_columns
-from crowdppl.truth.values import INTERVAL
 
 
 def worker_columns(fit: Fitted[Compared]) -> dict[str, np.ndarray]:
@@ -25,29 +22,15 @@ def worker_columns(fit: Fitted[Compared]) -> dict[str, np.ndarray]:
 
 
 def distance_columns(data: Compared) -> dict[str, np.ndarray]:
-    """How far each worker would be from the others on a typical item, with a 90% interval.
-
-    It is a quasi-Poisson rate, with the items' mean distances as the exposure.
-    """
-    distance, typical, weight = against_typical(data)
-    own, usual = (
-        totals(data.worker, data.n_workers, weight * x) + TYPICAL_ANSWERS * data.unit
-        for x in (distance, typical)
-    )
-    expected = (own / usual)[data.worker] * typical
-    dispersion = (weight @ (distance - expected) ** 2 + data.unit**2) / (
-        weight @ expected + data.unit
-    )
-    ends = gammaincinv(own / dispersion, np.array(INTERVAL)[:, None]) * dispersion
-    names = "distance", "distance_low", "distance_high"
-    return dict(zip(names, np.vstack([own, ends]) / usual * data.unit, strict=True))
+    """How far each worker would be from the others on a typical item, with a 90% interval."""
+    return Record.of_distances(data).columns("distance", float(data.unit[0]))
 
 
 def few_or_many(fit: Fitted[Compared]) -> Iterator[Finding]:
     size = fit.data.overlap()[~fit.data.has_gold]
     if n_few := np.sum((size > 0) & (size < 3)):
         text = f"Only one or two workers answered {counted(n_few, 'item')}, so none is outvoted."
-        yield Finding("overlap", text, "Collect a third answer." * (2 * n_few > len(size)) or None)
+        yield Finding("overlap", text, "Collect a third." if 2 * n_few > len(size) else None)
     if n_many := np.sum(size > MOST_COMPARED):
         sampled = f"each answer was compared with {MOST_COMPARED} others, picked at random"
         yield Finding("overlap", f"On {counted(n_many, 'item')}, {sampled}.")

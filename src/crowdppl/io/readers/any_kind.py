@@ -41,6 +41,12 @@ class Reader(NamedTuple):
     recognises: Callable[[Table], bool] = lambda table: False  # if it can be no other kind
 
 
+def _read_texts(source: Any, **options: Any) -> Data:
+    from crowdppl.io.readers.texts import read_texts  # whose libraries other kinds need not load
+
+    return read_texts(source, **options)
+
+
 OF_TABLES = ("item", "encoding", "keep")
 OF_SETS = (*OF_TABLES, "worker", "gold")
 OF_CROWDS = (*OF_SETS, "header", "repeats", "wide", "question", "map", "unknown", "time")
@@ -93,6 +99,9 @@ READERS = {
         "cp.read_ratings (--ratings)",
         ("ratings", "rating", "criterion", "scale", "log"),
         (*OF_SETS, "header", "repeats", "wide", "question"),
+    ),
+    "text": Reader(
+        _read_texts, "cp.read_texts (--texts)", ("texts", "answer"), (*OF_SETS, "repeats")
     ),
 }
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdppl.data.codes import recode, totals
+from crowdppl.data.codes import recode
 from crowdppl.data.open_answers import Compared
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
+from crowdppl.models.open_answer.rates import Record, for_all
 from crowdppl.truth.open_answers import decided
 
-TYPICAL_ANSWERS = 2  # that every worker is taken to have given beside their own
 SHARPNESS = 4  # the power by which trust falls with a worker's distances
+IS_SCORE = "confidence is a score that ranks the items, and no probability"
 
 type Choice = tuple[np.ndarray, np.ndarray]  # by item: an answer's position, and a confidence
 
@@ -33,7 +34,10 @@ class Selector(Model[Compared]):
         return selected(new, self.choice(posterior, new))
 
     def decisions(self, posterior: Posterior, data: Compared) -> list[str]:
-        return ["confidence is a score that ranks the items, and no probability"]
+        return [IS_SCORE]
+
+    def worker_columns(self, posterior: Posterior, data: Compared) -> dict[str, np.ndarray]:
+        return dict(posterior.estimates)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,26 +75,28 @@ class WeightedMedoid(Selector):
         return Posterior(estimates={"trust": trust_in(data)})
 
     def choice(self, posterior: Posterior, data: Compared) -> Choice:
-        return choose(data, for_all(posterior.estimates["trust"], data, 1))
-
-    def worker_columns(self, posterior: Posterior, data: Compared) -> dict[str, np.ndarray]:
-        return dict(posterior.estimates)
+        return choose(data, for_all(posterior.estimates["trust"], data))
 
 
 def choose(data: Compared, trust: np.ndarray | None = None) -> Choice:
     """Each item's medoid, under the `trust` in each worker. Without answers it is `MISSING`."""
     weight = data.weight if trust is None else data.weight * trust[data.worker]
     chosen = data.least(np.einsum("ap,ap->a", data.by_place(weight), data.label))
-    return chosen, confidence_in(data, chosen)
+    return chosen, confidence_in(data, chosen, trust)
 
 
-def confidence_in(data: Compared, chosen: np.ndarray) -> np.ndarray:
-    """2 ** -d², for the mean distance d to the other workers' answers and to one typical one.
+def confidence_in(
+    data: Compared, chosen: np.ndarray, trust: np.ndarray | None = None
+) -> np.ndarray:
+    """2 ** -d², for the mean distance d to the item's answers, weighted by the root of `trust`.
 
-    d is in units of the mean distance, so a lone answer scores 1/2.
+    d is in units of the mean distance, and an answer is taken to be 1 / its weight from itself. So
+    a typical worker's lone answer scores 1/2.
     """
-    apart, others = data.apart()
-    doubt = (others * apart / data.unit + 1) / (others + 1)
+    say = np.ones(data.n_answers) if trust is None else np.sqrt(trust)[data.worker]
+    weights = data.of_others() * data.by_place(say)
+    total = np.einsum("ap,ap->a", weights, data.label) / data.unit
+    doubt = (total + 1) / (weights.sum(axis=1) + say)
     return np.pad(2 ** -(doubt**2), (0, 1))[chosen]
 
 
@@ -98,28 +104,5 @@ def selected(data: Compared, choice: Choice) -> np.ndarray:
     return decided(data.named(recode(choice[0], data.said)), choice[1])
 
 
-def against_typical(data: Compared) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each answer's distance from gold or else from the others, its item's mean, and its weight.
-
-    An answer that has nothing to be compared with has no weight.
-    """
-    (apart, others), known = data.apart(), data.has_gold[data.item]
-    distance = np.where(known, data.from_gold, apart)
-    # One typical answer joins those of a gold item, so that a lone answer to it tells something.
-    total = data.by_item(distance) + data.has_gold * data.unit / 2
-    mean = total / (data.support()["item"] + data.has_gold).clip(1e-9)
-    return distance, mean[data.item], data.weight * (known | (others > 0))
-
-
 def trust_in(data: Compared) -> np.ndarray:
-    distance, typical, weight = against_typical(data)
-    own, usual = (
-        totals(data.worker, data.n_workers, weight * x) + TYPICAL_ANSWERS * data.unit
-        for x in (distance, typical)
-    )
-    return (usual / own) ** SHARPNESS
-
-
-def for_all(by_worker: np.ndarray, data: Compared, typical: float) -> np.ndarray:
-    """The fitted workers' values, and the typical one for each who is new in `data`."""
-    return np.append(by_worker, np.full(data.n_workers - len(by_worker), typical))
+    return Record.of_distances(data).ratio() ** -SHARPNESS

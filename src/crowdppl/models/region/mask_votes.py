@@ -8,7 +8,7 @@ from crowdppl.data.codes import totals
 from crowdppl.data.regions import Masks
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.base import Model
-from crowdppl.models.open_answer.medoid import for_all
+from crowdppl.models.open_answer.rates import for_all
 from crowdppl.models.region.patterns import Patterns, merged, patterns_in
 
 SWEEPS = 6
@@ -71,7 +71,7 @@ class WeightedMasks(MaskVote):
         return Posterior(estimates={"error": error})
 
     def predict(self, posterior: Posterior, data: Masks, new: Masks) -> np.ndarray:
-        error = for_all(posterior.estimates["error"], new, 1)
+        error = for_all(posterior.estimates["error"], new)
 
         def choose(block: Patterns) -> tuple[np.ndarray, np.ndarray]:
             meant = _vote(block, _weights(block, error, EVEN_POWER))[0]
