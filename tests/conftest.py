@@ -9,7 +9,7 @@ from helpers import ROOT, SHARED, optimising, simulated
 from hypothesis import settings
 
 import crowdppl as cp
-from crowdppl.cli.cache import trim
+from crowdppl.numerics.cache import trim
 
 COMPILED, MAX_COMPILED_BYTES = ROOT / ".jax_cache", 2**28
 

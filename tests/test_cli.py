@@ -1,5 +1,4 @@
 import io
-import os
 import re
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import pytest
 from helpers import CASES, ROOT, table
 
 import crowdppl as cp
-from crowdppl.cli import cache, main
+from crowdppl.cli import main
 from crowdppl.cli.parser import build_parser
 
 
@@ -82,25 +81,22 @@ def test_models_and_compare(capfd, path):
     assert pd.read_csv(io.StringIO(out))["name"].tolist() == ["one-coin:bp", "dawid-skene"]
 
 
-def test_a_fit_reports_repeats_keeps_its_code_and_loads_nothing_idle(tmp_path):
-    environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
-    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+def test_a_fit_reports_repeats_and_loads_nothing_idle():
     command = [sys.executable, "-Ximporttime", "-m", "crowdppl", "fit", CASES / "repeated_rows.csv"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "\ni1,cat," in result.stdout
     assert "\ncrowdppl: Found 2 repeated answers" in result.stderr
-    assert list(tmp_path.rglob("compiled/*-cache"))
     loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert "jax" in loaded
-    assert not loaded & {"arviz", "matplotlib", "sklearn", "xarray", "scipy.stats", "networkx"}
-
-
-def test_the_cache_keeps_what_was_used_last(tmp_path):
-    for name, times in {"read": (9, 1), "old": (2, 2), "new": (5, 5)}.items():
-        (tmp_path / f"{name}-cache").write_bytes(bytes(10))
-        os.utime(tmp_path / f"{name}-cache", times)
-    cache.trim(tmp_path, 25)
-    assert {path.name for path in tmp_path.iterdir()} == {"read-cache", "new-cache"}
+    assert "pandas" in loaded
+    assert not loaded & {
+        "jax",
+        "arviz",
+        "matplotlib",
+        "sklearn",
+        "xarray",
+        "scipy.stats",
+        "networkx",
+    }
 
 
 def test_help_loads_nothing_heavy():

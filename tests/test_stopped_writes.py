@@ -1,6 +1,5 @@
-"""What a signal, a read-only file or a damaged cache must not cost."""
+"""What a signal or a read-only file must not cost."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -39,21 +38,3 @@ def test_a_read_only_file_is_not_replaced(tmp_path, capfd):
     assert out.read_text() == "yesterday"
     cp.write(pd.DataFrame({"a": [1]}), tmp_path / "other.csv")
     assert signal.getsignal(signal.SIGTERM) == handler
-
-
-def test_a_cache_entry_that_was_cut_off_is_written_again(tmp_path):
-    script = """
-from crowdppl.cli.cache import keep_compiled_code
-keep_compiled_code()
-import jax
-jax.jit(lambda x: x + 1)(1)
-"""
-    command, environment = (
-        [sys.executable, "-c", script],
-        os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)},
-    )
-    subprocess.run(command, env=environment, check=True)
-    (entry,) = tmp_path.glob("*-cache")
-    entry.write_bytes(entry.read_bytes()[:20])
-    assert subprocess.run(command, env=environment, check=True, capture_output=True).stderr == b""
-    assert entry.stat().st_size > 20

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 import crowdppl as cp
-from crowdppl.cli.cache import keep_compiled_code
 from crowdppl.cli.inputs import (
     given,
     read_by_question,
@@ -39,7 +38,6 @@ def fit(options: Namespace) -> None:
     check_outputs(options, *outputs, options.coco)
     refuse_all_questions(options, "save", "init", "coco")
     by_question = read_by_question(options)
-    keep_compiled_code()
     earlier = cp.load(options.init) if options.init else None
     fits = _fit_each(by_question, options, init=earlier, **given(options, ENGINE_OPTIONS))
 
@@ -101,7 +99,6 @@ def _findings(result: "cp.Fit", options: Namespace) -> list[object]:
 
 def predict(options: Namespace) -> None:
     check_outputs(options, options.out)
-    keep_compiled_code()
     saved = cp.load(options.saved)
     if saved.kind.predict:
         table = saved.predict(options.file, options.features)
@@ -116,7 +113,6 @@ def compare(options: Namespace) -> None:
     check_outputs(options, options.out)
     refuse_all_questions(options, "command")
     data = read_data(options)
-    keep_compiled_code()
     fits = {}
     rivals = [name for name in kind_of(data).rivals if not model_for(name, data).refusal(data)]
     for entry in chain(*options.models) if options.models else (*rivals, ""):
@@ -313,7 +309,6 @@ def _fitted(options: Namespace) -> dict[Any, "cp.Fit"]:
     check_outputs(options, options.out)
     if not options.load:
         by_question = read_by_question(options)
-        keep_compiled_code()
         return _fit_each(by_question, options)
     unset = vars(data_arguments().parse_args(["FILE"])) | {"model": None, "method": None}
     for name in sorted(unset.keys() - {"file", "out"}):
@@ -322,7 +317,6 @@ def _fitted(options: Namespace) -> dict[Any, "cp.Fit"]:
     path, *others = np.ravel(options.file).tolist()
     if others:
         raise InputError("--load takes one saved fit.")
-    keep_compiled_code()
     return {None: cp.load(path)}
 
 

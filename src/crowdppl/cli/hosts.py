@@ -10,7 +10,6 @@ from pathlib import Path
 import jax
 import pandas as pd
 
-from crowdppl.cli.cache import keep_compiled_code
 from crowdppl.cli.inputs import given
 from crowdppl.cli.output import check_outputs, emit
 from crowdppl.cli.running import say
@@ -28,7 +27,6 @@ FITTING = ("model", "method", "seed", "max_iter", "tol")
 
 
 def run(options: Namespace) -> None:
-    keep_compiled_code()
     _connect(options.hosts, options.rank, options.coordinator)
     try:
         _fit_and_write(options, of_this_job())
