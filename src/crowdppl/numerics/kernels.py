@@ -17,6 +17,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 ROW_SLOTS = 8
+EMPTY_ROWS = 256  # of the workers' table, for padding to point at
 FOLDS, FOLDED_ROWS = 8, 512
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 # On a CPU, these passes make a loop of many lookups and short sums up to twice as slow.
@@ -26,7 +27,7 @@ COMPILER_OPTIONS = {"xla_disable_hlo_passes": "small-while-loop-hoisting,dot-lib
 class Block(NamedTuple):
     """A dense part of the matrix."""
 
-    cells: Array  # (slot, row); an empty slot points at the table's last row
+    cells: Array  # (slot, row); an empty slot points at one of the table's last rows
     item: Array | None = None  # (row,), where rows are not simply the items
     weight: Array | None = None  # (row, 1), where it is not 1
     label: Array | None = None  # (row,), for coins, whose cells are the workers
@@ -61,14 +62,15 @@ def are_coins(tables: Any) -> bool:
 
 
 def by_cell(tables: Array, copied: Array) -> Array:
-    """Workers' tables as (cell, state), then the `copied` cells again, then a row of zeros."""
+    """Workers' tables as (cell, state), then the `copied` cells again, then rows of zeros."""
     rows = tables.swapaxes(1, 2).reshape(-1, tables.shape[1])
-    return jnp.concatenate([rows, rows_of(rows, copied), jnp.zeros_like(rows[:1])])
+    empty = jnp.zeros((EMPTY_ROWS, rows.shape[1]), rows.dtype)
+    return jnp.concatenate([rows, rows_of(rows, copied), empty])
 
 
 def by_worker(counts: Array, copied: Array, n_workers: int) -> Array:
     """The transpose of `by_cell`: (cell, state) -> (worker, state, response)."""
-    own, copies = jnp.split(counts[:-1], [len(counts) - 1 - len(copied)])
+    own, copies = jnp.split(counts[:-EMPTY_ROWS], [len(counts) - EMPTY_ROWS - len(copied)])
     own = own.at[copied].add(copies, **UNCHECKED)
     return own.reshape(n_workers, -1, own.shape[1]).swapaxes(1, 2)
 

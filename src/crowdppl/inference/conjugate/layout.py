@@ -18,7 +18,7 @@ from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import totals
 from crowdppl.data.names import MISSING
 from crowdppl.inference.conjugate.shards import ShardedCrowd
-from crowdppl.numerics.kernels import ROW_SLOTS, Block, Shard
+from crowdppl.numerics.kernels import EMPTY_ROWS, ROW_SLOTS, Block, Shard
 from crowdppl.numerics.padding import MOST_WASTE, pad, padded_sizes, with_headroom
 
 SHARD_ENTRIES = 2**18  # beliefs and answers; with them, a shard's work stays in a core's cache
@@ -86,8 +86,7 @@ def lay_out(
         if is_small:
             shape = SMALL_SHARD._replace(singles=_power_of_two(len(answers.item), SMALL_SHARD[-1]))
         else:
-            is_crowded = len(answers.item) > usual // 2 and last - first <= FEW_ITEMS < capacity
-            shape = _shape(answers, FEW_ITEMS if is_crowded else capacity, usual, shapes)
+            shape = _shape(answers, capacity, usual, shapes)
             shapes += [shape] * (shape not in shapes)
         shard = _shard(answers, data.gold[first:last], shape, n_cells + n_copies, offset + first)
         shards.append(jax.device_put(shard, lanes[at % len(lanes)]))
@@ -194,16 +193,17 @@ def _shape(answers: _Answers, n_items: int, usual_answers: int, earlier: Sequenc
 def _shard(answers: _Answers, gold: np.ndarray, shape: Shape, empty: int, first_item: int) -> Shard:
     item, cell, weight, label = answers
     slotted = answers.fits_a_slot & (shape.rows > 0)
-    cell = np.where(weight > 0, cell, empty)
+    if not weight.all():
+        cell = np.where(weight > 0, cell, empty + _scattered(len(cell), EMPTY_ROWS))
     blocks = _slots(item[slotted], cell[slotted], shape, empty) if shape.rows else []
 
     single = np.flatnonzero(~slotted & (weight > 0))
-    # Interleave answers and padding: consecutive additions to one row cannot be pipelined.
+    # Interleave the items, for the reason of `_scattered`.
     single = single[np.argsort(single.astype(np.uint8) % ROW_SLOTS, kind="stable")]
-    spread = np.arange(shape.singles - len(single), dtype=np.int32) % ROW_SLOTS
+    spare = shape.singles - len(single)
     singles = Block(
-        np.concatenate([cell[single], spread])[None],
-        np.concatenate([item[single], spread]),
+        np.concatenate([cell[single], empty + _scattered(spare, EMPTY_ROWS)])[None],
+        np.concatenate([item[single], _scattered(spare, shape.items)]),
         pad(weight[single].astype(float), shape.singles)[:, None],
         None if label is None else pad(label[single], shape.singles),
     )
@@ -217,10 +217,22 @@ def _slots(item: np.ndarray, cell: np.ndarray, shape: Shape, empty: int) -> list
     """The blocks of answers of weight 1, which are sorted by item."""
     lengths = np.bincount(item, minlength=shape.items).astype(np.int32)
     rank = np.arange(len(item), dtype=np.int32) - (lengths.cumsum(dtype=np.int32) - lengths)[item]
-    first = np.full((shape.slots + 1, shape.items), empty, np.int32)  # one takes the overflow
+    first = _empty(shape.slots + 1, shape.items, empty)  # one takes the overflow
     first[np.minimum(rank, shape.slots), item] = cell
     further = np.flatnonzero(rank >= shape.slots)
     slot = (rank[further] - shape.slots) % ROW_SLOTS
-    rows = np.full((ROW_SLOTS, shape.rows), empty, np.int32)
+    rows = _empty(ROW_SLOTS, shape.rows, empty)
     rows[slot, np.cumsum(slot == 0) - 1] = cell[further]
-    return [Block(first[: shape.slots]), Block(rows, pad(item[further[slot == 0]], shape.rows))]
+    owners = item[further[slot == 0]]
+    owners = np.concatenate([owners, _scattered(shape.rows - len(owners), shape.items)])
+    order = np.random.default_rng(0).permutation(shape.rows)  # which parts each item's rows
+    return [Block(first[: shape.slots]), Block(rows.take(order, axis=1), owners[order])]
+
+
+def _empty(slots: int, rows: int, first: int) -> np.ndarray:
+    return np.tile(first + _scattered(rows, EMPTY_ROWS), (slots, 1))
+
+
+def _scattered(length: int, n_rows: int) -> np.ndarray:
+    """Rows for padding. Additions in turn to one row, or to its neighbour, wait for each other."""
+    return np.arange(length, dtype=np.int32) * 7 % n_rows
