@@ -29,8 +29,8 @@ FILLED_SHARE = 1 / 3  # every item gets a slot if this share of the items would 
 LONGEST_SUM = 2**12  # terms; a float32 sum of n has a relative error of n * 2^-25 at most
 
 # Compiling costs as much as a thousand sweeps of a small problem, so those all share shapes.
-SMALL_ANSWERS, SMALL_STATES = 160_000, 64
-SMALL_WORKERS = {1024: 32, 512: 256}  # padded workers: the most states x responses for so many
+SMALL_ANSWERS, SMALL_ENTRIES = 160_000, 2**21  # the entries are answers x states
+SMALL_WORKERS, SMALL_TABLES = 2**10, 2**15  # workers are padded to the first, within these entries
 
 
 class Shape(NamedTuple):
@@ -62,7 +62,7 @@ def lay_out(
     # All choices follow from these sizes, which holding answers out does not change.
     sizes = padded_sizes(data.n_items, data.n_workers, data.n_answers)
     n_items, n_workers, n_answers = sizes
-    is_small = n_answers <= SMALL_ANSWERS and n_states <= SMALL_STATES and not tight
+    is_small = n_answers <= min(SMALL_ANSWERS, SMALL_ENTRIES // n_states) and not tight
     if is_small:
         n_workers = small_workers(data, columns * n_responses)
     n_workers = max(data.hosts.gather(n_workers))
@@ -105,8 +105,8 @@ def lay_out(
 
 def small_workers(data: Annotations, entries: int) -> int:
     """The padded number of workers of a small problem, whose tables have so many entries."""
-    cheap = (n for n, most in SMALL_WORKERS.items() if entries <= most)
-    return max(with_headroom(data.n_workers), next(cheap, 0))
+    cheap = min(SMALL_WORKERS, SMALL_TABLES // _power_of_two(entries, 1))
+    return max(with_headroom(data.n_workers), cheap)
 
 
 def _spread_busy_cells(cell: np.ndarray, n_cells: int) -> np.ndarray:
