@@ -39,19 +39,19 @@ if __name__ == "__main__":
         address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
     )
     import crowdppl as cp
-    from crowdppl.inference.conjugate import layout
+    from crowdppl.inference.conjugate import layout, pooling, updates
 
-    usual = layout.SMALL_ANSWERS, layout.SHARD_ENTRIES
     layout.SMALL_ANSWERS, layout.SHARD_ENTRIES = 0, 2**10  # so that few answers fill many shards
+    updates.MOST_UNCOMPILED, usual = 0, pooling.MOST_UNCOMPILED
     gold = pd.read_pickle(folder / "gold.pkl")
     share = cp.read_share(folder / "answers.parquet", gold=gold)
     results = {"devices": {x.gold.device.id for x in layout.lay_out(share.data, 3).shards}}
     for method, options in OPTIONS.items():
         fit = cp.fit(share, "dawid-skene", method=method, **options)
         results[method] = fit.probabilities, fit.parameters["confusion"]
-    layout.SMALL_ANSWERS, layout.SHARD_ENTRIES = usual
     sample_less(setattr)
     for name, (model, options) in pd.read_pickle(folder / "jobs.pkl").items():
+        pooling.MOST_UNCOMPILED = 0 if name == "gold" else usual
         default = cp.fit(cp.read_share(folder / f"{name}.parquet", **options), model)
         results[name] = default.probabilities, default.workers
     results["refusals"] = [

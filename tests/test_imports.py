@@ -22,18 +22,16 @@ def test_every_model_and_kind_is_found_by_its_own_name():
     assert not {"dawidskene", "program", "tables"} & CATALOGUE.keys()
 
 
-def test_a_fit_imports_only_its_own_model_and_kind():
-    modules = imported_by("cp.fit('examples/pets.csv', 'majority-vote')")
-    assert "crowdppl.models.single_label.majority_vote" in modules
+def test_the_vote_the_default_agreement_and_inspect_need_no_jax():
+    modules = imported_by("""
+from crowdppl.cli import main
+pets = "examples/pets.csv"
+cp.agreement(cp.read(pets))
+for model in "majority-vote", None:
+    fit = cp.fit(pets, model)
+    repr(fit), fit.to_frame(), fit.workers, fit.confusion, fit.predict(pets)
+assert not main(["inspect", pets]) and not main(["fit", pets, "--model", "majority-vote"])
+""")
+    assert "crowdppl.models.default.calibrated" in modules
+    assert not {"jax", "numpyro", "sklearn", "scipy.stats"} & modules
     assert not {"crowdppl.models.single_label.mace", "crowdppl.kinds.ratings"} & modules
-
-
-def test_the_stacks_and_tensor_completion_need_no_jax():
-    script = """
-import numpy as np
-features = np.random.default_rng(0).random((30, 3))
-cp.fit(cp.PartialLabels(features, features >= np.median(features, axis=1, keepdims=True)))
-cp.fit(cp.LabelDistributions(features, features / features.sum(axis=1, keepdims=True)))
-cp.fit(cp.read_tags('examples/scenes.csv'), 'tenc-val')
-"""
-    assert "jax" not in imported_by(script)

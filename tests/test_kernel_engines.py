@@ -20,6 +20,7 @@ from scipy import special, stats
 
 import crowdppl as cp
 from crowdppl.inference.conjugate import factors, variates
+from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.numerics.loop import chain_keys
 
 TINY = table([(i, w, "ab"[(i * w + i // 2) % 2]) for i in range(6) for w in range(3)])
@@ -237,3 +238,19 @@ def test_mace_goes_on_while_only_the_workers_move():
     frame, truth = simulated([1.0, 0.5], items=300)
     competence = cp.fit(cp.read(frame, gold=truth), "mace").parameters["competence"]
     assert competence[0] > 0.97 > 0.3 > competence[1]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "starts", "tried"),
+    [([0, 0.1, 0.2, 9], None, 3), ([0, 0, 5, 9, *[1] * 6], None, 10), ([0, 0, 0, 9], 4, 4)],
+)
+def test_ebcc_stops_early_only_where_its_first_starts_agree(bounds, starts, tried, monkeypatch):
+    seeds = []
+
+    def engine(model, data, run, **options):
+        seeds.append(run.seed)
+        return Posterior(objective=np.array([bounds[run.seed]]))
+
+    monkeypatch.setattr(cp.models.EBCC, "engines", {"mean-field": engine})
+    best = cp.models.EBCC().fit_mean_field(None, Run(), starts=starts)
+    assert (seeds, best.objective[-1]) == ([*range(tried)], max(bounds[:tried]))

@@ -15,7 +15,7 @@ from helpers import accuracy, simulated, table
 
 import crowdppl as cp
 from crowdppl.cli import main
-from crowdppl.inference.conjugate import engines, layout
+from crowdppl.inference.conjugate import engines, layout, pooling, updates
 from crowdppl.inference.conjugate.passes import Items
 from crowdppl.io import writing
 from crowdppl.numerics import kernels
@@ -26,6 +26,8 @@ def many_shards(monkeypatch):
     monkeypatch.setattr(layout, "SMALL_ANSWERS", 0)
     monkeypatch.setattr(layout, "SHARD_ENTRIES", 2**10)
     monkeypatch.setattr(layout, "FEW_ITEMS", 16)
+    for engine in pooling, updates:
+        monkeypatch.setattr(engine, "MOST_UNCOMPILED", 0)
 
 
 def keep_scores(shard, scores, old, context):
@@ -94,6 +96,23 @@ def test_shards_change_no_result(name, method, request):
     request.getfixturevalue("many_shards")
     parts = cp.fit(data, name, method=method, **host.OPTIONS.get(method, {}))
     np.testing.assert_allclose(parts.probabilities, whole.probabilities, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "ordered"),
+    [("dawid-skene", False), pytest.param("calibrated", True, marks=pytest.mark.slow)],
+)
+def test_numpy_and_compiled_passes_agree(name, ordered, request):
+    frame, truth = simulated([0.9, 0.8, 0.7, 0.6, 0.5], 600, "abc", per_item=3)
+    frame.loc[::17, "label"] = "skip"
+    data = cp.read(frame, gold=truth[:30], abstain="skip", classes=[*"abc"], ordered=ordered)
+    data = data.hold_out(np.arange(data.n_answers) % 100 < 7)  # some items lose all their answers
+    in_numpy = cp.fit(data, name, max_iter=10, tol=0)
+    request.getfixturevalue("many_shards")
+    compiled = cp.fit(data, name, max_iter=10, tol=0)
+    assert not in_numpy.probabilities.equals(compiled.probabilities)
+    np.testing.assert_allclose(compiled.probabilities, in_numpy.probabilities, atol=1e-4)
+    np.testing.assert_allclose(compiled.objective, in_numpy.objective, rtol=1e-4)
 
 
 def test_coins_equal_whole_tables(monkeypatch):

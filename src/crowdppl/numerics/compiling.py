@@ -126,8 +126,8 @@ def _load_or_compile(lowered: "Lowered", options: Mapping[str, object] | None) -
     text, folder = lowered.as_text(), disk.folder()
     inputs, outputs = map(jax.tree.leaves, (lowered.in_avals, lowered.out_info))
     # Calls back into Python, and constants that are passed as arguments, lie outside that text.
-    hidden = len(lowered.compiler_ir().body.operations[0].arguments) - len(inputs)
-    if folder is None or hidden or "callback" in text:
+    signature = text.partition("@main(")[2].partition("\n")[0]
+    if folder is None or signature.count("%arg") != len(inputs) or "callback" in text:
         return lowered.compile(options)
     path = disk.entry(folder, text, inputs, outputs, options, _compiler())
     # Pickling is experimental in JAX and differs by backend. Its failure must only cost time.

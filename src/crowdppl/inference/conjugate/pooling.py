@@ -31,8 +31,8 @@ from crowdppl.numerics.padding import pad
 # Between two classes it is only the crowd's bias, which is safe to learn throughout.
 PATTERN_SWEEPS = 4
 # In answers x states. Below this, a fit in NumPy is over before JAX would be loaded and compiled.
-MOST_UNCOMPILED = 2 * 10**7
-ITEM_COST, CELL_COST = 3, 12  # in answers
+MOST_UNCOMPILED = 13 * 10**6
+ITEM_COST, CELL_COST = 3, 6  # in answers; a cell is one response of one worker
 
 
 class State(NamedTuple):

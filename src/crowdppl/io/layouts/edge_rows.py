@@ -1,6 +1,7 @@
 """Rows at a table's edges that are no items: units below the header, and totals at the end."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from crowdppl.io.reals import TOTALS
 
 SUMMARIES = TOTALS | {"average", "mean", "median", "count"}
 FEWEST_ROWS, NEARBY_ROWS = 12, 500
+DIGITS = re.compile(r"\d+")
 
 
 def refuse_edge_rows(where: str, names: pd.Series, groups: list[pd.DataFrame]) -> None:
@@ -25,14 +27,15 @@ def refuse_edge_rows(where: str, names: pd.Series, groups: list[pd.DataFrame]) -
         filled = is_filled(names.iloc[nearby]).to_numpy()
         if len(texts := names.iloc[nearby][filled].astype(str)) < FEWEST_ROWS:
             continue
-        name, shapes = texts.iloc[at], texts.map(lambda text: re.sub(r"\d+", "0", text))
+        name, shapes = texts.iloc[at], [DIGITS.sub("0", text) for text in texts.tolist()]
         is_word = bare(name) in SUMMARIES or matches([name], (*HEADINGS["item"], VAGUE["item"]))
-        is_misshapen = list(shapes.value_counts()) == [len(shapes) - 1, 1] and (
-            (shapes == shapes.iloc[at]).sum() == 1
-        )
-        lone = [_lone_rows(cells.iloc[nearby][filled]) for cells in groups]
-        signs = [is_word, is_misshapen, *(x[at] and x.sum() == 1 for x in lone)]
-        if sum(map(bool, signs)) > 1 and (names == names.iloc[nearby][filled].iloc[at]).sum() == 1:
+        is_misshapen = len(set(shapes)) == 2 and shapes.count(shapes[at]) == 1
+        signs = bool(is_word) + is_misshapen
+        for done, group in enumerate(groups):
+            if signs + len(groups) - done > 1:  # else no file need wait for this
+                lone = _lone_rows(group.iloc[nearby][filled])
+                signs += bool(lone[at] and lone.sum() == 1)
+        if signs > 1 and (names == names.iloc[nearby][filled].iloc[at]).sum() == 1:
             cells = pd.concat([x.iloc[nearby][filled].iloc[at] for x in groups])
             raise InputError(
                 f"The {edge} row of {where} ({examples([name, *cells], 4)}) is unlike the others, "
@@ -43,8 +46,10 @@ def refuse_edge_rows(where: str, names: pd.Series, groups: list[pd.DataFrame]) -
 
 def _lone_rows(cells: pd.DataFrame) -> np.ndarray:
     """Which rows have values, and share none with another row."""
-    said = cells.apply(comparable).where(is_filled(cells)).to_numpy(object)
-    row, column = np.nonzero(pd.notna(said))
-    values = pd.Series(said[row, column]).astype(str)
-    is_shared = pd.Series(row).groupby(values).transform("nunique") > 1
-    return (np.bincount(row, is_shared, len(cells)) == 0) & pd.notna(said).any(axis=1)
+    said = [set[str]() for _ in range(len(cells))]
+    for _, column in cells.items():
+        values = comparable(column).tolist()
+        for row in np.flatnonzero(is_filled(column)):
+            said[row].add(str(values[row]))
+    rows_with = Counter(value for values in said for value in values)
+    return np.array([{rows_with[value] for value in values} == {1} for values in said])

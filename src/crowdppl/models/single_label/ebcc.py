@@ -17,6 +17,9 @@ from crowdppl.models.conjugate import ConjugateProgram
 from crowdppl.models.priors import Prior
 from crowdppl.models.single_label.dawid_skene import diagonal_concentration
 
+STARTS, AGREEING_STARTS = 10, 3
+SAME_OPTIMUM = 0.5  # between two starts' lower bounds on the log evidence
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EBCC(ConjugateProgram):
@@ -30,7 +33,8 @@ class EBCC(ConjugateProgram):
         truth[i], subtype  ~ prevalence[k] * subtype_share[k, g], summed out
         response[n]        ~ Categorical(subtype_confusion[worker[n], truth, subtype])
 
-    Li, Rubinstein and Cohn (2019). Mean field keeps the best of 10 random starts, not 40.
+    Li, Rubinstein and Cohn (2019). Mean field keeps the best of 10 random starts, not 40, or
+    of the first 3 if those reach one optimum; `starts=` runs exactly so many.
     Gradient-based engines struggle with so sparse a prior; Gibbs is the sampler to use.
     """
 
@@ -88,10 +92,14 @@ class EBCC(ConjugateProgram):
         *,
         max_iter: int = 1000,
         tol: float = 1e-3,
-        starts: int = 10,
+        starts: int | None = None,
     ) -> Posterior:
-        fit, seeds = self.engines["mean-field"], range(run.seed * starts, (run.seed + 1) * starts)
-        fits = (
-            fit(self, data, run._replace(seed=seed), max_iter=max_iter, tol=tol) for seed in seeds
-        )
-        return max(fits, key=lambda posterior: np.asarray(posterior.objective)[-1])
+        fit, most, bounds = self.engines["mean-field"], starts or STARTS, list[float]()
+        for seed in range(run.seed * most, (run.seed + 1) * most):
+            posterior = fit(self, data, run._replace(seed=seed), max_iter=max_iter, tol=tol)
+            bounds.append(np.asarray(posterior.objective)[-1])
+            if np.argmax(bounds) == len(bounds) - 1:
+                best = posterior
+            if not starts and len(bounds) == AGREEING_STARTS and np.ptp(bounds) < SAME_OPTIMUM:
+                break
+        return best
