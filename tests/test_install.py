@@ -32,7 +32,7 @@ fit = cp.fit(data, "one-coin")
 print(predicted(None))
 in_fork(labels, "one-coin")  # compiled already
 in_fork(labels, "dawid-skene")
-in_fork(predicted, None)
+in_fork(predicted, None)  # in NumPy
 in_fork(labels, "majority-vote")
 print(labels("one-coin"))
 """
@@ -43,7 +43,7 @@ def test_a_forked_pool_is_told_to_spawn_only_where_it_would_hang(tmp_path):
     path = tmp_path / "answers.csv"
     path.write_text("item,worker,label\na,ann,cat\na,bob,cat\nb,ann,dog\nb,bob,dog\n")
     printed = subprocess.check_output([sys.executable, "-c", FORKING, path], text=True)
-    assert printed.split() == ["2", "2", "2", "spawn", "spawn", "spawn", "2", "2"]
+    assert printed.split() == ["2", "2", "2", "spawn", "spawn", "2", "2", "2"]
 
 
 def test_arviz_of_either_generation_reads_a_fit(gibbs_fit):
