@@ -1,5 +1,7 @@
 """The default on jobs that were not dealt at random, on panels, and with a few gold labels."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from designs.single_labels import DESIGNS, job, measure
 from helpers import SHARED, simulated
 
 import crowdppl as cp
-from crowdppl.data.error_correlation import error_correlation
+from crowdppl.data.error_correlation import error_correlation, lure_chance
 
 # In these the answers cannot say who is right.
 UNDECIDED = {"busy_worker", "clique", "weak_classifiers", "rules", "rules_without_silence"}
@@ -30,6 +32,35 @@ def test_the_default_stays_near_the_vote_and_knows_its_accuracy(design):
 
 def test_the_default_for_many_classes_is_not_led_by_constant_classifiers():
     assert measure(*job("weak_classifiers", 800, 5, 0), "calibrated-one-coin")["gain"] > 0.1
+
+
+def test_the_default_for_many_classes_counts_copies_once():
+    data, truth = job("crowd", 900, 30, seed=0)
+    frame = data.to_frame().astype(int)
+    poor = pd.DataFrame({"item": truth.index, "label": truth.where(truth.index % 5 < 2, 0)})
+    poor["label"] += (truth.index % 5 >= 2) * np.random.default_rng(1).integers(30, size=900)
+    once, four_times = (
+        cp.fit(
+            pd.concat([frame, *(poor.assign(worker=99 + x) for x in range(n))]),
+            "calibrated-one-coin",
+        )
+        for n in (1, 4)
+    )
+    assert np.mean(four_times.labels == truth) > np.mean(once.labels == truth) - 0.02
+    assert four_times.workers["accuracy"][99] == pytest.approx(0.42, abs=0.08)
+    assert "99, 100, 101, 102 are correlated" in str(four_times.diagnose())
+
+
+def test_copies_are_found_in_data_from_another_process():
+    data = pickle.loads(pickle.dumps(job("clique", 2000, 5, seed=0)[0]))
+    assert "are correlated" in str(cp.fit(data).diagnose())
+
+
+def test_items_that_are_merely_hard_do_not_make_the_default_timid():
+    assert measure(*job("hard_items", 2000, 5, seed=0))["overconfidence"] == pytest.approx(
+        0, abs=0.04
+    )
+    assert lure_chance(job("lure", 2000, 5, seed=0)[0]) == 1
 
 
 def test_a_routed_queue_overrules_no_unanimous_item_and_flags_nobody():

@@ -166,13 +166,14 @@ def _copied(frame, truth):
 
 # By name: the table and its truth, the items with gold, the model, and what the fit must find.
 JOBS = {
-    "hard items": (lambda: _design("hard_items"), [], None, "correlate by 0.0"),
     "gold": (lambda: _design("lure"), range(0, 600, 9), None, "Gold corrected"),
     "gold on one host": (lambda: _design("crowd"), range(40), None, "Gold corrected"),
     "unfair gold": (lambda: _design("sorted_runs"), range(60), None, "correct no item"),
     "queues": (lambda: _design("sorted_teams"), [], None, "different mixes"),
     "referee": (lambda: _design("adjudicator"), [], None, "only where others disagree"),
     "copies": (lambda: _copied(*_design("panel")), [], None, "are correlated"),
+    "mere guesses": (lambda: _design("hard_items", 6), [], None, "scatter as guesses"),
+    "copied coins": (lambda: _copied(*_design("panel")), [], "calibrated-one-coin", "correlated"),
     "lone": (lambda: _design("lone_labels"), [], None, ""),
     "grades": (lambda: _design("lenient_grades"), [], None, "taken for grades"),
     "rules": (lambda: _design("rules_without_silence"), [], None, "rules of one class"),

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import erfcx
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.answers import Answers
+from crowdppl.data.one_class import largest
 
 SMALLEST_VARIANCE = 3e-3  # of being right; a crowd that never errs has no errors to correlate
 MOST_ANSWERS, MOST_ENTRIES = 150_000, 3 * 10**6  # of a sample; entries are answers x classes
+USUAL_LURE = 0.2  # on real crowds, the share of dissenters who agree beyond chance
+LEAST_LURE_CHANCE = 0.1
 
 
 class Moments(NamedTuple):
@@ -79,6 +83,30 @@ def error_correlation(data: Annotations, beliefs: np.ndarray, accuracy: np.ndarr
     covariance = right.covariance * (1 + alike) + lure
     variance = (right.variance + SMALLEST_VARIANCE) * (1 + alike) + error * (1 - alike)
     return max(0.0, float(covariance / variance))
+
+
+def lure_chance(data: Annotations) -> float:
+    """How far to believe that items mislead workers, and do not merely leave them guessing.
+
+    Those who guess against a majority agree with each other only by chance. This is the Bayes
+    factor, up to 1, for an exponential share who agree beyond that. Two classes cannot show it.
+    """
+    if data.n_classes < 3:
+        return 1.0
+    counts = np.rint(data.vote_counts() / data.axes.worth)
+    most, votes = largest(counts), counts.sum(axis=1)
+    dissent, has_majority = votes - most, 2 * most > votes
+    agreeing = np.einsum("ik,ik->i", counts, counts) - most**2 - dissent
+    pairs, agreeing = data.hosts.totals(
+        has_majority @ (dissent * (dissent - 1)) / 2, has_majority @ agreeing / 2
+    )
+    if not pairs:
+        return 1.0
+    chance = 1 / (data.n_classes - 1)
+    error = np.sqrt(chance / (1 - chance) / pairs)
+    z, width = (agreeing / pairs - chance) / (1 - chance) / error, error / USUAL_LURE
+    factor = width * np.sqrt(np.pi / 2) * erfcx(max(width - z, -20) / np.sqrt(2))
+    return float(np.clip(factor, LEAST_LURE_CHANCE, 1))
 
 
 def _adder(group: np.ndarray, size: int) -> sparse.csc_array:

@@ -23,6 +23,7 @@ from crowdppl.models.default import dependence, gold_regression
 from crowdppl.models.default.pilot import pilot_of
 from crowdppl.models.default.pooled import Pooled
 from crowdppl.models.default.weighing import (
+    NEGLIGIBLE,
     Evidence,
     Weighing,
     beyond_noise,
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 # Tables past both sizes are slow, and hold next to nothing but their prior.
 LARGE_TABLES, SPARSE_TABLES = 2 * 10**7, 10  # entries, and entries an answer
-NEGLIGIBLE = 0.003  # the error correlation below which one kind of item is enough
+FINDINGS = {"group", "is_referee", "lure_chance"}  # the fields of `Weighing` that are no sites
 RULES = 0.06  # the conformity of rules, which overlap too little for it to be measured
 
 
@@ -208,9 +209,7 @@ class Calibrated(Program[Annotations]):
         from crowdppl.inference.programs.draws import PartsDraws
 
         fitted = replace(self, members=[x for x in self.parts() if x in posterior.children])
-        held = {
-            x: y for x, y in vars(posterior.learned).items() if x not in {"group", "is_referee"}
-        }
+        held = {x: y for x, y in vars(posterior.learned).items() if x not in FINDINGS}
         return PartsDraws.joined(fitted, data, posterior, held, seed, most)
 
     def outcomes(self, posterior: Posterior, data: Annotations) -> np.ndarray:
@@ -240,9 +239,15 @@ class Calibrated(Program[Annotations]):
         if found.queue.any():
             lines.append("Workers were given different mixes of classes, which counts as evidence.")
         lines.append(
-            f"Errors on one item correlate by {found.error_correlation:.3f}. The more they do, the "
-            f"less each answer counts. The plain vote has {found.distrust():.0%} of the weight."
+            f"Errors on one item correlate by {found.error_correlation / found.lure_chance:.3f}. "
+            "The more they do, the less each answer counts. The plain vote has "
+            f"{found.distrust():.0%} of the weight."
         )
+        if found.lure_chance < 1:
+            lines.append(
+                "Wrong answers scatter as guesses do, so items seem hard rather than misleading, "
+                f"and {found.lure_chance:.0%} of that correlation counts."
+            )
         if (repeats := found.repeat_correlation) < 1:
             lines.append(f"A worker's repeats vary, so two count as {2 / (1 + repeats):.1f} votes.")
         if self.by_gold:

@@ -1,14 +1,14 @@
 """Answers that are not independent: a worker's repeats, and workers who err together."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from crowdppl.data.agreement import counts_by_pair, shared_items
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.codes import totals
+from crowdppl.data.codes import blocks, totals
 from crowdppl.errors import examples
 
 FEWEST_SHARED = 20  # items, for a pair of workers to be tested
@@ -37,7 +37,9 @@ class Links(NamedTuple):
         present = sparse.csr_array(
             (data.weight, (data.item, data.worker)), (data.n_items, data.n_workers)
         )
-        return 1 / (1 + (present.minimum(1) @ self.matrix(data.n_workers))[data.item, data.worker])
+        company = present.minimum(1) @ self.matrix(data.n_workers)
+        # SciPy sets flags on its indices, which arrays from a pickle do not allow.
+        return 1 / (1 + company[data.item.copy(), data.worker.copy()])
 
     def worth(self, data: Annotations) -> np.ndarray:
         """Each worker's mean `discount`."""
@@ -80,37 +82,85 @@ def repeat_correlation(data: Annotations) -> float:
     return max(0.01, 1 - round(within / (between + 5), 4))  # the 5: a few repeats prove nothing
 
 
+class Pairs(NamedTuple):
+    """The workers who share enough items to be tested for links."""
+
+    first: np.ndarray
+    second: np.ndarray
+    overlap: np.ndarray
+    disagreements: np.ndarray
+    by_habit: np.ndarray  # how often they would agree if they ignored the items
+
+    @classmethod
+    def of(cls, data: Annotations) -> Self:
+        busy = busiest(data)
+        pairs = sparse.triu(shared_items(busy), k=1).tocoo()
+        tested = pairs.data >= FEWEST_SHARED - 1e-3
+        first, second, overlap = pairs.row[tested], pairs.col[tested], pairs.data[tested]
+        if not tested.any():
+            return cls(first, second, overlap, overlap, overlap)
+        disagreements = overlap - shared_items(busy, agreeing=True)[first, second]
+        counts = said_by_worker(data)
+        habit = sparse.diags_array(1 / (counts.sum(axis=1) + 1e-9)) @ counts
+        parts = blocks(len(first), data.n_responses, PAIR_ENTRIES)
+        by_habit = np.concatenate([(habit[first[x]] * habit[second[x]]).sum(axis=1) for x in parts])
+        return cls(first, second, overlap, disagreements, by_habit)
+
+    def agreement_by_tables(self, data: Annotations, beliefs: np.ndarray) -> np.ndarray:
+        """How often each pair would agree if they erred independently."""
+        counts, everyone = (
+            x + 1e-9 for x in data.hosts.totals(data.class_counts(beliefs), beliefs.sum(0, float))
+        )
+        seen = counts.sum(axis=2)
+        tables, parts = counts / seen[..., None], []
+        for block in blocks(len(self.first), tables[0].size, PAIR_ENTRIES):
+            a, b = self.first[block], self.second[block]
+            classes = seen[a] * seen[b] / everyone  # of the items that they share
+            parts.append(
+                np.einsum("pk,pkr,pkr->p", classes, tables[a], tables[b]) / classes.sum(axis=1)
+            )
+        return np.concatenate(parts)
+
+    def agreement_by_coins(self, data: Annotations, beliefs: np.ndarray) -> np.ndarray:
+        """The same from one accuracy a worker, where classes are too many for tables."""
+        rights = totals(data.worker, data.n_workers, data.weight * beliefs[data.item, data.label])
+        rights, load = data.hosts.totals(rights, data.support()["worker"])
+        a, b = (rights[x] / load[x] for x in (self.first, self.second))
+        return a * b + (1 - a) * (1 - b) * self.by_habit
+
+
+def said_by_worker(data: Annotations) -> sparse.csr_array:
+    """How often each worker gave each response, as (worker, response)."""
+    cells, shape = (data.worker, data.label), (data.n_workers, data.n_responses)
+    return data.hosts.sparse_total(sparse.csr_array((data.weight, cells), shape, dtype=float))
+
+
 def find_links(
     data: Annotations,
-    probabilities: np.ndarray,
+    pairs: Pairs,
+    probabilities: np.ndarray | None,
     refit: Callable[[Annotations], np.ndarray],
     weakest: float,
+    agreement: Callable[[Pairs, Annotations, np.ndarray], np.ndarray] = Pairs.agreement_by_tables,
 ) -> Links:
     """Find pairs who disagree less than their error rates would make them, by at least `weakest`.
 
     `refit` gives probabilities after a few sweeps; a long fit would drift back to a clique.
+    Without the `probabilities` of a first fit, close pairs are suspected even if it explains them.
     """
-    busy = busiest(data)
-    pairs = sparse.triu(shared_items(busy), k=1).tocoo()
-    tested = pairs.data >= FEWEST_SHARED - 1e-3
-    if not tested.any():
-        return NO_LINKS
-    first, second, overlap = pairs.row[tested], pairs.col[tested], pairs.data[tested]
-    disagreements = overlap - shared_items(busy, agreeing=True)[first, second]
-    habit = data.hosts.total(data.worker_counts()) + 1e-9
-    habit /= habit.sum(axis=1, keepdims=True)
-    kappa = 1 - disagreements / (overlap * (1 - (habit[first] * habit[second]).sum(axis=1)) + 1e-9)
-    if kappa.max() < weakest:  # no pair agrees enough, whatever its error rates
+    first, second, overlap, disagreements, by_habit = pairs
+    kappa = 1 - disagreements / (overlap * (1 - by_habit) + 1e-9)
+    if not np.any(kappa >= weakest):  # no pair agrees enough, whatever its error rates
         return NO_LINKS
     most_by_chance = np.sqrt(2 * np.log(len(first) + 10))  # standard errors, among so many pairs
 
     def links_under(beliefs: np.ndarray, weakest: float) -> Links:
-        expected = np.maximum(overlap * (1 - _agreement(data, beliefs, first, second)), 1e-9)
+        expected = np.maximum(overlap * (1 - agreement(pairs, data, beliefs)), 1e-9)
         missing = expected - disagreements
         clear = missing > np.maximum(weakest * expected, most_by_chance * np.sqrt(expected))
         return Links(first[clear], second[clear], missing[clear] / expected[clear])
 
-    if not len(links_under(probabilities, 0).shared):
+    if probabilities is not None and not len(links_under(probabilities, 0).shared):
         return NO_LINKS  # independence fits, so agreement is skill
     # The fit may have taken a clique for the truth, so start again by suspecting the closest
     # pairs. Cubing their kappa leaves the ordinary agreement of honest workers nearly free.
@@ -126,27 +176,6 @@ def busiest(data: Annotations) -> Annotations:
     while data.hosts.total(np.sum(np.bincount(data.item[load >= least]) ** 2.0)) > PAIR_BUDGET:
         least *= 1.5
     return data.take(load >= least)
-
-
-def _agreement(
-    data: Annotations, beliefs: np.ndarray, first: np.ndarray, second: np.ndarray
-) -> np.ndarray:
-    """How often each pair would agree if they erred independently."""
-    counts, everyone = (
-        x + 1e-9 for x in data.hosts.totals(data.class_counts(beliefs), beliefs.sum(0, float))
-    )
-    seen = counts.sum(axis=2)
-    tables = counts / seen[..., None]
-    parts = []
-    for block in np.array_split(
-        np.arange(len(first)), 1 + len(first) * tables[0].size // PAIR_ENTRIES
-    ):
-        a, b = first[block], second[block]
-        classes = seen[a] * seen[b] / everyone  # of the items that they share
-        parts.append(
-            np.einsum("pk,pkr,pkr->p", classes, tables[a], tables[b]) / classes.sum(axis=1)
-        )
-    return np.concatenate(parts)
 
 
 def describe_groups(data: Annotations, groups: np.ndarray, discount: np.ndarray) -> list[str]:

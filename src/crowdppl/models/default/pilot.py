@@ -126,14 +126,16 @@ def pilot_of(
         discounted = weighted.scaled(links.worth(data)[data.worker])
         return oriented(replace(blank, data=discounted, links=links))
 
-    unlinked = oriented(blank)
-    links = dependence.find_links(data, unlinked.probabilities, briefly, weakest)
+    unlinked, pairs = oriented(blank), dependence.Pairs.of(data)
+    links = dependence.find_links(data, pairs, unlinked.probabilities, briefly, weakest)
     pilot = linked(links) if len(links.shared) else unlinked
     if weakest <= dependence.NOTABLE or member.member == "rules":
         return pilot
     # Good judges share errors too, so weaker links count only if they explain most that is shared.
     if (rho := pilot.error_correlation) > WORTH_EXPLAINING:
-        links = dependence.find_links(data, unlinked.probabilities, briefly, dependence.NOTABLE)
+        links = dependence.find_links(
+            data, pairs, unlinked.probabilities, briefly, dependence.NOTABLE
+        )
         load = data.hosts.total(data.support()["worker"])
         if load @ links.worth(data) < MOST_WORTH_OF_FAMILIES * load.sum():
             families = linked(links)

@@ -7,11 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.error_correlation import lure_chance
 from crowdppl.inference.posterior import Learned
 from crowdppl.models.default.dependence import repeat_worth
 from crowdppl.numerics.arrays import Array, by_column, namespace, normalise, softmax
 from crowdppl.numerics.padding import pad
 
+NEGLIGIBLE = 0.003  # the error correlation below which one kind of item is enough
 LONE = 0.25  # the vote's weight for a lone answer, so that a common class needs clear odds to win
 
 
@@ -50,15 +52,17 @@ class Weighing(Learned):
     # No sites, but findings.
     group: Array | None = None  # (worker,) a number that copies share
     is_referee: Array | None = None  # (worker,) see `Assignment`
+    lure_chance: float = 1.0  # by which both correlations were multiplied
 
     @classmethod
     def of(cls, data: Annotations, rho: float, nominal: float, skill: Array, worth: Array) -> Self:
         """From the error correlation as measured, and as measured without the classes' order."""
         load, n_items = data.hosts.totals(data.support()["worker"], data.n_items)
-        skill = skill.clip(0)
+        skill, rho = skill.clip(0), beyond_noise(rho, data)
+        lure = lure_chance(data) if rho > NEGLIGIBLE else 1.0
         return cls(
-            error_correlation=beyond_noise(rho, data),
-            conformity=nominal * (1 + 3 / np.sqrt(n_items)),
+            error_correlation=lure * rho,
+            conformity=lure * nominal * (1 + 3 / np.sqrt(n_items)),
             repeat_correlation=1.0,
             worth=worth,
             ballot=worth * skill * load.sum() / (skill @ load + 1e-9),
@@ -66,6 +70,7 @@ class Weighing(Learned):
             gold_slope=0.0,
             gold_shift=np.zeros(data.n_classes),
             gold_ballot=np.zeros(data.n_workers),
+            lure_chance=lure,
         )
 
     def with_workers(self, n: int) -> Self:
