@@ -27,6 +27,51 @@ def test_a_lone_tick_of_a_rare_tag_does_not_vouch_for_itself(size, design):
     assert found["sum"] == pytest.approx(1, abs=0.15)
 
 
+def test_tags_that_are_ticked_as_guesses_are_not_leaned_towards():
+    job = tags.guessed(0)
+    found, vote = tags.scores(*job), tags.scores(*job, "majority-vote")
+    assert found["f1"] > vote["f1"] + 0.02
+    assert found["chosen"] == pytest.approx(1, abs=0.3)
+
+
+def _with_companions(companion, extra=0.0, seed=0):
+    """Four well separated classes, whose sets also hold `companion(truth, rng)`."""
+    rng, one_hot = np.random.default_rng(seed), np.eye(4, dtype=bool)
+    truth = rng.integers(4, size=400)
+    sets = one_hot[truth] | one_hot[companion(truth, rng)] | (rng.random((400, 4)) < extra)
+    return cp.PartialLabels(4 * one_hot[truth] + rng.normal(size=(400, 4)), sets), truth
+
+
+@pytest.mark.parametrize("extra", [0, 0.2])
+def test_classes_that_always_bring_the_next_share_their_probability(extra, tmp_path):
+    data, truth = _with_companions(lambda truth, rng: (truth + 1) % 4, extra)
+    fit = cp.fit(data)
+    found = fit.probabilities.to_numpy()
+    for step in (0, 1):
+        assert np.median(found[np.arange(400), (truth + step) % 4]) == pytest.approx(0.5, abs=0.02)
+    assert "always brings another" in str(fit.diagnose())
+    fit.save(tmp_path / "fit.nc")
+    assert cp.load(tmp_path / "fit.nc").predict(data.features).max(axis=1).median() < 0.55
+
+
+def test_gold_tells_apart_classes_that_always_bring_the_next():
+    data, truth = _with_companions(lambda truth, rng: (truth + 1) % 4)
+    fit = cp.fit(data.with_gold(pd.Series(truth[:40]), []))
+    assert fit.probabilities.to_numpy()[np.arange(400), truth].mean() > 0.8
+
+
+def test_a_class_that_is_also_found_alone_gives_its_partner_away():
+    data, truth = _with_companions(lambda truth, rng: np.where(truth == 0, 1, truth), 0.2)
+    assert cp.fit(data).probabilities.to_numpy()[truth == 0, 0].mean() > 0.85
+
+
+def test_a_class_that_is_in_every_pair_is_found():
+    data, truth = _with_companions(lambda x, rng: np.where(x == 0, rng.integers(1, 4, 400), 0))
+    found = cp.fit(data).probabilities.to_numpy()
+    assert found[truth == 0, 0].mean() > 0.85
+    assert found[truth != 0, 0].mean() < 0.05
+
+
 @pytest.mark.parametrize("hard", [0, 0.3])
 def test_the_error_correlation_has_its_closed_form(hard):
     rng, (item, worker) = np.random.default_rng(0), np.indices((20_000, 3)).reshape(2, -1)

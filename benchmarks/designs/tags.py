@@ -36,6 +36,18 @@ DESIGNS = {
 }
 
 
+def guessed(seed, items=300, tags=6, per_item=5):
+    """One true tag an item. Workers tick the tag that looks best, and any that come near it."""
+    rng, names = np.random.default_rng(seed), [f"t{at}" for at in range(tags)]
+    truth = np.eye(tags, dtype=bool)[rng.integers(tags, size=items)]
+    worker = rng.random((items, 30)).argsort(axis=1)[:, :per_item].ravel()
+    item = np.arange(items).repeat(per_item)
+    looks = rng.normal(rng.normal(2.5 * truth, 0.8)[item])
+    ticks = looks > looks.max(axis=1, keepdims=True) - rng.uniform(0.5, 1.8, 30)[worker, None]
+    table = pd.DataFrame(ticks, columns=names).assign(item=item, worker=worker)
+    return cp.read_tags(table), pd.DataFrame(truth, columns=names)
+
+
 def scores(data, truth, model=None):
     fit = cp.fit(data, model)
     chosen = fit.labels.to_numpy().sum() / truth.to_numpy().sum()

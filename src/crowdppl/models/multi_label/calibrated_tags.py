@@ -32,6 +32,7 @@ MISFIT = 0.01  # simulated independent workers stay under this error correlation
 # Real crowds' errors correlate by about this much, which little data cannot refute.
 USUAL_CORRELATION, USUAL_PAIRS = 0.05, 5000.0
 CORRELATION_CELLS = 10**6  # enough to measure it
+FEW_EMPTY = 0.02  # of the answers; workers who leave fewer empty tick their best guesses
 
 
 class Calibration(NamedTuple):
@@ -47,6 +48,7 @@ class Calibration(NamedTuple):
 class Softening(Learned):
     error_correlation: float  # between two workers on one tag of one item
     missed: float = MISSED
+    direction: float = 1.0  # from 1, where workers overlook tags, to -1, where they tick guesses
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,7 +123,9 @@ class CalibratedTags(ConjugateTagProgram):
         mean_field = self.engines["mean-field"]
         posterior = mean_field(self, data, run, max_iter=max_iter, tol=tol, first_order=True)
         rho = _error_correlation(data, self.truth(posterior, data))
-        posterior = replace(posterior, learned=Softening(rho))
+        posterior = replace(
+            posterior, learned=Softening(rho, direction=_direction(data, posterior))
+        )
         return replace(posterior, probabilities=self.predict(posterior, data, data))
 
     def predict(
@@ -134,15 +138,15 @@ class CalibratedTags(ConjugateTagProgram):
         if posterior.learned is None:
             return super().predict(posterior, data, new)
         forgiveness, lean, tail, hedge = constants or Calibration()
-        rho = posterior.found(Softening).error_correlation
-        strength = rho / (rho + MISFIT) + 1e-6
-        kept = np.where(new.label, 1, 1 - forgiveness * strength).astype(np.float32)
+        found = posterior.found(Softening)
+        strength = found.error_correlation / (found.error_correlation + MISFIT) + 1e-6
+        doubted = np.where(new.label, max(-found.direction, 0), max(found.direction, 0))
+        kept = (1 - forgiveness * strength * doubted).astype(np.float32)
         plain = super().predict(posterior, data, replace(new, asked=new.asked * kept))
-        log_odds = logit(plain.clip(1e-6, 1 - 1e-6)) + lean * strength
+        log_odds = logit(plain.clip(1e-6, 1 - 1e-6)) + lean * strength * found.direction
         softened = expit(tail / strength * np.arcsinh(log_odds * strength / tail))
         # What every worker missed is no likelier than the tag is common.
-        rate = posterior.estimates["cluster_share"] @ posterior.estimates["tag_rate"]
-        softened = np.minimum(softened, expit(log_odds) + posterior.found(Softening).missed * rate)
+        softened = np.minimum(softened, expit(log_odds) + found.missed * _rates(posterior))
 
         skill = (np.einsum("wzz->w", posterior.estimates["confusion"]) - 1).clip(0)  # Youden's J
         skill = pad(skill, new.n_workers, skill.mean())[new.worker, None]
@@ -152,11 +156,34 @@ class CalibratedTags(ConjugateTagProgram):
     def findings(self, posterior: Posterior, data: TagAnnotations) -> list[str]:
         if posterior.learned is None:
             return ["This is the program's own posterior; only mean-field calibrates it."]
-        rho = posterior.found(Softening).error_correlation
-        return [
-            f"Errors on one tag of one item correlate by {rho:.3f}. The more that workers make the "
-            "same mistakes, the less sure their agreement makes a tag."
+        found = posterior.found(Softening)
+        lines = [
+            f"Errors on one tag of one item correlate by {found.error_correlation:.3f}. The more "
+            "that workers make the same mistakes, the less sure their agreement makes a tag."
         ]
+        if found.direction < 0:
+            lines.append(
+                "Workers tick guesses, so a tick counts for less. If each item has one true tag, "
+                "say so with cp.PartialLabels.from_tags."
+            )
+        return lines
+
+
+def _rates(posterior: Posterior) -> np.ndarray:
+    return posterior.estimates["cluster_share"] @ posterior.estimates["tag_rate"]
+
+
+def _direction(data: TagAnnotations, posterior: Posterior) -> float:
+    """-1 for workers who must name a best guess, and add others where they are unsure.
+
+    They leave no answer empty, tick one tag more often than two, and invent more than they miss.
+    """
+    load, present = data.support()["worker"] + 1e-9, _rates(posterior).sum()
+    confusion = np.average(posterior.estimates["confusion"], axis=0, weights=load)
+    invented, missed = confusion[0, 1] * (data.n_tags - present), confusion[1, 0] * present
+    empty, one, two = np.bincount(data.label.sum(axis=1), data.weight, 3)[:3] / load.sum()
+    signs = [1 - empty / FEW_EMPTY, 4 * (one / (two + 1e-9) - 1), invented / missed]
+    return float(1 - 2 * np.clip(signs, 0, 1).prod())
 
 
 def _around(rate: Array, items: float) -> Array:

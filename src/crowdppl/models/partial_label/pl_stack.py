@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crowdppl.data.partial import PartialLabels
+from crowdppl.errors import examples
 from crowdppl.inference.posterior import Arrays, Posterior, Run
 from crowdppl.learners import kernel_ridge
 from crowdppl.learners.stacking import (
@@ -16,7 +17,11 @@ from crowdppl.learners.stacking import (
     fit_stack,
     stack_over,
 )
-from crowdppl.models.partial_label.distractors import distractor_rates
+from crowdppl.models.partial_label.distractors import (
+    distractor_rates,
+    predicted_sets,
+)
+from crowdppl.models.partial_label.doubles import find_doubles, shared_with_doubles
 from crowdppl.models.partial_label.method import PartialMethod, as_shares, even_shares
 from crowdppl.numerics.loop import progress_bar
 
@@ -57,7 +62,7 @@ class PLStack(PartialMethod):
             )
             # P(set | class) is 1 / rate if false candidates come independently. Real ones come in
             # company, so that is followed in full only as some rate nears 1.
-            rates = distractor_rates(data, smoothers)
+            rates = distractor_rates(data, listings := predicted_sets(data, smoothers))
             worth = rates ** -(min(rates.max(), 1) ** 2)
             shares = confidence = as_shares(sets * worth)
             judge = by_evidence(np.log(sets * worth + 1e-30))
@@ -82,15 +87,19 @@ class PLStack(PartialMethod):
         worth = worth * self._pull(data.clamp(np.exp(scores) * worth), shares)
         functions = [smoother.function(confidence, level) for smoother, level in chosen]
         fitted = kernel_ridge.to_arrays(functions) | stack._asdict() | {"candidate_worth": worth}
-        result = self.result(fitted, data, scores=scores)
-        return replace(result, probabilities=as_shares(np.exp(scores) * worth))
+        beliefs = as_shares(np.exp(scores) * worth)
+        fitted["doubles"] = find_doubles(data, listings)
+        beliefs = shared_with_doubles(beliefs, sets, fitted["doubles"])
+        return replace(self.result(fitted, data, scores=scores), probabilities=beliefs)
 
     def _pull(self, confidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return ((shares.sum(axis=0) + 1) / (confidence.sum(axis=0) + 1)) ** self.balance
 
     def predict(self, posterior: Posterior, data: PartialLabels, new: PartialLabels) -> np.ndarray:
         worth = np.where(new.is_answered[:, None], posterior.estimates.get("candidate_worth", 1), 1)
-        return as_shares(super().predict(posterior, data, new) * worth)
+        beliefs = as_shares(super().predict(posterior, data, new) * worth)
+        doubles = posterior.estimates.get("doubles", np.zeros(0))
+        return shared_with_doubles(beliefs, new.known_candidates, doubles)
 
     def scores(self, fitted: Arrays, data: PartialLabels, design: np.ndarray) -> np.ndarray:
         members = np.array([f(data, design) for f in kernel_ridge.from_arrays(fitted)])
@@ -99,11 +108,17 @@ class PLStack(PartialMethod):
     def findings(self, posterior: Posterior, data: PartialLabels) -> list[str]:
         fitted, hits = posterior.estimates, data.match(np.exp(np.asarray(posterior.scores)))
         kernels = [str(f.described) for f in kernel_ridge.from_arrays(fitted)]
-        return [
+        lines = [
             describe_stack(kernels, fitted["strengths"]),
             f"Left out, {hits:.0%} of the items are predicted to be one of their candidates; "
             f"always naming the commonest would give {data.candidates.mean(axis=0).max():.0%}.",
         ]
+        if len(doubles := data.classes[np.any(fitted.get("doubles", [[]]), axis=1).nonzero()[0]]):
+            lines.append(
+                f"Among the classes {examples(doubles)}, one always brings another, so they share "
+                "their probability. Gold labels would tell them apart."
+            )
+        return lines
 
 
 def _evidence_of_signal(members: np.ndarray, judge: Judge) -> float:
