@@ -216,9 +216,25 @@ def test_a_plan_allows_for_workers_who_err_together():
     right = norm.cdf(
         (norm.ppf(0.78) - np.sqrt(shared) * norm.ppf(np.arange(1, 999) / 999)) / 0.6**0.5
     )
-    assert table.loc[15, "accuracy"] == pytest.approx(binom.sf(7, 15, right).mean(), abs=0.02)
+    reached, promised = binom.sf(7, 15, right).mean(), table.loc[15]
+    assert reached - 0.035 < promised["accuracy"] < reached + 0.01  # it cannot rule out traps
+    assert promised["low"] < reached < promised["high"]
     assert table.attrs["answers"] is None
     assert "out of reach" in table.attrs["note"]
+
+
+def test_a_plan_allows_for_a_misled_crowd_until_gold_measures_it():
+    rng = np.random.default_rng(0)
+    truth, is_trap = rng.integers(2, size=(600, 1)), rng.random((600, 1)) < 0.15
+    answers = truth ^ (rng.random((600, 7)) > np.where(is_trap, 0.3, 0.85))
+    reached = 0.15 * binom.sf(4, 9, 0.3) + 0.85 * binom.sf(4, 9, 0.85)
+    blind, checked = (
+        cp.plan(cp.fit(cp.read(answers, gold=gold)), most=9).loc[9]
+        for gold in (None, pd.Series(truth[:, 0]))
+    )
+    assert blind["low"] < reached < blind["high"]
+    assert checked["accuracy"] == pytest.approx(reached, abs=0.03)
+    assert checked["high"] - checked["low"] < (blind["high"] - blind["low"]) / 2
 
 
 def test_a_pilot_without_overlap_is_refused():

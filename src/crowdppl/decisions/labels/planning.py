@@ -6,6 +6,9 @@ do not mend a misleading one. So items come in kinds, whose mix the pilot's vote
     log odds that worker j is right on item i = the fit's, for that class + ease[i]
     a wrong answer is the item's own lure with chance pull[i], and else as in the fit's table
 
+A crowd may also settle on a wrong class as smoothly as on the right one. Only gold can show how
+often, so without it that share keeps its prior, which is as wide as real crowds differ.
+
 Each kind's accuracy is simulated once. A posterior over the mixes then weighs the kinds.
 """
 
@@ -27,7 +30,8 @@ TARGET, MOST_ANSWERS, LONGEST_PLAN = 0.95, 15, 100
 EASE = np.array([-7, -5, -4, -3, -2.25, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2.25, 3, 4.5])
 PULL = np.array([0, 0.5, 0.95])
 STRETCH = 0, 1, 2, 3.5  # of the workers' log odds, about their mean
-PARTICLES, PARAMETERS, MOVES = 600, 8, 4
+PARTICLES, PARAMETERS, MOVES = 600, 9, 4
+MOST_MISLED = 0.8  # of the items, for each unit of a worker's error rate
 TEMPERING = np.r_[0, np.geomspace(0.003, 1, 12)]
 PILOT_ITEMS, PILOT_ANSWERS = 1500, 12_000  # the most that are read
 ENTRY_ANSWERS = 50  # for each entry of a worker's table, at which it is half trusted
@@ -69,14 +73,20 @@ def plan(
         )
     rng, beliefs = np.random.default_rng(fit.seed), by_decision(fit, fit.truth.beliefs)
     crowd = Crowd(fit.outcomes[..., : data.n_classes], data.support()["worker"], beliefs)
-    likelihood = crowd.likelihood(_sample(data, rng), beliefs).astype(np.float32)
+    pilot, others = _sample(data, rng), data.n_classes - 1
+    likelihood, if_misled = crowd.likelihoods(pilot, beliefs)
+    known = np.flatnonzero(pilot.has_gold[np.unique(pilot.item)])
+    excess = (if_misled - likelihood)[known].T
 
     def evidence(points: np.ndarray) -> np.ndarray:
-        by_item = crowd.mixes(points).astype(np.float32) @ likelihood.T
-        return np.log(by_item + 1e-30).sum(axis=1, dtype=float)
+        mixes, misled = (x.astype(np.float32) for x in crowd.mixes(points))
+        by_item = mixes @ likelihood.T
+        by_item[:, known] += misled * (mixes @ excess)
+        return np.log(by_item.clip(1e-30)).sum(axis=1, dtype=float)
 
-    mixes = crowd.mixes(_posterior_points(evidence, rng))
+    mixes, misled = crowd.mixes(_posterior_points(evidence, rng))
     curves = np.maximum.accumulate(mixes @ crowd.accuracy(most, rng), axis=1)
+    curves += misled * ((1 - curves) / others - curves)
     low, middle, high = np.quantile(curves, [0.05, 0.5, 0.95], axis=0)
     answers = pd.RangeIndex(1, most + 1, name="answers")
     columns = {"accuracy": middle, "low": low, "high": high, "cost": answers * items * price}
@@ -108,15 +118,18 @@ class Crowd:
         self.recall = np.einsum("wkk->wk", self.tables)
         self.mistakes = _rows(self.tables * (1 - np.eye(k)))
 
-    def likelihood(self, data: Annotations, beliefs: np.ndarray) -> np.ndarray:
-        """Of each answered item's answers and gold, as (item, kind), up to a factor an item."""
+    def likelihoods(self, data: Annotations, beliefs: np.ndarray) -> np.ndarray:
+        """Of each answered item's answers and gold, as (2, item, kind), up to a factor an item.
+
+        The second is for a crowd that is misled, and so answers as if another class were true.
+        """
         items, row = np.unique(data.item, return_inverse=True)
         flat, gold = beliefs.reshape(-1, beliefs.shape[2])[items], data.gold[items, None]
         votes = np.zeros(flat.shape)
         np.add.at(votes, (row, data.label), data.weight)
         truth = np.argsort(-flat - _rows(votes), axis=1, kind="stable")[:, :CANDIDATES]
         prior = self.prevalence[items[:, None] % len(self.prevalence), truth]
-        prior = prior * ((gold < 0) | (truth == gold)) + 1e-300
+        of_gold = np.where(gold < 0, 1, [truth == gold, (truth != gold) / (flat.shape[1] - 1)])
         # The lure is one of the same candidates, or last, a class that nobody gave.
         lures = self.lures[truth[:, :, None], truth[:, None]]
         lures = np.dstack([lures, (1 - lures.sum(axis=2)).clip(0)])
@@ -133,8 +146,9 @@ class Crowd:
             wrong = expit(-own) * (np.float32(pull) * is_lure + (1 - pull) * usual)
             chance = np.where((truth == label)[..., None], expit(own), wrong)
             joint = by_item @ np.log(chance).reshape(len(row), -1)
-            logs.append(logsumexp(joint + log_prior.reshape(len(items), -1), axis=1))
-        return softmax(np.column_stack(logs), axis=1)
+            logs.append(logsumexp(joint.reshape(log_prior.shape) + log_prior, axis=2))
+        chances = softmax(np.stack(logs, axis=2), axis=(1, 2))  # (item, truth, kind)
+        return np.einsum("mit,itk->mik", of_gold, chances).astype(np.float32)
 
     def accuracy(self, most: int, rng: np.random.Generator) -> np.ndarray:
         """Of the labels that the fit's tables would give, as (kind, answers an item)."""
@@ -166,15 +180,18 @@ class Crowd:
         order = np.argsort(rng.exponential(size=(n, len(pool))) / load, axis=1)
         return order[:, np.arange(most) % max(np.count_nonzero(self.load), 1)].T
 
-    def mixes(self, points: np.ndarray) -> np.ndarray:
-        """As (mix, kind), from points of the unit cube, on which the prior is uniform.
+    def mixes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As (mix, kind), and each mix's share of misled items, from a uniform unit cube.
 
         Ease is normal, and perhaps some items are about as hard as guessing. Its spread, their
-        share and each pull are 0 for half of the prior.
+        share and each pull are 0 for half of the prior. Items mislead only if they differ and lure.
         """
-        centre, hardness, stretch, idle, *optional = points.T[..., None]
+        centre, hardness, stretch, idle, misled, *optional = points.T[..., None]
         spread, hard, *pulls = (2 * np.array(optional) - 1).clip(0)
         hard = betaincinv(1.5, 6, hard)
+        luring = 2 * spread * np.minimum(4 * pulls[0], 1) + 6 * hard * np.minimum(4 * pulls[1], 1)
+        misled = misled if len(self.lures) > 2 else misled**3  # which is rarer on real crowds
+        misled = MOST_MISLED * misled * expit(-self.mean) * np.minimum(luring, 1)
         guessing = logit(1 / len(self.lures)) - self.mean
         usual = (1 - hard) * _normal(2.5 * centre - 0.7, 2 * spread + 0.15)
         harder = hard * _normal(guessing + 0.8 * ndtri(hardness), 0.3)
@@ -186,7 +203,7 @@ class Crowd:
             np.einsum("me,mp,ms->meps", x, _between(pull * (n - 1), n), _between(own, len(STRETCH)))
             for x, pull, own in zip((usual, harder), pulls, (stretch, helps * stretch), strict=True)
         )
-        return np.add(*parts).reshape(len(points), -1)
+        return np.add(*parts).reshape(len(points), -1), misled
 
     def kinds(self, odds: np.ndarray, offset: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
         """For each kind of item: the log odds of being right, given `offset`, and its pull."""
@@ -255,6 +272,6 @@ def _in_words(fit: Fit, table: pd.DataFrame, target: float, items: int) -> str:
     )
     if not fit.data.has_gold.any():
         words += (
-            " This is the crowd's view, which may be hopeful: gold on the pilot would check it."
+            " How often the whole crowd is misled is assumed: gold on the pilot would measure it."
         )
     return words
