@@ -48,7 +48,7 @@ def test_the_default_for_many_classes_counts_copies_once():
     )
     assert np.mean(four_times.labels == truth) > np.mean(once.labels == truth) - 0.02
     assert four_times.workers["accuracy"][99] == pytest.approx(0.42, abs=0.08)
-    assert "99, 100, 101, 102 are correlated" in str(four_times.diagnose())
+    assert "count as 1.0 on an item" in str(four_times.diagnose())
 
 
 def test_copies_are_found_in_data_from_another_process():

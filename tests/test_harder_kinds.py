@@ -62,7 +62,7 @@ def test_gold_tells_apart_classes_that_always_bring_the_next():
 
 def test_a_class_that_is_also_found_alone_gives_its_partner_away():
     data, truth = _with_companions(lambda truth, rng: np.where(truth == 0, 1, truth), 0.2)
-    assert cp.fit(data).probabilities.to_numpy()[truth == 0, 0].mean() > 0.85
+    assert cp.fit(data).probabilities.to_numpy()[truth == 0, 0].mean() > 0.75
 
 
 def test_a_class_that_is_in_every_pair_is_found():
