@@ -5,6 +5,7 @@ import sys
 
 from helpers import ROOT
 
+import crowdppl as cp
 from crowdppl.kinds import KINDS
 from crowdppl.models.catalogue import CATALOGUE
 
@@ -35,3 +36,9 @@ assert not main(["inspect", pets]) and not main(["fit", pets, "--model", "majori
     assert "crowdppl.models.default.calibrated" in modules
     assert not {"jax", "numpyro", "sklearn", "scipy.stats"} & modules
     assert not {"crowdppl.models.single_label.mace", "crowdppl.kinds.ratings"} & modules
+
+
+def test_a_saved_fit_opens_in_a_process_that_has_not_seen_its_model(tmp_path):
+    cp.fit(cp.read_texts(ROOT / "examples" / "texts.csv")).save(tmp_path / "fit.nc")
+    modules = imported_by(f"cp.load({str(tmp_path / 'fit.nc')!r}).labels")
+    assert "crowdppl.models.single_label.mace" not in modules

@@ -112,6 +112,12 @@ def test_the_command_keeps_texts_that_look_like_something_else(tmp_path, capsys)
     assert "alpha is <b>1.00</b>" in page
 
 
+def test_the_report_marks_the_words_that_lost(tmp_path):
+    cp.report(cp.fit(cp.read_texts(one_item("a b c", "a b c", "a x c"))), tmp_path / "out.html")
+    marked = '<span>a </span><span class="against">x </span><span>c</span>'
+    assert marked in (tmp_path / "out.html").read_text()
+
+
 def test_exports_are_not_cut_into_choices(tmp_path):
     texts = ["one, two|three", "four"]
     toloka = {"INPUT:audio": "a", "OUTPUT:said": texts, "ASSIGNMENT:worker_id": [*"xy"]}

@@ -40,6 +40,5 @@ class Texts(Compared):
         words = Words([result, answer])
         edits = Levenshtein.editops(*words.sequences)
         differing = {edit.dest_pos for edit in edits if edit.tag != "delete"}
-        return [
-            (piece, at in differing) for at, piece in enumerate(words.pieces[words.starts[1] :])
-        ]
+        pieces = words.pieces[words.piece[words.starts[1] :]]
+        return [(piece, at in differing) for at, piece in enumerate(pieces)]

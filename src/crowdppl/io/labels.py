@@ -159,8 +159,9 @@ def _refuse_free_text(codes: np.ndarray, said: pd.Index, noun: str, is_wary: boo
         role = "tag" if noun == "tag" else "label"
         raise NotLabels(
             f"The {noun}s take {len(said):,} values in {counted(n_answers, 'answer')} "
-            f"({examples(said, 3)}){limit}. If that column is free text, pick another with "
-            f"{role}= (--{role}), or list the real ones and pass unknown='drop' (--unknown drop)."
+            f"({examples(said, 3)}){limit}. If that column is free text, read it with "
+            f"cp.read_texts (--texts), pick another with {role}= (--{role}), or list the real "
+            "ones and pass unknown='drop' (--unknown drop)."
         )
 
 

@@ -21,7 +21,7 @@ from crowdppl.inference.posterior import Learned, Posterior, Run
 from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.kinds import kind_named, kind_of, model_for
 from crowdppl.models.base import Model
-from crowdppl.models.catalogue import ModelLike, from_record, to_record
+from crowdppl.models.catalogue import CATALOGUE, ModelLike, from_record, to_record
 from crowdppl.models.multi_label.per_tag import PerTag
 from crowdppl.models.priors import to_plain
 from crowdppl.models.program import Program
@@ -114,15 +114,22 @@ def _posterior_tree(posterior: Posterior) -> Tree:
     }
 
 
-def _posterior_from(tree: Tree) -> Posterior:
+def _learned_class(name: str, model: str) -> type[Learned]:
+    """It is known once its model is imported: the saved one, or else one that this wraps."""
+    CATALOGUE.get(model)
+    if name not in Learned.BY_NAME:
+        list(CATALOGUE)
+    return Learned.BY_NAME[name]
+
+
+def _posterior_from(tree: Tree, model: str) -> Posterior:
     def with_numbers(fields: Tree) -> Tree:
         is_number = {name for name, x in fields.items() if getattr(x, "shape", None) == ()}
         return fields | {name: fields[name].item() for name in is_number}
 
-    learned = [
-        Learned.BY_NAME[name](**with_numbers(x)) for name, x in tree.get("learned", {}).items()
-    ]
-    children = {name: _posterior_from(x) for name, x in tree.get("children", {}).items()}
+    found = tree.get("learned", {})
+    learned = [_learned_class(name, model)(**with_numbers(x)) for name, x in found.items()]
+    children = {name: _posterior_from(x, model) for name, x in tree.get("children", {}).items()}
     parts: Tree = {"learned": next(iter(learned), None), "children": children}
     return Posterior(**with_numbers(tree) | parts)
 
@@ -198,7 +205,7 @@ def read(path: PathLike, model: ModelLike | None) -> dict[str, Any]:
         if version == 1:
             record, tree["posterior"] = from_format_1(record, tree["data"], tree["posterior"])
         data = _data_from(record["kind"], tree["data"], names)
-        posterior = _posterior_from(tree["posterior"])
+        posterior = _posterior_from(tree["posterior"], record["model"])
     except InputError:
         raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
