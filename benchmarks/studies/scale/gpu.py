@@ -1,6 +1,7 @@
 """Each JAX engine on a GPU beside the CPU: warm seconds, and the largest difference."""
 
 from functools import partial
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -9,13 +10,14 @@ from common import large_table, tag_crowd, timed
 from designs import comparisons
 
 import crowdppl as cp
+from crowdppl.inference.conjugate import pooling, updates
 
 FORMATS = {"CPU, s": ".2f", "Device, s": ".2f", "Largest difference": ".0e"}
 FEW_DRAWS = {"warmup": 200, "draws": 200}
 
 
 def jobs(scale):
-    """By name: the data, the model and its options. Below some millions, the default is NumPy's."""
+    """By name: the data, the model and its options."""
     huge, large, small = (
         cp.read(large_table(int(items * scale), int(workers * scale**0.5)))
         for items, workers in ((2_000_000, 20_000), (200_000, 5_000), (4_000, 100))
@@ -42,6 +44,8 @@ def jobs(scale):
     }
 
 
+@patch.object(pooling, "MOST_UNCOMPILED", 0)  # or smaller jobs would set NumPy beside itself
+@patch.object(updates, "MOST_UNCOMPILED", 0)
 def beside_the_cpu(device, scale=1.0):
     rows = {}
     for name, (data, model, options) in jobs(scale).items():
