@@ -80,7 +80,7 @@ def test_tiny_data(name, task, rows, tmp_path):
     cp.report(fit, tmp_path / "report.html")
 
 
-@pytest.mark.parametrize("design", ["3 with spammers", "misses much", "crowded"])
+@pytest.mark.parametrize("design", ["3 with spammers", "misses much", "shared decoys"])
 def test_the_default_for_boxes_is_calibrated_and_no_share_of_votes_beats_it(design):
     answers, truth = regions.boxes(**regions.BOXES[design] | {"items": 60}, seed=1)
     fit = cp.fit(data := cp.read_boxes(answers))
@@ -92,8 +92,9 @@ def test_the_default_for_boxes_is_calibrated_and_no_share_of_votes_beats_it(desi
     assert regions.calibration_error(every, truth) < 0.08
 
 
-def test_gold_teaches_that_what_few_workers_see_is_a_decoy():
-    answers, truth = regions.boxes(**regions.BOXES["shared decoys"] | {"items": 70})
+def test_gold_teaches_that_what_few_workers_see_does_not_count():
+    answers, truth = regions.boxes(items=70, per_item=7, skill=0.5, spread=2)
+    truth = cp.fit(cp.read_boxes(answers), cp.models.BoxVote(0.7)).to_frame().reset_index()
     known, rest = truth[truth["item"] < 20], truth[truth["item"] >= 20]
     before, after = (cp.fit(cp.read_boxes(answers, gold=x)) for x in (None, known))
     assert cp.metrics.score(after, rest)["f1"] > cp.metrics.score(before, rest)["f1"] + 0.02
@@ -158,7 +159,7 @@ def test_a_generative_model_recovers_its_simulation_and_is_compared(name, site):
     assert np.isfinite(az.loo(tree).elpd)
     assert len(cp.check(fit, draws=20)) == 7
     if name == "box-detection":
-        wrong = cp.fit(data, cp.models.BoxDetection(typical=(0.1, 0.001, 2.0)))
+        wrong = cp.fit(data, cp.models.BoxDetection(typical=(0.1, 0.001, 2.0, 0.5)))
         assert cp.compare({"wrong": wrong, "right": fit}, unit="item", folds=2).index[0] == "right"
 
 

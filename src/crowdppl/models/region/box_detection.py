@@ -29,7 +29,8 @@ SPOTS = 100  # in an image, on which a false box can fall; fewer would make more
 FREEDOM = 4  # of the corners' Student t
 CHANCE_VARIANCE = 0.35**2  # of the corners of false boxes that coincide
 TOLERANCE = 0.19  # the squared error of the four sides, in box sizes, at which IoU is about 1/2
-USUAL = (0.8, 0.3, 0.1)  # recall, false boxes and noise, before any answer
+GENUINE = 0.99
+USUAL = (0.8, 0.3, 0.1, GENUINE)  # `typical`, before any answer
 MERGING_STEPS, ADAPTING_SWEEPS = 3, 30
 
 
@@ -53,15 +54,16 @@ class BoxDetection(Marked[Boxes]):
     """Workers miss objects, draw false boxes, and place corners loosely, each at their own rates.
 
         objects[v]     ~ Gamma(1, 1/2), in an image, at each visibility v of 1, 0.65 and 0.3
-        genuine[v]     ~ Beta(5, 0.1), the share of those that gold would accept
+        genuine[v]     ~ Beta(5 g, 5 (1 - g)), the share of those that gold would accept
         recall[j]      ~ Beta(5 r, 5 (1 - r))
         false_boxes[j] ~ Gamma(1, 1 / f), in an image
         precision[j]   ~ Gamma(5, 5 s²)
         worker j draws an object with chance v * recall[j]
         its corners    ~ StudentT(4, the object's, its size / sqrt(precision[j]))
 
-    `typical` is (r, f, s), and is estimated from the crowd if left out. Boxes are kept if their
-    probability of having an IoU of 1/2 with a real object is above `threshold`.
+    `typical` is (r, f, s, g at the faintest), and is estimated from the crowd if left out. g is
+    0.99, but faint objects that outnumber the middling ones are taken for decoys. Boxes are kept if
+    their probability of having an IoU of 1/2 with a real object is above `threshold`.
 
     After Branson, Van Horn and Perona (2017), without their detector and with the visibilities.
     The likelihood is conditional on one matching, and has the corners summed out approximately.
@@ -73,16 +75,17 @@ class BoxDetection(Marked[Boxes]):
     CANVAS = 1000
 
     threshold: float = 0.5
-    typical: tuple[float, float, float] | None = None
+    typical: tuple[float, float, float, float] | None = None
 
     def __post_init__(self) -> None:
         require_share("threshold", self.threshold, closed=True)
 
     def priors(self) -> dict[str, Conjugate]:
-        recall, false_boxes, noise = map(float, USUAL if self.typical is None else self.typical)
+        recall, false_boxes, noise, faint = USUAL if self.typical is None else self.typical
+        genuine = np.array([GENUINE, GENUINE, faint])
         return {
             "objects": Conjugate("Gamma", 1.0, 0.5, "visibility"),
-            "genuine": Conjugate("Beta", 5.0, 0.1, "visibility"),
+            "genuine": Conjugate("Beta", 5 * genuine, 5 * (1 - genuine), "visibility"),
             "recall": Conjugate("Beta", 5 * recall, 5 * (1 - recall)),
             "false_boxes": Conjugate("Gamma", 1.0, 1 / false_boxes),
             "precision": Conjugate("Gamma", 5.0, 5 * noise**2),
@@ -100,10 +103,11 @@ class BoxDetection(Marked[Boxes]):
         for _ in range(ADAPTING_SWEEPS if self.typical is None else 0):
             values = {name: np.asarray(x.mean) for name, x in model.updated(data, values).items()}
             own = values["recall"], values["false_boxes"], values["precision"] ** -0.5
-            recall, *others = np.column_stack([own, USUAL])
+            recall, *others = np.column_stack([own, USUAL[:3]])
             false_boxes, noise = np.exp(np.log(others).mean(axis=1)).tolist()
             typical = min(float(recall.mean()), 0.98), max(false_boxes, 0.02), max(noise, 0.005)
-            model = replace(self, typical=typical)
+            faint = min(float(values["objects"][1] / values["objects"][2]), GENUINE)
+            model = replace(self, typical=(*typical, faint))
         return model
 
     def population(self, data: Boxes, values: Values, xp: ModuleType) -> tuple:

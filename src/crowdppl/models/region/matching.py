@@ -63,8 +63,8 @@ def chosen(
 ) -> np.ndarray:
     """Each item's kept groups, with a class voted under each box's `trust`.
 
-    An item's confidence is the F1 that the probabilities expect, where `unseen` objects are in no
-    group. With no box kept, it is the chance that there is nothing.
+    An item's confidence is the chance that every group was rightly kept or dropped, and that none
+    of the expected `unseen` objects is there.
     """
     votes = pd.Series(trust).groupby([marks["group"], marks["box"][:, 4]]).sum()
     top = votes.sort_values(ascending=False, kind="stable").groupby(level=0).head(1)
@@ -74,12 +74,11 @@ def chosen(
         top / totals(marks["group"], len(corners), trust)[group],
     )
     item, size = marks["item"], data.n_items
-    kept, right = (totals(item, size, is_kept * x) for x in (1, probability * voted[1]))
-    real = totals(item, size, probability) + unseen
-    confidence = np.where(kept > 0, 2 * right / (kept + real).clip(1e-9), np.exp(-real))
+    is_right = np.where(is_kept, probability * voted[1], 1 - probability)
+    confidence = np.exp(totals(item, size, np.log(is_right.clip(1e-9))) - unseen)
     rows = np.column_stack([corners, voted[0], probability, voted[1]])[is_kept]
     rows = rows[np.lexsort((rows[:, 1], rows[:, 0], item[is_kept]))]
-    boxes = np.split(rows, kept.astype(int).cumsum()[:-1])
+    boxes = np.split(rows, totals(item[is_kept], size).cumsum()[:-1])
     return decided(np.fromiter(boxes, object), confidence * data.is_answered)
 
 
