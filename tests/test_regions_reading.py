@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
 from matplotlib.path import Path
 
 import crowdppl as cp
@@ -107,6 +108,7 @@ def test_odd_boxes_are_mended_and_reported():
         (lambda: boxes(*[("a", x, 50, 50, 9, 9) for x in "uvw"]), "inverted.*width, height"),
         (lambda: boxes(*[("a", "u", 0, 0, 1, 1 + x) for x in range(5001)]), "limit of 5,000"),
         (lambda: boxes(("a", "u", 0, 0, 1, 1), gold={"z": [[0, 0, 1, 1]]}), "No gold item"),
+        (lambda: cp.read_boxes(ROOT / "tests/exports/label_studio.json"), "no rectangles"),
         (lambda: masks("0 0 9 0 9 9", "0 0 9 0 9"), "Row 1 .* an x and a y"),
         (lambda: masks("0 0 9 0 nine 9"), "Row 0 .*nine"),
         (lambda: masks(*["0.1 0.1 0.4 0.1 0.4 0.4"] * 3), "Row 0 .* in pixels"),
@@ -150,6 +152,7 @@ def test_coco_is_read_and_written(tmp_path):
     fit = cp.fit(cp.read_masks(paths))
     assert np.array_equal(fit.labels["a.jpg", "cat"], PIXELS)
     assert fit.to_frame()["area"].tolist() == [PIXELS.sum(), 18, 0]
+    assert fit.predict(saved(out, coco([1, 2], [dog]))).index[0] == ("a.jpg", "dog")
     cp.write_coco(fit, out)
     assert json.loads(out.read_text())["annotations"][0]["segmentation"] == ENCODED
     assert cp.metrics.score(fit, out)["iou"] == 1

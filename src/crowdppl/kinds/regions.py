@@ -34,7 +34,7 @@ def _kind(container: type[Regions], **own: Any) -> Kind:
         read_new=read_new_regions,
         blank=partial(_blank, container),
         wrappers={"open": Selected},  # type: ignore[dict-item]
-        diagnoses=(regions.few_answers,),
+        diagnoses=(open_answers.few_or_many, regions.without_gold),
         workers=lambda fit: open_answers.distance_columns(fit.data.whole_answers()),
         statistics=regions.statistics,
         score=regions.score,

@@ -28,7 +28,7 @@ def distance_columns(data: Compared) -> dict[str, np.ndarray]:
 
 def few_or_many(fit: Fitted[Compared]) -> Iterator[Finding]:
     size = fit.data.overlap()[~fit.data.has_gold]
-    if n_few := np.sum((size > 0) & (size < 3)):
+    if n_few := int(np.sum((size > 0) & (size < 3))):
         text = f"Only one or two workers answered {counted(n_few, 'item')}, so none is outvoted."
         yield Finding("overlap", text, "Collect a third." if 2 * n_few > len(size) else None)
     if n_many := np.sum(size > MOST_COMPARED):

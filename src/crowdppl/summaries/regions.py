@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.regions import Boxes, Regions, paired
-from crowdppl.errors import InputError, counted
+from crowdppl.errors import InputError
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.readers.regions import Known, read_regions
 from crowdppl.summaries.diagnosis import Finding
@@ -14,11 +14,7 @@ from crowdppl.summaries.fitted import Fitted
 from crowdppl.summaries.statistics import QUANTILES, Statistics, named_rows
 
 
-def few_answers(fit: Fitted[Regions]) -> Iterator[Finding]:
-    size = fit.data.overlap()[~fit.data.has_gold]
-    if n_few := int(np.sum((size > 0) & (size < 3))):
-        text = f"Only one or two workers answered {counted(n_few, 'item')}, so none is outvoted."
-        yield Finding("overlap", text, "Collect a third answer." * (2 * n_few > len(size)) or None)
+def without_gold(fit: Fitted[Regions]) -> Iterator[Finding]:
     if not fit.data.has_gold.any():
         text = "No image is known, so what all the workers miss, or mistake alike, cannot show."
         yield Finding("gold", text)
@@ -41,7 +37,7 @@ def score(fit: Fitted[Regions], truth: Known) -> pd.Series:
     data, found = fit.data, fit.truth.table
     found = found.drop(data.items[data.has_gold]).reset_index().assign(worker="fit")
     layout = Layout.of(data.axes.reader)._replace(worker="worker", keep=())
-    both = read_regions(type(data), found, layout, truth, is_lenient=True, is_sized=False)[0]
+    both = read_regions(type(data), found, layout, truth, like=data, is_sized=False)[0]
     known = both.has_gold[both.item]
     pairs = [
         *zip(both.named(both.said[known]), both.named(both.gold[both.item][known]), strict=True)

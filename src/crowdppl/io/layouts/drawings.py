@@ -1,20 +1,116 @@
-"""COCO files and Label Studio's exports, as a row for each shape that was drawn."""
+"""Tables, COCO files and Label Studio's exports, as a row for each shape that was drawn."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crowdppl.errors import InputError
-from crowdppl.io.columns import HEADINGS, PERSON, Table, find_heading
-from crowdppl.io.layouts.platforms import DROPPED, Platform
+from crowdppl.data.names import of_one_kind
+from crowdppl.data.regions import CLASS, CORNERS
+from crowdppl.errors import InputError, examples
+from crowdppl.io.columns import HEADINGS, PERSON, Table, find_heading, is_filled, matches
+from crowdppl.io.formats.tables import Sources, documents
+from crowdppl.io.labels import listed
+from crowdppl.io.layouts.layout import Layout
+from crowdppl.io.layouts.platforms import DROPPED, FILE, Platform, platform_of
+from crowdppl.io.layouts.shapes import (
+    SIZE,
+    naming,
+    numbers_of,
+)
 from crowdppl.io.layouts.steps import members
+from crowdppl.io.work import as_tuples
 
 type Record = dict[str, Any]
 
+BOX_HEADINGS = "x0 y0 x1 y1", "x1 y1 x2 y2", "xmin ymin xmax ymax", "left top right bottom"
+SIZED_HEADINGS = "x y width height", "x y w h", "left top width height", "xmin ymin width height"
+SHAPE_HEADINGS = "segmentation", "mask", "polygon", "points", "boxes", "answer"
+CLASS_HEADINGS = CLASS, "class", "category", "class_name", "category_id"
+IMAGE_HEADINGS = *HEADINGS["item"], "image", "file_name"
 COLUMNS = ["number", "item", "worker", "label", "answer", "image_height", "image_width"]
 COLUMNS += ["file_name", "turn", "status"]  # the latest `turn` counts; a `status` may be "gold"
+
+
+def drawn_rows(
+    source: Sources, layout: Layout, are_boxes: bool, is_lenient: bool
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A row a shape, indexed by where it stood; and which columns had which role."""
+    tables = [x.opened(layout.keys) for x in documents(source, layout.encoding)]
+    stems, parts = [PurePath(table.name).stem for table in tables], []
+    for at, table in enumerate(tables):
+        platform, roles = platform_of(table), dict[str, Any]()
+        if is_coco(table):
+            with naming(table.name):
+                rows, noun = coco_rows(table, are_boxes, layout.worker), "Annotation"
+            roles["layout"] = "COCO"
+        elif platform and platform.name == "Label Studio":
+            with naming(table.name):
+                rows, noun = label_studio_rows(table, platform, are_boxes), "Task"
+            roles["layout"] = platform.name
+        else:
+            (rows, roles), noun = _table_rows(table, layout, are_boxes, is_lenient), "Row"
+        if noun != "Row" and not is_lenient:
+            for name in {*layout.keep, *listed(layout.item), *listed(layout.label)} - {"file_name"}:
+                raise InputError(f"{table.name} is read by its own fields. Leave {name!r} out.")
+        if "worker" not in rows or (layout.worker == FILE and noun == "Task"):
+            rows["worker"] = stems[at] if len({*stems}) == len(stems) else table.name
+        rows["turn"] = at * 2**32 + rows.get("turn", pd.Series(0, rows.index)).fillna(0).astype(int)
+        parts.append(pd.concat({(noun, table.name): rows}))
+    rows = pd.concat(parts)
+    rows = rows.assign(**{x: None for x in [CLASS, "answer", "status", *SIZE] if x not in rows})
+    is_unnamed = "file_name" in rows and not is_filled(rows["file_name"]).any()
+    rows = rows.drop(columns=["file_name"] * is_unnamed)
+    return rows.assign(item=of_one_kind(rows["item"])), roles
+
+
+def _table_rows(
+    table: Table, layout: Layout, are_boxes: bool, is_lenient: bool
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def role(given: Hashable | None, usual: Sequence[Any]) -> Sequence[Any]:
+        return usual if given is None else [given, *usual] if is_lenient else [given]
+
+    wanted = dict(layout.items)
+    if not layout.levels:
+        wanted["item"] = role(next(iter(listed(layout.item)), None), IMAGE_HEADINGS)
+    if layout.worker is not False and (layout.worker != FILE or matches(table.headings, [FILE])):
+        wanted["worker"] = role(layout.worker, HEADINGS["worker"])
+    if corners := _corner_headings(table) if are_boxes else []:
+        wanted |= {role: [name] for role, name in zip(CORNERS, corners, strict=True)}
+    elif find_heading(table.headings, SHAPE_HEADINGS) is None:
+        needed = "the columns x0, y0, x1, y1" if are_boxes else "a column 'segmentation'"
+        raise InputError(f"{table.name} needs {needed}. It has {examples(table.headings, 40)}.")
+    else:
+        wanted["answer"] = SHAPE_HEADINGS
+    is_sized = " ".join(corners) in SIZED_HEADINGS
+    optional = {CLASS: role(layout.label, CLASS_HEADINGS), **layout.kept}
+    optional |= {x: [x] if are_boxes else [x, x.removeprefix("image_")] for x in SIZE}
+    named = set() if is_lenient else {*layout.kept, *[CLASS] * (layout.label is not None)}
+    wanted |= {x: y for x, y in optional.items() if x in named or matches(table.headings, y)}
+    found = [table.headings[at] for at in table.locate(wanted)]
+    rows = table.select(wanted).rename(columns={f"kept {x}": x for x in layout.keep})
+    if layout.levels:
+        rows = rows.assign(item=as_tuples(rows[[*layout.items]]).array)
+    if corners:
+        places = pd.concat({("Row", table.name): rows[CORNERS]})
+        rows[CORNERS] = np.column_stack([numbers_of(places[name]) for name in CORNERS])
+        rows[CORNERS[2:]] += rows[CORNERS[:2]].to_numpy() * is_sized
+    roles: dict[str, Any] = {"layout": "columns"}
+    for name, heading in zip(wanted, found, strict=True):
+        roles.setdefault("corners" if name in CORNERS else name.split()[0], []).append(str(heading))
+    return rows, roles
+
+
+def _corner_headings(table: Table) -> list[str]:
+    choices = (names.split() for names in (*BOX_HEADINGS, *SIZED_HEADINGS))
+    return next((x for x in choices if all(matches(table.headings, [name]) for name in x)), [])
+
+
+def holds_boxes(table: Table) -> bool:
+    """Whether it has corners, and nothing that could be a single label."""
+    return bool(_corner_headings(table)) and not matches(table.headings, HEADINGS["label"])
 
 
 def is_coco(table: Table) -> bool:
@@ -55,7 +151,7 @@ def coco_rows(table: Table, are_boxes: bool, worker: Hashable | None) -> pd.Data
 
 
 def label_studio_rows(table: Table, platform: Platform, are_boxes: bool) -> pd.DataFrame:
-    frame, rows = table.whole(), []
+    frame, rows, has_results = table.whole(), list[Record](), False
     for step in platform.steps[:2] if "annotations" in frame else ():
         frame = step(frame)
     for turn, x in enumerate(frame.fillna("").to_dict("records")):
@@ -66,7 +162,10 @@ def label_studio_rows(table: Table, platform: Platform, are_boxes: bool) -> pd.D
         own |= {"turn": turn, "status": status[-1] if status else None}
         cells = [x.get("result")] if "data" in platform.marks else x.values()
         shapes = [*_shapes([y for cell in cells for y in members(cell)], are_boxes)]
+        has_results |= any(isinstance(y, Mapping) for cell in cells for y in members(cell))
         rows += [own | shape for shape in shapes or [{}]]
+    if has_results and not any("answer" in row for row in rows):
+        raise InputError("its annotations hold no rectangles or polygons")
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object).set_index("number")
 
 

@@ -1,14 +1,20 @@
-"""The cells that hold boxes and masks."""
+"""The cells that hold boxes and masks, checked and mended with their rows named."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 
 from crowdppl.data import runs
-from crowdppl.errors import InputError
+from crowdppl.data.regions import CLASS, CORNERS
+from crowdppl.errors import InputError, counted
+from crowdppl.io.columns import is_filled
 from crowdppl.io.layouts.steps import parsed
+from crowdppl.io.reals import as_reals
 
-UNKNOWN: runs.Size = (0, 0)
+MOST_ODD = 0.25  # the share of flat or inverted shapes past which the columns must be misread
+SIZE = ["image_height", "image_width"]
 
 
 def numbers_in(cell: object) -> np.ndarray:
@@ -72,3 +78,99 @@ def checked(size: object) -> runs.Size:
     if not 0 < min(height, width) <= max(height, width) <= runs.LONGEST_SIDE:
         raise InputError(f"an image's sides must be from 1 to {runs.LONGEST_SIDE:,} pixels")
     return height, width
+
+
+def with_corners(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """A row a box, whose corners are in order. A flat box becomes a blank row."""
+    corners = rows.reindex(columns=CORNERS).to_numpy(float, copy=True)
+    if (is_listed := is_filled(rows["answer"]).to_numpy()).any():
+        boxes = [*corners[:, None]]
+        for at in np.flatnonzero(is_listed):
+            with naming(rows, at):
+                own = corners_in(rows["answer"].array[at])
+            boxes[at] = own if len(own) else boxes[at]
+        rows, corners = rows.iloc[np.arange(len(rows)).repeat([*map(len, boxes)])], np.vstack(boxes)
+    is_drawn = ~np.isnan(corners).all(axis=1)
+    if (is_broken := is_drawn & ~(abs(corners) < 1e12).all(axis=1)).any():
+        raise InputError(f"{place(rows, is_broken)} needs four finite numbers, or none.")
+    sides = corners[:, 2:] - corners[:, :2]
+    cause = "Boxes are read as two corners, unless their columns are x, y, width, height."
+    _note_odd(rows, (sides < 0).any(axis=1), is_drawn, "Turned around {} inverted", cause, notes)
+    is_flat = (sides == 0).any(axis=1)
+    _note_odd(rows, is_flat, is_drawn, "Dropped {} flat", cause, notes)
+    rows = rows.assign(is_drawn=is_drawn & ~is_flat)
+    rows[CORNERS] = np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    is_copy = rows.duplicated(["item", "worker", CLASS, *CORNERS]) & rows["is_drawn"]
+    if is_copy.any():
+        notes.append(f"Dropped {counted(is_copy.sum(), 'row')} with a box given twice.")
+    return rows[~is_copy.to_numpy()]
+
+
+def with_masks(rows: pd.DataFrame, size: Sequence[int] | None, notes: list[str]) -> pd.DataFrame:
+    """With runs for answers, and the sizes that arrays show."""
+    sizes = rows[SIZE].groupby(rows["item"].to_numpy()).transform("max").to_numpy(int, copy=True)
+    sizes[(sizes <= 0).any(axis=1)] = size or 0
+    masks, is_flat = np.empty(len(rows), object), np.zeros(len(rows), bool)
+    masks.fill(runs.EMPTY)
+    cells = rows["answer"].to_numpy(object)
+    for at in np.flatnonzero(is_given := is_filled(rows["answer"]).to_numpy()):
+        with naming(rows, at):
+            mask, sizes[at] = mask_in(cells[at], checked(sizes[at]) if sizes[at, 0] else (0, 0))
+        masks[at], is_flat[at] = (runs.EMPTY, True) if mask is None else (mask, False)
+    cause = "Polygons are read in pixels, and not as shares of the image."
+    _note_odd(rows, is_flat, is_given, "Dropped {} flat", cause, notes)
+    rows = rows.assign(answer=masks, is_drawn=[len(mask) > 0 for mask in masks])
+    rows[SIZE] = sizes
+    return rows
+
+
+def _note_odd(
+    rows: pd.DataFrame, is_odd: np.ndarray, among: np.ndarray, did: str, cause: str, notes: list
+) -> None:
+    if count := int(is_odd.sum()):
+        if count > max(MOST_ODD * among.sum(), 1):
+            fault = f"{did.split()[-1]}, as are {counted(count - 1, 'other')}"
+            raise InputError(f"{place(rows, is_odd)} is {fault}. {cause}")
+        shapes = f"{did.format(f'{count:,}')} shape{'s' * (count > 1)}"
+        notes.append(f"{shapes}. {place(rows, is_odd)} is the first.")
+
+
+def image_sizes(rows: pd.DataFrame, items: pd.Index) -> np.ndarray:
+    """Each item's height and width, or zeros."""
+    item, given = rows["item"].to_numpy(int), rows[SIZE].to_numpy(int)
+    sizes = np.zeros((len(items), 2), np.int32)
+    np.maximum.at(sizes, item, given)
+    if (differs := ((given != sizes[item]) & (given > 0)).any(axis=1)).any():
+        raise InputError(
+            f"{place(rows, differs)} has the height and width {given[differs][0]}, but its image "
+            f"elsewhere has {sizes[item][differs][0]}. Give all its answers on one scale."
+        )
+    for at in np.flatnonzero((given[:, 0] == 0) & (sizes[item, 0] > 0) & ("x0" not in rows)):
+        if (np.flip(runs.bounds(rows["answer"].array[at])[2:]) > sizes[item[at]]).any():
+            raise InputError(f"{place(rows, at)} reaches past its image. To crop it, pass size=.")
+    return sizes
+
+
+def numbers_of(column: pd.Series) -> np.ndarray:
+    if not is_filled(column).any():
+        return np.full(len(column), np.nan)
+    if (numbers := as_reals(column.droplevel([0, 1]))) is None:
+        is_word = pd.to_numeric(column, errors="coerce").isna() & is_filled(column)
+        raise InputError(f"{place(column, is_word)} needs a number for {column.name}.")
+    return numbers
+
+
+def place(rows: pd.DataFrame | pd.Series, at: int | np.ndarray | pd.Series) -> str:
+    """The row at this position, or the first that is marked, for a message."""
+    noun, name, number = rows.index[np.argmax(at) if np.ndim(at) else at]
+    return f"{noun} {number} of {name}"
+
+
+@contextmanager
+def naming(rows: pd.DataFrame | str, at: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        where = rows if isinstance(rows, str) else place(rows, at)
+        raise InputError(f"{where} cannot be read: {cause}.") from error

@@ -11,6 +11,7 @@ from crowdppl.io.formats import array_files
 from crowdppl.io.formats.tables import is_table, load, several
 from crowdppl.io.layouts.batches import tables_in
 from crowdppl.io.layouts.choosing import arranged
+from crowdppl.io.layouts.drawings import holds_boxes
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.pairs import holds_comparisons
@@ -25,7 +26,7 @@ from crowdppl.io.readers.examples import (
     read_partial,
 )
 from crowdppl.io.readers.ratings import read_ratings
-from crowdppl.io.readers.regions import holds_boxes, read_boxes, read_masks
+from crowdppl.io.readers.regions import read_boxes, read_masks
 from crowdppl.io.readers.single_labels import read
 from crowdppl.io.readers.spans import read_spans
 from crowdppl.io.readers.tags import read_tags
