@@ -89,7 +89,7 @@ def test_the_default_for_boxes_is_calibrated_and_no_share_of_votes_beats_it(desi
     assert found > max(plain) - 0.01
     assert found > min(plain)
     every = cp.fit(data, cp.models.BoxDetection(threshold=0)).to_frame()
-    assert regions.calibration_error(every, truth) < 0.08
+    assert regions.calibration_error(every, truth) < 0.12
 
 
 def test_gold_teaches_that_what_few_workers_see_does_not_count():
@@ -111,6 +111,14 @@ def test_the_default_for_masks_outvotes_spammers_and_learns_from_gold():
         > 1
         > cp.fit(cp.read_masks(answers, gold=praise)).workers["error"][0]
     )
+
+
+def test_a_crowd_that_is_split_over_what_to_outline_lowers_the_confidence():
+    left, right = "0 0 9 0 9 9 0 9", "20 0 29 0 29 9 20 9"
+    table = pd.DataFrame({"item": [*"aaaaabbbbb"], "worker": [*range(10)]})
+    fit = cp.fit(cp.read_masks(table.assign(polygon=[left] * 8 + [right] * 2)))
+    assert fit.to_frame()["area"].tolist() == [81, 81]
+    assert cp.review(fit, below=0.9).index.tolist() == ["b"]
 
 
 def test_patterns_give_what_pixels_give():

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ GOLD_WEIGHT = "gold_weight"  # the column, in a table of gold
 class Answers(Data):
     """They are sorted by item and worker, whatever the order of the rows they came from."""
 
-    UNITS = ("item", "answer")
+    UNITS: ClassVar[tuple[str, ...]] = ("item", "answer")
 
     item: np.ndarray = array("answer", codes="item")
     # In proportion to how many items without gold each gold item stands for; NaN if not given.

@@ -51,6 +51,6 @@ def _outline(pixels: np.ndarray) -> str:
     from contourpy import contour_generator
 
     lines = contour_generator(z=np.pad(pixels, 1).astype(float)).lines(0.5)
-    longest = sorted(lines, key=len)[-20:]
+    longest = sorted(map(np.asarray, lines), key=len)[-20:]
     points = (np.rint(x[:: max(len(x) // 200, 1)] - 0.5).astype(int).ravel() for x in longest)
     return "".join(f"M{' '.join(map(str, x))}Z" for x in points)

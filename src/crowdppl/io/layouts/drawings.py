@@ -69,7 +69,7 @@ def drawn_rows(
 def _table_rows(
     table: Table, layout: Layout, are_boxes: bool, is_lenient: bool
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    def role(given: Hashable | None, usual: Sequence[Any]) -> Sequence[Any]:
+    def role(given: object, usual: Sequence[Any]) -> Sequence[Any]:
         return usual if given is None else [given, *usual] if is_lenient else [given]
 
     wanted = dict(layout.items)

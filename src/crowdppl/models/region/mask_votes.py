@@ -74,8 +74,10 @@ class WeightedMasks(MaskVote):
         error = for_all(posterior.estimates["error"], new)
 
         def choose(block: Patterns) -> tuple[np.ndarray, np.ndarray]:
-            meant = _vote(block, _weights(block, error, EVEN_POWER))[0]
-            return _vote(block, _weights(block, error) * (block.ious(meant[:, None]) + FLOOR) ** 2)
+            meant, even = _vote(block, _weights(block, error, EVEN_POWER))
+            overlap = block.ious(meant[:, None]) + FLOOR
+            # Those who meant something else still lower the confidence.
+            return _vote(block, _weights(block, error) * overlap**2)[0], even
 
         return merged(new, choose)
 

@@ -75,7 +75,7 @@ def patterns_in(data: Masks) -> Iterator[Patterns]:
 
 
 def merged(data: Masks, choose: Callable[[Patterns], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """From each block's chosen patterns, and the weight of each answer in that choice.
+    """From each block's chosen patterns, and how much each answer is trusted.
 
     An item's confidence is its answers' weighted mean IoU with the result, beside one IoU of 1/2.
     """

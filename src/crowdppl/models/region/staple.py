@@ -49,7 +49,7 @@ class Staple(Marked[Masks]):
     def prepared(self, data: Masks) -> Masks:
         """A group for each pattern, and then one for each item's unmarked pixels."""
         parts, first = [], 0
-        area, marked, mean = np.ones(data.n_items), *np.zeros((2, data.n_items))
+        area, (marked, mean) = np.ones(data.n_items), np.zeros((2, data.n_items))
         for block in patterns_in(data):
             frames = np.array([*map(runs.bounds, block.masks(np.ones(len(block.owner), bool)))])
             area[block.items] = (frames[:, 2:] - frames[:, :2]).prod(axis=1).clip(1)
