@@ -168,7 +168,7 @@ def test_a_generative_model_recovers_its_simulation_and_is_compared(name, site):
     assert len(cp.check(fit, draws=20)) == 7
     if name == "box-detection":
         wrong = cp.fit(data, cp.models.BoxDetection(typical=(0.1, 0.001, 2.0, 0.5)))
-        assert cp.compare({"wrong": wrong, "right": fit}, unit="item", folds=2).index[0] == "right"
+        assert cp.compare({"wrong": wrong, "right": fit}, folds=2).index[0] == "right"
 
 
 @pytest.mark.parametrize(("task", "flag"), [("box", "--boxes"), ("mask", "--masks")])

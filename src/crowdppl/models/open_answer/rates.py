@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import gammaincinv
 
+from crowdppl.data.base import Data
 from crowdppl.data.codes import totals
 from crowdppl.data.open_answers import Compared
 from crowdppl.truth.values import INTERVAL
@@ -52,6 +53,6 @@ class Record(NamedTuple):
         return {name: ratio * usual, f"{name}_low": low, f"{name}_high": high}
 
 
-def for_all(by_worker: np.ndarray, data: Compared) -> np.ndarray:
+def for_all(by_worker: np.ndarray, data: Data) -> np.ndarray:
     """The fitted workers' values, and the typical 1 for each who is new in `data`."""
     return np.pad(by_worker, (0, data.n_workers - len(by_worker)), constant_values=1)

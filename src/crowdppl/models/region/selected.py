@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from crowdppl.data.codes import recode
+from crowdppl.data.codes import MISSING
 from crowdppl.data.open_answers import Compared
 from crowdppl.data.regions import Regions
 from crowdppl.errors import InputError
@@ -40,14 +40,22 @@ class Selected(Wrapper[Regions]):
     def fit(self, data: Regions, method: str, run: Run, **options: Any) -> Posterior:
         return self.model.fit(self._compared(data), method, run, **options)
 
+    def truth(self, posterior: Posterior, data: Regions) -> np.ndarray:
+        return _as_drawings(data, self.model.truth(posterior, self._compared(data)))
+
     def predict(self, posterior: Posterior, data: Regions, new: Regions) -> np.ndarray:
-        compared = self._compared(data)
-        compared = compared if new is data else compared.align(self._compared(new))
-        position, confidence = self.model.choice(posterior, compared)
-        return decided(new.named(recode(position, new.said)), confidence)
+        fitted = self._compared(data)
+        beliefs = self.model.predict(posterior, fitted, fitted.align(self._compared(new)))
+        return _as_drawings(new, beliefs)
 
     def as_program(self) -> NoReturn:
         raise InputError(f"For any draws of {self.name}, fit it to data.whole_answers().")
 
     def decisions(self, posterior: Posterior, data: Regions) -> list[str]:
         return self.model.decisions(posterior, self._compared(data))
+
+
+def _as_drawings(data: Regions, beliefs: np.ndarray) -> np.ndarray:
+    """The inner model's answers are the drawings' numbers."""
+    codes = np.array([MISSING if code is None else code for code in beliefs["answer"]])
+    return decided(data.named(codes), beliefs["confidence"])
