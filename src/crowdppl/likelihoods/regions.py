@@ -30,7 +30,8 @@ class Drawings(Likelihood):
         """The model derives the truth from the sites."""
 
     def simulate(self, key: Array) -> tuple[None, Array]:
-        first, second = jax.random.split(key)
+        words = jax.random.bits(key, (2,), jnp.uint32)  # JAX's Poisson takes only Threefry keys
+        first, second = jax.random.split(jax.random.wrap_key_data(words, impl="threefry2x32"))
         present = jax.random.poisson(first, self.expected).astype(float)[self.data.item]
         chance = jnp.asarray(self.chance)[self.data.worker]
         return None, jax.random.binomial(second, present, chance).sum(axis=1)
