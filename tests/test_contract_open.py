@@ -4,7 +4,7 @@ import functools
 
 import pandas as pd
 import pytest
-from helpers import transcripts
+from designs.texts import transcripts
 
 import crowdppl as cp
 

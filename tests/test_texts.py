@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import transcripts
+from designs.texts import transcripts
 
 import crowdppl as cp
 from crowdppl.cli import main
@@ -93,6 +93,15 @@ def test_paraphrases_are_selected_and_not_mixed():
     assert (
         not cp.fit(data, cp.models.CalibratedTexts(merge=True)).labels.isin(table["answer"]).all()
     )
+
+
+def test_digits_that_meet_by_chance_are_no_sign_of_paraphrases():
+    rng = np.random.default_rng(0)
+    digits = rng.integers(10, size=(200, 1, 12))
+    heard = np.where(rng.random((200, 5, 12)) < 0.15, rng.integers(10, size=(200, 5, 12)), digits)
+    rows = [(*at, " ".join(map(str, heard[at]))) for at in np.ndindex(200, 5)]
+    table = pd.DataFrame(rows, columns=["item", "worker", "answer"])
+    assert "merged word by word" in repr(cp.fit(cp.read_texts(table)))
 
 
 def test_the_command_keeps_texts_that_look_like_something_else(tmp_path, capsys):

@@ -1,9 +1,10 @@
 """Texts as sequences of words, whatever their case, punctuation and spacing."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, count
 
 import numpy as np
 import pandas as pd
@@ -39,14 +40,16 @@ class Words:
     """The words of some texts. Called with two arrays of their positions, it gives distances."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        cut = [PIECE.findall(text) for text in texts]
-        self.piece, self.pieces = pd.factorize(np.fromiter(chain.from_iterable(cut), object))
-        word, self.vocabulary = pd.factorize(np.fromiter(map(word_in, self.pieces), object))
-        self.word = word[self.piece]  # both are codes, for all the texts end to end
+        code = defaultdict[str, int](count().__next__)
+        cut = [[code[piece] for piece in PIECE.findall(text)] for text in texts]
+        self.pieces = np.fromiter(code, object)
+        word, self.vocabulary = pd.factorize(np.fromiter(map(word_in, code), object))
+        self.piece = np.fromiter(chain.from_iterable(cut), np.int32)  # all the texts, end to end
+        self.word = word[self.piece]
         self.starts = np.cumsum([0, *map(len, cut)])
         self.sizes = np.diff(self.starts)
-        flat = self.word.tolist()
-        self.sequences = np.fromiter((flat[a:b] for a, b in pairwise(self.starts)), object)
+        word_of = word.tolist()
+        self.sequences = np.fromiter(([word_of[x] for x in text] for text in cut), object)
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The word edit distance over the longer length, which is 0 for two empty texts."""

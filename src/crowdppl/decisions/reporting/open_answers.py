@@ -14,7 +14,7 @@ from crowdppl.decisions.reporting.wording import (
 )
 from crowdppl.results.fit import Fit
 
-SHOWN_ANSWERS = 7
+SHOWN_ANSWERS, FAR = 7, 1.5
 
 
 def answers(fit: Fit) -> Section:
@@ -42,9 +42,11 @@ def _shortened(answer: object) -> str:
 def distances(fit: Fit) -> Section:
     table = fit.workers.sort_values("distance_low", ascending=False, kind="stable")
     usual = fit.data.whole_answers().unit[0]
-    n_far = np.sum(table["distance_low"] > usual)
+    n_far = np.sum(table["distance_low"] > FAR * usual)
     return {
-        "tiles": [(f"{n_far:,} of {len(table):,}", "workers are clearly further than usual")],
+        "tiles": [
+            (f"{n_far:,} of {len(table):,}", f"workers are over {FAR} times as far as usual")
+        ],
         "rows": records(table, SHOWN_CLASSES // 2),
         "total": len(table),
         "usual": usual,

@@ -88,19 +88,23 @@ class CalibratedTexts(Merger):
 
 
 def moved_share(data: Texts, guide: np.ndarray) -> float:
-    """Of the words that answers share with their item's `guide`, those that are out of order."""
+    """Of the rarer words that answers share with their item's `guide`, those out of order."""
     words, rows = data.words, np.flatnonzero(data.said != data.said[guide[data.item]])
     if not len(rows := rows[:: len(rows) // SAMPLED_ANSWERS + 1]):
         return 0
-    count = np.bincount(words.word)  # common words turn up in other places by chance
-    is_rare = (count <= np.quantile(count[words.word], RARER)).tolist()
+    count = np.bincount(words.word)
+    count *= count <= np.quantile(count[words.word], RARER)
+    is_rare = (count > 0).tolist()
     pairs = [
         [[word for word in text if is_rare[word]] for text in words.sequences[data.said[own]]]
         for own in (rows, guide[data.item[rows]])
     ]
-    in_order = cpdist(*pairs, scorer=LCSseq.similarity).sum()
+    in_order = cpdist(*pairs, scorer=LCSseq.similarity)
     shared = cpdist(*pairs, scorer=LCSseq.similarity, processor=sorted).sum()
-    return float((shared - in_order) / (shared + PRIOR_WORDS))
+    # Left-over words also meet by chance, as wrong digits often do.
+    fewer, more = np.sort([[*map(len, texts)] for texts in pairs] - in_order, axis=0)
+    by_chance = fewer @ -np.expm1(-more * (count @ (count - 1)) / count.sum() ** 2)
+    return float((shared - in_order.sum() - by_chance) / (shared + PRIOR_WORDS))
 
 
 def _selected(data: Texts, trust: np.ndarray) -> Posterior:
