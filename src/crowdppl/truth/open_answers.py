@@ -48,7 +48,8 @@ class Decided(Truth[Compared]):
     def draw(self, *_: object) -> NoReturn:
         raise InputError("Open answers have no draws of the truth. See fit.to_frame().")
 
-    draws_table = draw
+    def draws_table(self, draws: np.ndarray) -> NoReturn:
+        self.draw()
 
     def describe(self) -> str:
         return f"mean confidence {self.beliefs['confidence'].mean():.2f}"

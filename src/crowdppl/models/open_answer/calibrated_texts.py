@@ -24,8 +24,8 @@ from crowdppl.models.open_answer.word_errors import (
 )
 
 # Paraphrases move words about, and mistakes do not. Of the rarer words that two answers share,
-# 0.1% have moved in the transcriptions that we know, and 5% to 7% in the translations.
-MOST_MOVED, RARER, PRIOR_WORDS, SAMPLED_ANSWERS = 0.02, 0.6, 100, 5000
+# none beyond chance have moved in the benchmark's transcriptions, and 5% to 7% in its translations.
+MOST_MOVED, RARER, PRIOR_WORDS, SAMPLED_ANSWERS = 0.015, 0.6, 100, 5000
 UNRELATED, FEWEST_WORDS = 0.8, 3  # the distance of texts that are about different things
 ROUNDS, COMPARED_SPELLINGS = 6, 8
 # These were tuned on transcriptions of English speech, thinned and spoilt in several ways.
