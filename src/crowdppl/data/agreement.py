@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from crowdppl.data.annotations import Annotations
-from crowdppl.data.codes import blocks_of_groups, first_of_pair, totals
+from crowdppl.data.codes import blocks_of_groups, first_of_pair, order_by, totals
 
 
 class Spread(NamedTuple):
@@ -62,9 +62,24 @@ def counts_by_pair(data: Annotations) -> tuple[sparse.csr_array, np.ndarray]:
 
 def shared_items(data: Annotations, *, agreeing: bool = False) -> sparse.csr_array:
     """How many items each two workers share, or with `agreeing`, share and answer alike."""
+    return data.hosts.sparse_total(_in_common(data, agreeing).tocsr())
+
+
+def pairs_sharing(data: Annotations, fewest: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first and second of each two workers who share so many items, and how many they do."""
+    # Most pairs share few, so they go before anything is sorted.
+    counts = data.hosts.sparse_total(_in_common(data, False).T)
+    at = np.flatnonzero(counts.data >= fewest)
+    first, second = np.searchsorted(counts.indptr, at, side="right") - 1, counts.indices[at]
+    once = np.flatnonzero(first < second)
+    once = once[order_by(first[once], second[once])]
+    return first[once], second[once], counts.data[at[once]]
+
+
+def _in_common(data: Annotations, agreeing: bool) -> sparse.csc_array:
     width = data.n_responses if agreeing else 1
     rows = data.item.astype(np.int64) * width + data.label * agreeing
     marks = sparse.csr_array(
         (data.weight, (rows, data.worker)), (data.n_items * width, data.n_workers)
     )
-    return data.hosts.sparse_total((marks.T @ marks).tocsr())
+    return (marks.T @ marks).tocsc()

@@ -164,8 +164,8 @@ def divisible(data: Data) -> Data:
     return data
 
 
-@cache
-def traceable(container: type[Data]) -> None:
+@for_every_container
+def _make_traceable(container: type[Data]) -> None:
     """Make a container a pytree of its declared arrays, without what only reports need."""
 
     @cache
@@ -181,9 +181,6 @@ def traceable(container: type[Data]) -> None:
         return container(axes=axes, repeats=repeats, **dict(zip(names(), arrays, strict=True)))
 
     jax.tree_util.register_pytree_node(container, flatten, unflatten)
-
-
-for_every_container(traceable)
 
 
 def mend_numpyro() -> None:

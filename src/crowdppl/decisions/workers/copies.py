@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp, pdtr, xlogy
 
-from crowdppl.data.agreement import agreement_by_worker, shared_items
+from crowdppl.data.agreement import agreement_by_worker, pairs_sharing, shared_items
 from crowdppl.data.annotations import Annotations
 from crowdppl.models.default import dependence
 from crowdppl.models.default.dependence import FEWEST_SHARED, Links
@@ -23,11 +23,9 @@ class Pairings:
 
     def __init__(self, data: Annotations) -> None:
         busy = dependence.busiest(data)
-        pairs = sparse.triu(shared_items(busy), k=1).tocoo()
-        tested = pairs.data >= FEWEST_SHARED - 1e-3
-        self.data, self.first, self.second = data, pairs.row[tested], pairs.col[tested]
+        self.data = data
+        self.first, self.second, overlap = pairs_sharing(busy, FEWEST_SHARED - 1e-3)
         self.habit = normalise(data.worker_counts() + 0.5)
-        overlap = pairs.data[tested]
         self.differing = (overlap - self._entries(shared_items(busy, agreeing=True))).clip(0)
         alike = np.einsum("pr,pr->p", self.habit[self.first], self.habit[self.second])
         self.by_chance = overlap * (1 - alike)

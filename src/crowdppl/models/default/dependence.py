@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from crowdppl.data.agreement import counts_by_pair, shared_items
+from crowdppl.data.agreement import counts_by_pair, pairs_sharing, shared_items
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.codes import blocks, totals
 from crowdppl.errors import examples
@@ -94,10 +94,8 @@ class Pairs(NamedTuple):
     @classmethod
     def of(cls, data: Annotations) -> Self:
         busy = busiest(data)
-        pairs = sparse.triu(shared_items(busy), k=1).tocoo()
-        tested = pairs.data >= FEWEST_SHARED - 1e-3
-        first, second, overlap = pairs.row[tested], pairs.col[tested], pairs.data[tested]
-        if not tested.any():
+        first, second, overlap = pairs_sharing(busy, FEWEST_SHARED - 1e-3)
+        if not len(first):
             return cls(first, second, overlap, overlap, overlap)
         disagreements = overlap - shared_items(busy, agreeing=True)[first, second]
         counts = said_by_worker(data)
