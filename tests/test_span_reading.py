@@ -44,7 +44,10 @@ def label_studio(*more):
     def annotations(item):
         remark = {"from_name": "note", "value": {"start": 0, "end": 3, "text": ["hm"]}}
         own = [(j, x) for (i, j), x in READINGS.items() if i == item]
-        return [{"completed_by": j, "result": [*(region(*y) for y in x), remark]} for j, x in own]
+        return [
+            {"id": 9, "completed_by": j, "result": [*(region(*y) for y in x), remark]}
+            for j, x in own
+        ]
 
     tasks = [
         {"id": i, "data": {"body": x}, "annotations": annotations(i)} for i, x in TEXTS.items()
@@ -233,6 +236,17 @@ def test_several_columns_name_an_item_and_others_ride_along():
     assert (
         cp.metrics.score(cp.fit(cp.read_spans(table, item=["book", "item"])), gold)["recall"] == 0
     )
+
+
+def test_own_headings_several_tables_and_coded_types():
+    table = TABLE.assign(label=TABLE["label"].map({"PER": 1, "LOC": 2}))
+    own = table.rename(columns={"start": "from", "label": "kind"})
+    fit = cp.fit(cp.read_spans([own[:3], own[3:]], start="from", label="kind"))
+    assert fit.to_frame()["label"].dtype == int
+    for new in (own, table):
+        assert fit.predict(new).equals(fit.to_frame())
+    with pytest.raises(cp.InputError, match="empty"):
+        cp.read_spans(table[:0])
 
 
 def test_the_commands(tmp_path, monkeypatch):

@@ -179,7 +179,7 @@ def test_a_few_answers_are_enough(name, workers):
     fit = cp.fit(cp.read_spans(pd.DataFrame(rows, columns=COLUMNS)), name)
     assert fit.labels["b"] == []
     assert fit.labels["a"] == [(0, 4, "x")] or (workers == 1 and name in CHAINS)
-    assert list(fit.diagnose())
+    assert fit.workers["labels"].tolist() == [2, 1, 1][:workers]
 
 
 def test_the_default_beats_the_vote_and_is_calibrated():

@@ -20,7 +20,14 @@ from crowdppl.io.formats.tables import Sources, documents
 from crowdppl.io.layouts import records
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import UNNAMED_WORKER, Layout
-from crowdppl.io.layouts.platforms import DOCCANO, DROPPED, FILE, Platform, platform_of
+from crowdppl.io.layouts.platforms import (
+    ANNOTATION_KEYS,
+    DOCCANO,
+    DROPPED,
+    FILE,
+    Platform,
+    platform_of,
+)
 from crowdppl.io.layouts.steps import column_of, members, unfold, unpack
 from crowdppl.io.work import as_tuples, row_at
 
@@ -37,7 +44,10 @@ NAMES = {
 # What differs when a platform's export is read for its spans.
 EXPORTS: dict[str, dict[str, Any]] = {
     "id annotations data*": {
-        "steps": [partial(unpack, column="annotations"), records.label_studio_reviews]
+        "steps": [
+            partial(unpack, column="annotations", keys=ANNOTATION_KEYS),
+            records.label_studio_reviews,
+        ]
     },
     "id annotator annotation_id lead_time": {"steps": []},
     "_input_hash answer": {"steps": [], "status": "answer"},
@@ -66,11 +76,9 @@ def span_rows(
             rows, roles = _table_rows(document.opened(layout.items), layout, given, stem, notes)
         if "turn" in rows:
             rows["turn"] += at << 32
-        if document.name in parts or (
-            FILE in roles.get("worker", ()) and stem in map(_stem, parts)
-        ):
-            raise InputError(f"Two of the files are named {stem!r}. Rename one.")
-        parts[document.name] = rows
+        if FILE in roles.get("worker", ()) and stem in map(_stem, parts):
+            raise InputError(f"Each file is a worker's, and two are named {stem!r}. Rename one.")
+        parts[f"{document.name} {at + 1}" if document.name in parts else document.name] = rows
     if len({"position" in rows for rows in parts.values()}) > 1:
         raise InputError("Some files hold BIO tags and others offsets. Read them separately.")
     if len(parts) > 1:
@@ -104,10 +112,8 @@ def _table_rows(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     wanted = {role: NAMES[role] if given.get(role) is None else (given[role],) for role in NAMES}
     wanted["word"] = wanted["word" if given.get("text") is None else "text"]
-    # A column that the user named must be there.
-    table.locate(
-        {role: wanted[role] for role, x in given.items() if x is not None and role != "label"}
-    )
+    named = [role for role, name in given.items() if name is not None and role != "label"]
+    table.locate({role: wanted[role] for role in named})  # which refuses those that are not there
     found = {role: names for role, names in wanted.items() if matches(table.headings, names)}
     where = ["start", "end"] if "start" in found and given.get("position") is None else ["position"]
     is_flat, platform = where[0] in found, _platform(table)
@@ -140,8 +146,8 @@ def _table_rows(
         rows["worker"], headings["worker"] = (stem, [FILE]) if is_by_file else (UNNAMED_WORKER, [])
     if "label" not in rows:
         rows["label"] = np.where(is_filled(rows["start"]), "span", "")
-    named = {x: list(map(str, headings[x])) for x in ("item", "worker", *where) if x in headings}
-    return rows, {"layout": f"spans of {platform.name}" if platform else "columns", **named}
+    read = {x: list(map(str, headings[x])) for x in ("item", "worker", *where) if x in headings}
+    return rows, {"layout": f"spans of {platform.name}" if platform else "columns", **read}
 
 
 def _platform(table: Table) -> Platform | None:

@@ -12,8 +12,10 @@ from crowdppl.data.names import MISSING, encode, lookup
 from crowdppl.data.spans import Spans
 from crowdppl.errors import InputError, choices, counted, examples
 from crowdppl.io.columns import is_filled
-from crowdppl.io.formats.tables import Source, Sources, file_names, load
+from crowdppl.io.formats.tables import Source, Sources, file_names, load, several
+from crowdppl.io.formats.tables import documents as files_of
 from crowdppl.io.labels import listed
+from crowdppl.io.layouts.batches import unusable
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.spans import span_rows
 from crowdppl.io.readers.single_labels import plain_options, reported
@@ -76,8 +78,17 @@ def read_new_spans(fitted: Spans, source: Any, features: Any = None) -> Spans:
         raise InputError("A fit of spans predicts from new spans alone.")
     if isinstance(source, Spans):
         return source
-    options = {name: x for name, x in fitted.axes.reader.items() if name != "keep"}
-    return reported(*_read(source, options | {"are_new": True}))
+    source, options = _usable(source, fitted.axes.reader)
+    return reported(*_read(source, options | {"keep": [], "are_new": True}))
+
+
+def _usable(source: Any, options: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The loaded source, and the options without the headings that it lacks: the usual may do."""
+    parts = [load(x, options.get("encoding")) for x in several(source)]
+    named = {x: options[x] for x in ("item", "worker", *HEADED) if options.get(x)}
+    table = files_of(parts)[0].opened({}) if named else None
+    lacking = [x for x in named if table and unusable(table, {"item": named[x]})]
+    return parts, {name: x for name, x in options.items() if name not in lacking}
 
 
 def true_spans(source: Known, data: Spans) -> pd.DataFrame:
@@ -106,16 +117,12 @@ def _matched(known: pd.DataFrame, items: pd.Index, what: str, notes: list[str]) 
 def _known(source: Known, options: Mapping[str, Any]) -> pd.DataFrame:
     """Gold or true spans, as rows of offsets. From BIO tags they also have their `reach`."""
     if isinstance(source, pd.Series | Mapping):
+        if not len(source):
+            raise InputError("The true spans name no item. Give each a list, which may be empty.")
         source = pd.DataFrame({"item": list(dict(source)), "spans": list(dict(source).values())})
         options = {}
-    source = load(source, options.get("encoding")) if not isinstance(source, list) else source
-    own = {name: options.get(name) for name in ("item", "encoding")} | {"worker": False}
-    if not isinstance(source, list):  # whose headings may be the answers', or the usual ones
-        table = source.opened({})
-        for name in ("item", *HEADED):
-            own[name] = (
-                options.get(name) if {*listed(options.get(name))} <= {*table.headings} else None
-            )
+    source, own = _usable(source, options)
+    own = {name: own.get(name) for name in ("item", "encoding", *HEADED)} | {"worker": False}
     rows, _ = span_rows(
         source, Layout.of(own | {"label": None}), {x: own.get(x) for x in HEADED}, []
     )
@@ -136,6 +143,8 @@ def _read(
     notes, layout = list[str](), Layout.of({**options, "label": None})
     rows, roles = span_rows(source, layout, {x: options.get(x) for x in HEADED}, notes)
     item, items = encode_items(rows["item"], None, layout.levels)
+    if items.empty:
+        raise InputError("The table is empty of answers. Give a row a span, or BIO tags.")
     is_bio, is_gold = "position" in rows, rows.get("is_gold", pd.Series(False, rows.index))
     is_gold = is_gold.eq(True).to_numpy()
     worker, workers = encode(rows["worker"].mask(is_gold) if is_gold.any() else rows["worker"])

@@ -112,6 +112,8 @@ def coded_types(
             f"The spans have {len(names):,} labels, such as {examples(names, 3)}, and the limit is "
             f"{MOST_TYPES}. Name the column of their types with label= (--label)."
         )
+    if names.dtype.kind == "f" and (names % 1 == 0).all():  # as a column with gaps holds codes
+        names = names.astype(int)
     if len(names):
         code, names, merged = merge_spellings(code, names)
         notes += merged

@@ -21,7 +21,7 @@ from crowdppl.truth.spans import candidates, joined
 CHAIN_SHARE = 0.7  # at most
 SHARED_ERRORS = 0.08  # the chance that a span is wrong although nothing in the answers shows it
 RULE_PRECISION = 0.85
-THRESHOLD = 0.4  # F1 is highest where spans are kept down to half of it
+THRESHOLD = 0.35  # F1 is highest where spans are kept down to a probability of half the F1
 POOLED_SPANS = 10  # how many spans the crowd's table is worth in each worker's
 SWEEPS = 3  # of Dawid-Skene. With more, one of two workers can become the truth
 MOST_SEQUENTIAL = 2 * 10**6  # parameters of BSC, past which its tables are nearly empty
@@ -80,7 +80,9 @@ class CalibratedSpans(Wrapper[Spans]):
     def draws(
         self, posterior: Posterior, data: Spans, seed: int = 0, most: int | None = None
     ) -> Draws:
-        return self.inner.draws(posterior, data, seed, most)
+        """Without their source: how near they are to the chain's posterior is not the result's."""
+        draws = self.inner.draws(posterior, data, seed, most)
+        return replace(draws, source=Posterior())  # type: ignore[type-var]
 
     def predict(self, posterior: Posterior, data: Spans, new: Spans) -> np.ndarray:
         logs, learned = self.inner.fitted_logs(posterior, new.n_workers), posterior.found(Coverage)
@@ -96,7 +98,7 @@ class CalibratedSpans(Wrapper[Spans]):
                 mixed = share * beliefs["probability"] + (1 - share) * voted
                 # Where edges are loose, no exact span is likely, and what counts is to cover it.
                 is_there = learned.sharpness * mixed + (1 - learned.sharpness) * covered
-                beliefs["probability"] = (1 - SHARED_ERRORS) * mixed
+                beliefs["probability"] = (1 - _shared_errors(learned)[spans.type - 1]) * mixed
             beliefs["is_chosen"] = _likeliest(
                 part, spans, beliefs["probability"], is_there > THRESHOLD
             )
@@ -154,6 +156,14 @@ def _coverage(data: Spans) -> Coverage:
     return Coverage(*tables, sharpness, CHAIN_SHARE * sharpness**2 * per_cell / (per_cell + 2))
 
 
+def _shared_errors(learned: Coverage) -> np.ndarray:
+    """By type. One that workers often give wrongly is also more often wrong where they agree."""
+    given = (learned.confusion.sum(axis=0) * learned.prevalence)[1:]
+    wrong = given.sum(axis=1) - given.diagonal(1)
+    relative = wrong / given.sum(axis=1) / (wrong.sum() / given.sum())
+    return np.minimum(SHARED_ERRORS * relative**2, 4 * SHARED_ERRORS)
+
+
 def _by_vote(data: Spans, spans: Runs, learned: Coverage) -> tuple[np.ndarray, np.ndarray]:
     """Each span's probability, and the share of it that is expected to lie in some span."""
     types, (tokens, tags) = _types(data, learned.prevalence, learned.confusion), spans.covered()
@@ -166,7 +176,7 @@ def _by_vote(data: Spans, spans: Runs, learned: Coverage) -> tuple[np.ndarray, n
     for edge, given in [(spans.first, own.first), (spans.stop, own.stop)]:
         votes = totals(given, size, weight[answer])[edge]
         # Votes count squared. Those against are taken to be scattered, as is an unmarked edge.
-        rivals = (voters - votes).clip(0) + 1 / learned.sharpness - 1
+        rivals = (voters - votes).clip(0) + (1 / learned.sharpness - 1) / 2
         probability *= votes**2 / (votes**2 + rivals)
     return probability, 1 - spans.mean(types[tokens, 0])
 

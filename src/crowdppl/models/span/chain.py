@@ -23,7 +23,7 @@ from crowdppl.truth.spans import candidates, decoded, joined
 type Entries = dict[str, tuple[tuple[Any, ...], Any]]
 
 MOST_PARAMETERS = 2 * 10**7
-DRAWN_ANSWERS = 4 * 10**7  # draws times answers, since each draw takes a pass along them all
+DRAWN_ANSWERS = 2 * 10**7  # draws times answers, since each draw takes a pass along them all
 
 
 def moves(n_types: int, previous: Any, tag: Any) -> tuple[Any, Any]:
