@@ -7,11 +7,14 @@ from scipy.special import expit
 REAL_SHARE = 0.7  # of the stretches that tempt workers
 
 
-def crowd(rng, items, workers, per_item, types=3, length=2, slack=0.15, tokens=25, density=0.2):
+def crowd(
+    rng, items, workers, per_item, types=3, length=2, slack=0.15, tokens=25, density=0.2, haste=0
+):
     """Offsets in tokens, and each item's true spans.
 
     Spans are `length` tokens long on average, and workers move each edge by about `slack`. Each
-    stretch has an ease and a rival type, which all its workers share.
+    stretch has an ease and a rival type, which all its workers share. `haste` lowers the log odds
+    that a true span is marked.
     """
     skill, looseness = rng.normal(1, 1, workers), slack * rng.lognormal(0, 0.5, workers)
     shares, rows, truth = rng.dirichlet(np.full(types, 2.0)), [], {}
@@ -29,7 +32,7 @@ def crowd(rng, items, workers, per_item, types=3, length=2, slack=0.15, tokens=2
         for worker in rng.choice(workers, per_item, replace=False):
             rows.append((item, worker, None, None, None))
             is_marked = rng.random(len(edges)) < expit(
-                ease + np.where(is_real, skill[worker], -2.2)
+                ease + np.where(is_real, skill[worker] - haste, -2.2)
             )
             moves = rng.geometric(1 / (1 + looseness[worker]), edges.shape) - 1
             moved, last = edges + rng.choice([-1, 1], edges.shape) * moves, 0

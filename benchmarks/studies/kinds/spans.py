@@ -17,7 +17,8 @@ LONG = {"length": 10, "slack": 2, "tokens": 150}
 DESIGNS = {
     "Short spans, 5 of 15 workers": (400, 15, 5, {}),
     "Long spans, loose edges": (150, 40, 6, LONG | {"types": 1, "density": 0.12}),
-    "The same, 3 types and 4 workers": (150, 15, 4, LONG),
+    "The same, most spans missed": (150, 40, 6, LONG | {"types": 1, "density": 0.12, "haste": 1.5}),
+    "Long spans, 3 types, 4 workers": (150, 15, 4, LONG),
     "15 types": (600, 20, 4, {"types": 15}),
     "2 workers": (500, 2, 2, {}),
     "3 workers, 100 items": (100, 3, 3, {}),
@@ -36,7 +37,9 @@ class TokenDawidSkene(Model):
 
     def predict(self, posterior, data, new):
         table = pd.DataFrame({"item": new.token, "worker": new.worker, "label": new.label})
-        tags = cp.fit(cp.read(table), "dawid-skene", method="em").labels
+        tags = cp.fit(
+            cp.read(table, classes=np.unique(new.label)), "dawid-skene", method="em"
+        ).labels
         return candidates(new, new.spans_in(tags.to_numpy()))[0]
 
 

@@ -65,7 +65,7 @@ class TagChain(Likelihood):
         with_own, without = jax.vmap(self._forward, (0, None))(both, ~data.follows)
         return sum_by(vote, with_own - without, len(item))
 
-    def probabilities(self, value: Array) -> None:  # type: ignore[override]
+    def probabilities(self, value: Array) -> None:
         """An item has no table of them. `ChainProgram.predict` gives each span's."""
 
     def anchored_log_prob(self, value: Array, beliefs: Array) -> Array:

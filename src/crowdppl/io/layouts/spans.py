@@ -65,7 +65,8 @@ def span_rows(
     `given` has the user's headings for the roles of `NAMES`. Rows may also have the item's `text`
     or their `word`, a `turn` that tells repeats apart, `is_gold`, and columns `kept <name>`.
     """
-    files, parts = documents(source, layout.encoding), {}
+    files, parts = documents(source, layout.encoding), dict[str, pd.DataFrame]()
+    roles: dict[str, Any]
     for at, document in enumerate(files):
         stem = _stem(document.name)
         if isinstance(document, Text) and _is_conll(document, layout):
@@ -247,7 +248,7 @@ def _conll(document: Text, worker: str | None) -> pd.DataFrame:
 
     The last column is the `worker`'s. Without one, each of the last columns of tags is a worker's.
     """
-    lines, item, position = {}, 0, 0
+    lines, item, position = dict[int, tuple](), 0, 0
     for row, line in enumerate(document.content.splitlines(), start=1):
         cells = [
             x.decode()
@@ -268,7 +269,7 @@ def _conll(document: Text, worker: str | None) -> pd.DataFrame:
     names, last = [str(x) for x in range(-1, table.shape[1] - 1)], table.iloc[0, -1]
     if not (TAG.fullmatch(last) or last in UNSEEN):
         names, table = table.iloc[0].tolist(), table[1:]
-    parts = []
+    parts: list[pd.DataFrame] = []
     for at in range(table.shape[1] - 1, 2, -1):
         tags = table[at].mask(table[at].isin(UNSEEN), "")
         if parts and (worker or tags[tags != ""].str.fullmatch(TAG.pattern).mean() < 0.5):

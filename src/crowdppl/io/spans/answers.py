@@ -153,7 +153,7 @@ def _of_tokens(
         tags[at] = own
     return Spans(
         replace(axes, classes=types),
-        **dict.fromkeys(("item", "worker", "position", "label", "weight"), none),  # type: ignore[arg-type]
+        **dict.fromkeys(("item", "worker", "position", "label", "weight"), none),
         length=np.bincount(tokens[:, 0] >> 32, minlength=len(axes.items)).astype(np.int32),
         bounds=(tokens & (2**32 - 1)).astype(np.int32),
         gold=tags,

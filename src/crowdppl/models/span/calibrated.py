@@ -1,5 +1,6 @@
 """The default for spans: a chain where it can be trusted, and else a vote in parts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,11 +20,11 @@ from crowdppl.models.span.token_vote import vote_shares
 from crowdppl.truth.spans import candidates, joined
 
 CHAIN_SHARE = 0.7  # at most
-SHARED_ERRORS = 0.08  # the chance that a span is wrong although nothing in the answers shows it
+SHARED_ERRORS = 0.08  # the least chance that a span is wrong although all its workers agree
 RULE_PRECISION = 0.85
 THRESHOLD = 0.35  # F1 is highest where spans are kept down to a probability of half the F1
 POOLED_SPANS = 10  # how many spans the crowd's table is worth in each worker's
-SWEEPS = 3  # of Dawid-Skene. With more, one of two workers can become the truth
+SWEEPS = 25  # of Dawid-Skene, which takes that many to learn how much workers miss
 MOST_SEQUENTIAL = 2 * 10**6  # parameters of BSC, past which its tables are nearly empty
 
 
@@ -97,7 +98,7 @@ class CalibratedSpans(Wrapper[Spans]):
                 voted, covered = _by_vote(part, spans, learned)
                 mixed = share * beliefs["probability"] + (1 - share) * voted
                 # Where edges are loose, no exact span is likely, and what counts is to cover it.
-                is_there = learned.sharpness * mixed + (1 - learned.sharpness) * covered
+                is_there = covered + learned.sharpness**2 * (mixed - covered)
                 beliefs["probability"] = (1 - _shared_errors(learned)[spans.type - 1]) * mixed
             beliefs["is_chosen"] = _likeliest(
                 part, spans, beliefs["probability"], is_there > THRESHOLD
@@ -123,37 +124,40 @@ def _by_type(data: Spans) -> sparse.csr_array:
     return sparse.csr_array((data.weight, (data.token, cell)), shape)
 
 
-def _types(data: Spans, prevalence: np.ndarray, confusion: np.ndarray) -> np.ndarray:
-    """As (token, true type)."""
-    logs = np.log(confusion).reshape(-1, len(prevalence))
-    beliefs = softmax(_by_type(data) @ logs + np.log(prevalence), axis=1)
-    beliefs[data.gold >= 0] = np.eye(len(prevalence))[type_of(data.gold[data.gold >= 0])]
+def _types(
+    answers: sparse.csr_array, gold: np.ndarray, prevalence: np.ndarray, confusion: np.ndarray
+) -> np.ndarray:
+    """As (token, true type), from the answers `_by_type`."""
+    logs = answers @ np.log(confusion).reshape(-1, len(prevalence)) + np.log(prevalence)
+    beliefs = softmax(np.asfortranarray(logs), axis=1)  # short rows reduce faster by column
+    beliefs[gold >= 0] = np.eye(len(prevalence))[type_of(gold[gold >= 0])]
     return beliefs
 
 
 def _coverage(data: Spans) -> Coverage:
     n, (spans, answer) = data.n_types + 1, data.marks()
-    weight, tables = data.weight[answer], None
+    weight, parts = data.weight[answer], [(_by_type(x), x.gold) for x in data.parts()]
     pooling = POOLED_SPANS * (weight @ (spans.stop - spans.first) + 1) / (weight.sum() + 1)
-    for _ in range(SWEEPS):
+
+    def tables_from(beliefs: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         counts, prevalence = np.zeros((data.n_workers, n, n)), np.ones(n)
-        for part in data.parts():
-            if tables is None:
-                beliefs = vote_shares(part) @ np.eye(n)[type_of(np.arange(data.n_tags))]
-            else:
-                beliefs = _types(part, *tables)
-            counts += (_by_type(part).T @ beliefs).reshape(counts.shape)
-            prevalence += beliefs.sum(axis=0)
+        for (answers, _), own in zip(parts, beliefs, strict=True):
+            counts += (answers.T @ own).reshape(counts.shape)
+            prevalence += own.sum(axis=0)
         crowd = counts.sum(axis=0) + np.eye(n) + 1 / n
         counts += pooling * crowd / crowd.sum(axis=0)
-        tables = prevalence / prevalence.sum(), counts / counts.sum(axis=1, keepdims=True)
+        return prevalence / prevalence.sum(), counts / counts.sum(axis=1, keepdims=True)
+
+    by_type = np.eye(n)[type_of(np.arange(data.n_tags))]
+    tables = tables_from(vote_shares(part) @ by_type for part in data.parts())
+    for _ in range(SWEEPS):
+        tables = tables_from(_types(*part, *tables) for part in parts)
     begin = totals(spans.first, data.n_tokens, weight)[spans.first] - weight
     mark = totals(data.token, data.n_tokens, data.weight * (data.label > 0))[spans.first] - weight
     sharpness = (weight @ begin + 4) / (weight @ mark + 5)
     by_worker = totals(data.worker[answer], data.n_workers, weight)
     per_cell = by_worker @ by_worker / max(by_worker.sum(), 1) / data.n_tags**2
-    assert tables is not None
-    return Coverage(*tables, sharpness, CHAIN_SHARE * sharpness**2 * per_cell / (per_cell + 2))
+    return Coverage(*tables, sharpness, CHAIN_SHARE * sharpness**4 * per_cell / (per_cell + 2))
 
 
 def _shared_errors(learned: Coverage) -> np.ndarray:
@@ -161,12 +165,13 @@ def _shared_errors(learned: Coverage) -> np.ndarray:
     given = (learned.confusion.sum(axis=0) * learned.prevalence)[1:]
     wrong = given.sum(axis=1) - given.diagonal(1)
     relative = wrong / given.sum(axis=1) / (wrong.sum() / given.sum())
-    return np.minimum(SHARED_ERRORS * relative**2, 4 * SHARED_ERRORS)
+    return SHARED_ERRORS * relative.clip(1, 2) ** 2
 
 
 def _by_vote(data: Spans, spans: Runs, learned: Coverage) -> tuple[np.ndarray, np.ndarray]:
     """Each span's probability, and the share of it that is expected to lie in some span."""
-    types, (tokens, tags) = _types(data, learned.prevalence, learned.confusion), spans.covered()
+    types = _types(_by_type(data), data.gold, learned.prevalence, learned.confusion)
+    tokens, tags = spans.covered()
     marked = learned.confusion[:, 1:].sum(axis=1) * learned.prevalence
     precision = 1 - marked[:, 0] / marked.sum(axis=1)
     weight = data.weight * (precision / precision.mean())[data.worker]

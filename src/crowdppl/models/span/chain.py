@@ -118,7 +118,7 @@ class ChainProgram(Program[Spans]):
                 factors, lattice, shares, shares[lattice.before].T @ shares[lattice.steps[0].stop :]
             )
 
-        def sweep(state: tuple[Arrays, float]) -> tuple[tuple[Arrays, float], Any]:
+        def sweep(state: tuple[dict, float]) -> tuple[tuple[dict, float], Progress]:
             old, before = state
             new, logs = {x: y.astype(float) for x, y in priors.items()}, _expected_logs(old)
             bound = -sum(_divergence(old[x], priors[x], logs[x]) for x in old)
