@@ -206,6 +206,13 @@ def test_a_rules_silence_is_no_vote():
         (0, 3, "x"),
         (5, 6, "y"),
     ]
+    renamed = cp.read_spans(table.replace({"O": "ABS"}), abstain="ABS")
+    assert cp.fit(renamed).to_frame().equals(cp.fit(data).to_frame())
+    vetoed = table.replace({"O": "ABS"}).assign(
+        label=lambda x: x["label"].mask(x["position"] == 7, "O")
+    )
+    with pytest.warns(cp.DataWarning, match="silence too"):
+        assert cp.fit(cp.read_spans(vetoed, abstain="ABS")).labels.equals(cp.fit(data).labels)
     assert (5, 6, "y") in cp.fit(data, "token-vote").labels["a"]
     assert (5, 6, "y") not in cp.fit(cp.read_spans(table), "token-vote").labels["a"]
     assert "abstain='O'" in str(cp.fit(cp.read_spans(table)).diagnose())

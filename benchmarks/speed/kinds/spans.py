@@ -7,7 +7,7 @@ from speed.timing import Job
 
 
 def write(folder):
-    table, _ = crowd(np.random.default_rng(0), 1_200, 40, 5, types=4)
+    table, _ = crowd(np.random.default_rng(0), 10_000, 40, 5, types=4)
     as_tags(table, 25).to_csv(folder / "spans.csv", index=False)
 
 
@@ -23,4 +23,6 @@ table = pd.read_csv("spans.csv")
 table["task"] = table["item"] * 25 + table["position"]
 DawidSkene().fit_predict(table)
 """
-JOBS = [Job("Spans: 150,000 token answers", write, OURS, "crowd-kit `DawidSkene` on tokens", PEER)]
+JOBS = [
+    Job("Spans: 1,250,000 token answers", write, OURS, "crowd-kit `DawidSkene` on tokens", PEER)
+]

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from crowdppl.data.codes import totals
 from crowdppl.data.spans import Runs, Spans
 from crowdppl.errors import counted
 from crowdppl.truth.base import Sampler, Truth
@@ -45,6 +46,7 @@ def decoded(data: Spans, shares: np.ndarray) -> Runs:
     """
     begin, inner = shares[:, 1::2], shares[:, 2::2]
     is_inside = (shares[:, 0] <= shares[:, 1:].sum(axis=1)) & shares[:, 1:].any(axis=1)
+    is_inside &= (totals(data.token, data.n_tokens) > 0) | (data.gold > 0)  # not by the prior alone
     spans = data.spans_in(is_inside * (2 - (begin.sum(axis=1) > inner.sum(axis=1))))
     tokens = spans.covered()[0]
     return spans._replace(type=spans.reduce(np.add, (begin + inner)[tokens]).argmax(axis=1) + 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.axes import Axes
-from crowdppl.data.codes import first_of_pair, order_by
+from crowdppl.data.codes import first_of_pair, order_by, totals
 from crowdppl.data.names import MISSING, encode, spelling
 from crowdppl.data.spans import OUTSIDE, Runs, Spans, spread
 from crowdppl.errors import InputError, advice, counted, examples
@@ -35,7 +35,15 @@ def from_tags(
     del place
 
     silent = {*map(spelling, axes.reader.get("abstain", ()))} - {OUTSIDE}
-    tags = [None if x in silent else x for x in map(spelling, tags)]
+    tags = list(map(spelling, tags))
+    # Workers who abstain more than they say O are rules, whatever their silence is called.
+    uses = pd.Series(totals(code, len(tags)), tags)
+    n_outside, n_silent = (uses[uses.index.isin(x)].sum() for x in ({OUTSIDE}, silent))
+    if is_rules := n_silent > n_outside:
+        if n_outside:
+            notes.append(f"These workers mostly abstain, as rules do, so {OUTSIDE} is silence too.")
+        axes = replace(axes, reader={**axes.reader, "abstain": [*silent, OUTSIDE]})
+    tags = [(OUTSIDE if is_rules else None) if x in silent else x for x in tags]
     found = [TAG.fullmatch(x or OUTSIDE) for x in tags]
     is_plain = np.array([x is None for x in found] + [False])  # such as PER, for I-PER
     if is_plain.any() and any(x and x[2] for x in found):
