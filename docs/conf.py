@@ -15,7 +15,8 @@ CONTENTS = {
     "Start": ["docs/install", "docs/input", "docs/crowd-kit", "docs/limits", "notebooks/README"],
     "Kinds of data": [
         *("docs/guides/labels", "docs/guides/features", "docs/guides/tags"),
-        *("docs/guides/ratings", "docs/guides/comparisons", "docs/guides/*"),
+        *("docs/guides/ratings", "docs/guides/comparisons", "docs/guides/spans"),
+        *("docs/guides/texts", "docs/guides/regions", "docs/guides/*"),
     ],
     "Bayesian workflow": ["docs/workflow", "docs/own-models", "docs/scale"],
     "Decisions": ["docs/decisions"],
