@@ -1,8 +1,9 @@
 """Tuning NUTS during its warm-up: a step size, and a scale for each parameter.
 
-A scale is the geometric mean of the draws' spread and the reciprocal of their gradients', as in
-nutpie. For a normal, that is exact after two draws anywhere, so trajectories are short almost from
-the start. Both are running estimates that forget their beginning.
+At first a scale is the geometric mean of the draws' spread and the reciprocal of their gradients',
+as in nutpie. For a normal that is exact after two draws, so trajectories are short from the start.
+It then gives way to the draws' spread alone, as in Stan, under which correlated parameters mix
+better. All are running estimates that forget their beginning.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from jax import Array
 from crowdppl.inference.gradient.trajectories import Point
 
 LEARNING_SCALES = 0.85  # the part of the warm-up; in the rest only the step size moves
+ENOUGH_DRAWS = 300  # for their spread to need no help from the gradients
 SCALE_FORGETTING, STEP_FORGETTING = 3, 8  # the nth draw's weight grows as n to this power, less 1
 
 
@@ -21,9 +23,12 @@ class Tuning(NamedTuple):
     means: Array  # (2, parameter) of the positions and of the gradients
     variances: Array  # likewise
 
-    @property
-    def scale(self) -> Array:
-        return jnp.sqrt(jnp.sqrt(self.variances[0]) / jnp.sqrt(self.variances[1] + 1e-30))
+
+def scales(tuning: Tuning, count: Array, warmup: Array) -> Array:
+    seen = jnp.minimum(count, LEARNING_SCALES * warmup)
+    share = jnp.maximum(1 - seen / ENOUGH_DRAWS, 0) / 2
+    of_draws, of_gradients = jnp.log(tuning.variances + 1e-30) / 2
+    return jnp.exp((1 - share) * of_draws - share * of_gradients)
 
 
 def boldness(count: Array, warmup: Array, target: Array) -> Array:

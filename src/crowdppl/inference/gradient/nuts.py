@@ -18,7 +18,13 @@ from crowdppl.data.base import Data
 from crowdppl.errors import InputError, require_whole
 from crowdppl.inference.chains import Origin, Schedule, frequencies, sample_chains
 from crowdppl.inference.gradient import numpyro_nuts
-from crowdppl.inference.gradient.adaptation import Tuning, boldness, with_scales, with_step_size
+from crowdppl.inference.gradient.adaptation import (
+    Tuning,
+    boldness,
+    scales,
+    with_scales,
+    with_step_size,
+)
 from crowdppl.inference.gradient.trajectories import Info, Point, transition
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.inference.programs.density import (
@@ -86,7 +92,7 @@ class Kernel:
 
         (key, count, point, tuning, _), is_first = state, state.count == 0
         step_size = tuning.step_size * jnp.sqrt(boldness(count, context.warmup, context.target))
-        stride = jnp.where(is_first, 0, step_size * tuning.scale)
+        stride = jnp.where(is_first, 0, step_size * scales(tuning, count, context.warmup))
         depth = jnp.where(is_first, 1, self.max_depth)
         point, info = transition(potential, key, point, stride, self.max_depth, depth)
         tuning = with_scales(tuning, point, count, context.warmup)
