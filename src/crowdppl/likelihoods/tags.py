@@ -157,12 +157,13 @@ class MixtureResponses(TagResponses):
         absent, present = evidence[:, 0] + bias.absent, evidence[:, 1] + bias.present
         scale = jax.lax.stop_gradient(jnp.maximum(absent, present))
         # Exponentials are taken once an item and tag, not once more for every cluster.
-        rate = jnp.exp(self.log_rate) + 1e-12
-        terms = (
-            jnp.exp(absent - scale)[:, None] * rate[..., 0]
-            + jnp.exp(present - scale)[:, None] * rate[..., 1]
+        rate, chances = (
+            jnp.exp(self.log_rate) + 1e-12,
+            jnp.exp(jnp.stack([absent, present]) - scale),
         )
-        return scale.sum(axis=1) + logsumexp(self.log_share + jnp.log(terms).sum(axis=2), axis=1)
+        # As a product with the items last, it and its gradient are several times faster.
+        terms = jnp.einsum("clz,zil->lci", rate, chances, precision="highest")
+        return scale.sum(axis=1) + logsumexp(self.log_share[:, None] + jnp.log(terms).sum(0), 0)
 
     def draw_answers(self, key: Array, truth: Array) -> Array:
         ticks = jnp.exp(self.log_confusion[..., 1])[self.data.worker]

@@ -40,15 +40,17 @@ def _of_single_labels(data: Annotations) -> Statistics:
 
     place = np.full(data.n_workers, -1)
     place[busiest] = np.arange(len(busiest))
-    is_busy = place[data.worker] >= 0
-    item, worker, weight = data.item[is_busy], place[data.worker[is_busy]], data.weight[is_busy]
-    first_row = item.astype(np.int64) * data.n_responses
+    busy = np.flatnonzero(place[data.worker] >= 0)
+    busy = busy[np.bincount(data.item[busy])[data.item[busy]] > 1]  # one answer alone is no pair
+    busy = busy[np.argsort(data.worker[busy], kind="stable")]
+    starts = np.searchsorted(place[data.worker[busy]], np.arange(len(busiest) + 1))
+    weight, first_cell = data.weight[busy], data.item[busy].astype(np.int64) * data.n_responses
 
     def shared(labels: np.ndarray) -> np.ndarray:
         """On how many items each two of the busiest workers give the same label."""
-        shape = data.n_items * data.n_responses, len(busiest)
-        marks = sparse.csr_array((weight, (first_row + labels[is_busy], worker)), shape)
-        return (marks.T.tocsr() @ marks).toarray()
+        shape = len(busiest), data.n_items * data.n_responses
+        marks = sparse.csr_array((weight, first_cell + labels[busy], starts), shape)
+        return (marks @ marks.T).toarray()
 
     overlap = shared(np.zeros_like(data.label))
     pairs = np.nonzero(np.triu(overlap >= FEWEST_SHARED - 1e-3, k=1))

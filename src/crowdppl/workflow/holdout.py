@@ -17,8 +17,8 @@ from crowdppl.results.fit import Fit
 TOLERATED_SHARE = 0.02  # of units with a high k; past it, leave-one-out has failed
 NARROW_RATIOS = 0.5  # log ratios this close to their mean need no smoothing
 ALWAYS_SMOOTHED = 200
-FOLD_DRAWS, FEWEST_FOLD_DRAWS = 1000, 200
-FOLD_ENTRIES = 10**6  # with more to score, the error of fewer draws is lost beside the sample's
+FOLD_DRAWS, FEWEST_FOLD_DRAWS = 1000, 64
+FOLD_ENTRIES = 10**6  # with more votes, the error of fewer draws is lost beside the sample's
 BLOCK_ENTRIES = 2**17
 
 
@@ -112,6 +112,7 @@ def by_refits(fit: Fit, unit: Unit, folds: int) -> Score:
     data, fold = fit.data, unit.folds(folds)
     (_, vote, group), elpd = data.votes(), np.empty(len(fold))
     wanted = int(np.clip(FOLD_ENTRIES // len(fold), FEWEST_FOLD_DRAWS, FOLD_DRAWS))
+    wanted = FOLD_DRAWS if unit.scored == "item" else wanted  # whose own effects are drawn too
     most = max(min(wanted, MAX_LOG_LIKELIHOOD_ENTRIES // len(fold)), 1)
     for held in np.unique(fold):
         if unit.scored == "item":
@@ -123,8 +124,14 @@ def by_refits(fit: Fit, unit: Unit, folds: int) -> Score:
         else:
             draws = fit.refit(data.hold_out(fold[vote] == held)).draws(most)
             scored = draws.of_votes(data, np.flatnonzero(fold == held), np.bincount(fold).max())
-        elpd[fold == held] = logsumexp(scored, axis=0) - np.log(len(scored))
+        elpd[fold == held] = _log_mean_exp(scored)
     return Score.exact(elpd)
+
+
+def _log_mean_exp(logs: np.ndarray) -> np.ndarray:
+    """Over the first axis. The log of a mean of n is low by its squared relative error over 2."""
+    plain = logsumexp(logs, axis=0) - np.log(len(logs))
+    return plain + np.exp(logs - np.nan_to_num(plain)).var(axis=0) / (2 * len(logs))
 
 
 def by_features(fit: Fit, unit: Unit, folds: int) -> Score:

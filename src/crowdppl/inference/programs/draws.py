@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import chain, pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -352,9 +353,10 @@ def at_draws(
     leaves = jax.tree.leaves((_at_draw.eval_shape(*one), one[3]))
     n_blocks = math.ceil(total / max(BLOCK_ENTRIES // sum(x.size for x in leaves), 1))
     size = math.ceil(total / n_blocks)
-    for first in range(0, total, size):
-        block = jax.device_get(_at_block(*inputs(first + np.arange(size))))
-        yield jax.tree.map(lambda x, left=total - first: x[:left], block)
+    # Each block is computed while the caller works on the one before.
+    started = (_at_block(*inputs(first + np.arange(size))) for first in range(0, total, size))
+    for at, (block, _) in enumerate(pairwise(chain(started, [None]))):
+        yield jax.tree.map(lambda x, left=total - at * size: x[:left], jax.device_get(block))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
