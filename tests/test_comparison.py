@@ -13,6 +13,7 @@ from scipy.stats import genpareto, multivariate_normal
 import crowdppl as cp
 from crowdppl.cli import main
 from crowdppl.numerics.pareto import tail_shape
+from crowdppl.workflow.holdout import _log_mean_exp
 
 ROWS = 2 + 4 * np.eye(2)
 
@@ -114,3 +115,24 @@ def test_pareto_k_tells_a_guide_that_can_fit_from_one_that_cannot():
     fits = (cp.fit(data, ridge, method="svi", guide=x) for x in (None, AutoMultivariateNormal))
     independent, correlated = (fit.pareto_k for fit in fits)
     assert correlated < 0.5 < independent
+
+
+def test_a_fold_scores_its_own_votes_as_the_whole_does(tiny):
+    draws, votes = tiny.draws(most=20), np.array([1, 2, 11, 23])
+    whole = draws.log_likelihood("answer")[:, votes]
+    np.testing.assert_allclose(draws.of_votes(tiny.data, votes, 6), whole, rtol=1e-5)
+
+
+def test_few_draws_do_not_lower_a_folds_score():
+    """The log of a lognormal's mean is half its variance. Uncorrected, this is 0.0022 too low."""
+    logs = np.random.default_rng(0).normal(0, 0.5, (64, 100_000))
+    assert _log_mean_exp(logs).mean() == pytest.approx(0.125, abs=8e-4)
+
+
+def test_pair_agreement_is_the_share_of_equal_answers(data, gibbs_fit):
+    wide = data.to_frame().pivot(index="item", columns="worker", values="label")
+    found = cp.check(gibbs_fit, draws=2).loc["pair agreement", "observed"]
+    assert len(found)
+    for pair, share in found.items():
+        first, second = wide[pair.split(" & ")].dropna().to_numpy().T
+        assert share == pytest.approx(np.mean(first == second))
