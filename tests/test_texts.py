@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from designs.texts import transcripts
+from helpers import ROOT
 
 import crowdppl as cp
 from crowdppl.cli import main
@@ -56,6 +57,11 @@ def test_the_scores_by_hand():
 )
 def test_merging_keeps_spelling_and_punctuation(model, answers, merged):
     assert cp.fit(cp.read_texts(one_item(*answers)), model).labels["i"] == merged
+
+
+def test_a_few_items_are_too_few_for_one_worker_to_outvote_two():
+    fit = cp.fit(cp.read_texts(ROOT / "examples" / "texts.csv"))
+    assert fit.labels["clip-3"] == "We counted 14 herons by the north bank."
 
 
 def test_any_text_of_a_large_majority_comes_back_as_it_was_typed():

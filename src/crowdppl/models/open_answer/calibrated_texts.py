@@ -15,13 +15,7 @@ from crowdppl.models.open_answer.medoid import IS_SCORE, choose, selected, trust
 from crowdppl.models.open_answer.rates import for_all
 from crowdppl.models.open_answer.rover import Merged, Merger
 from crowdppl.models.open_answer.slots import Slots
-from crowdppl.models.open_answer.word_errors import (
-    USUAL_RATE,
-    USUALLY_ALIKE,
-    against_gold,
-    coinciding,
-    rates_in,
-)
+from crowdppl.models.open_answer.word_errors import USUAL_RATE, against_gold, coinciding, rates_in
 
 # Paraphrases move words about, and mistakes do not. Of the rarer words that two answers share,
 # none beyond chance have moved in the benchmark's transcriptions, and 5% to 7% in its translations.
@@ -31,8 +25,10 @@ ROUNDS, COMPARED_SPELLINGS = 6, 8
 # These were tuned on transcriptions of English speech, thinned and spoilt in several ways.
 OF_WORKER, OF_WORDS, OF_GAPS = 4.0, 1.8, 1.3
 GAP_ODDS, OF_LIKENESS, UNFAMILIAR, TEMPERATURE = -2.8, 2.5, -1.0, 2.5
-OF_SECONDING, MOST_BONUS = 3.0, 5.0
-CALIBRATION, OUTVOTING = 1.25, 0.65  # the confidence's temperature; how shared errors fall with n
+# The bonus is 3 log(0.2 / how often two wrong words of a slot are the same), from 0 to 5.
+USUALLY_ALIKE, OF_SECONDING, MOST_BONUS = 0.2, 3.0, 5.0
+# The temperature of the confidence, and the power of the answers by which shared errors fall.
+CALIBRATION, OUTVOTING = 1.25, 0.65
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,8 +152,8 @@ def _merged(data: Texts, trust: np.ndarray, known: Arrays, familiar: Collection[
 
     estimates = {"trust": trust, "alike": np.array(alike)}
     estimates |= errors.record.columns("error_rate", errors.usual, least_dispersion=1)
-    for name, own in rates.items():
-        estimates |= {name: own.ratio, f"usual_{name}": np.array(own.usual)}
+    for name, sort in rates.items():
+        estimates |= {name: sort.ratio, f"usual_{name}": np.array(sort.usual)}
     texts = slots.written(best, data.weight * says[0])
     return Posterior(estimates=estimates, learned=Merged(texts, confidence))
 

@@ -13,7 +13,7 @@ from crowdppl.models.open_answer.slots import Slots
 
 USUAL_RATE = 0.12  # of a crowd's errors a word, before any are seen
 WORKERS_ERRORS, ITEMS_WORDS = 3, 50  # the weight of the usual rate, beside their own
-USUALLY_ALIKE, PRIOR_PAIRS = 0.2, 20  # how often two wrong words in a slot are the same
+PRIOR_PAIRS = 25  # of wrong words in a slot, of which one pair is taken to have been the same
 SWEEPS = 4  # between the workers' rates and the items'
 
 
@@ -68,7 +68,7 @@ def coinciding(slots: Slots, chance: np.ndarray) -> float:
     others = slots.by_slot(count)[slots.slot] - count
     same = (1 - chance) @ (count * (count - 1).clip(0))
     pairs = chance @ (others * (others - 1).clip(0))
-    return (same + USUALLY_ALIKE * PRIOR_PAIRS) / (pairs + PRIOR_PAIRS)
+    return (same + 1) / (pairs + PRIOR_PAIRS)
 
 
 def against_gold(data: Texts) -> np.ndarray:
