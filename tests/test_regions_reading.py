@@ -10,6 +10,7 @@ from matplotlib.path import Path
 
 import crowdppl as cp
 from crowdppl.data import runs
+from crowdppl.io.readers.any_kind import task_of
 
 CORNERS = ["x0", "y0", "x1", "y1"]
 # As pycocotools encodes the array.
@@ -182,3 +183,9 @@ def test_label_studio_percentages_become_pixels(tmp_path):
     row["label"] = json.dumps([upright | {"original_width": 200, "original_height": 100}])
     pd.DataFrame([row]).to_csv(tmp_path / "export.csv", index=False)
     assert cp.read_boxes(tmp_path / "export.csv").parts.tolist() == [[20, 20, 80, 60, 0]]
+
+
+def test_polygons_are_taken_for_masks_unless_the_table_has_labels():
+    drawn = pd.DataFrame({"item": "a", "worker": ["x", "y"], "polygon": "0 0 4 0 4 4 0 4"})
+    assert task_of(drawn) == "mask"
+    assert task_of(drawn.assign(label="leaf")) == "single-label"

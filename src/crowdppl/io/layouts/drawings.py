@@ -1,6 +1,7 @@
 """Tables, COCO files and Label Studio's exports, as a row for each shape that was drawn."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -27,6 +28,7 @@ type Record = dict[str, Any]
 
 BOX_HEADINGS = "x0 y0 x1 y1", "x1 y1 x2 y2", "xmin ymin xmax ymax", "left top right bottom"
 SIZED_HEADINGS = "x y width height", "x y w h", "left top width height", "xmin ymin width height"
+MASK_HEADINGS = "segmentation", "polygon"  # a `mask` may be one that someone wears
 SHAPE_HEADINGS = "segmentation", "mask", "polygon", "points", "boxes", "answer"
 CLASS_HEADINGS = CLASS, "class", "category", "class_name", "category_id"
 IMAGE_HEADINGS = *HEADINGS["item"], "image", "file_name"
@@ -111,6 +113,12 @@ def _corner_headings(table: Table) -> list[str]:
 def holds_boxes(table: Table) -> bool:
     """Whether it has corners, and nothing that could be a single label."""
     return bool(_corner_headings(table)) and not matches(table.headings, HEADINGS["label"])
+
+
+def holds_masks(table: Table) -> bool:
+    """Whether it has workers and their masks, and nothing that could be a single label."""
+    has = partial(matches, table.headings)
+    return bool(has(HEADINGS["worker"]) and has(MASK_HEADINGS) and not has(HEADINGS["label"]))
 
 
 def is_coco(table: Table) -> bool:

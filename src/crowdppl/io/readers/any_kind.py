@@ -11,7 +11,7 @@ from crowdppl.io.formats import array_files
 from crowdppl.io.formats.tables import is_table, load, several
 from crowdppl.io.layouts.batches import tables_in
 from crowdppl.io.layouts.choosing import arranged
-from crowdppl.io.layouts.drawings import holds_boxes
+from crowdppl.io.layouts.drawings import holds_boxes, holds_masks
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.pairs import holds_comparisons
@@ -87,7 +87,9 @@ READERS = {
     "box": Reader(
         read_boxes, "cp.read_boxes (--boxes)", ("boxes",), (*OF_SETS, "label"), holds_boxes
     ),
-    "mask": Reader(read_masks, "cp.read_masks (--masks)", ("masks",), (*OF_SETS, "label", "size")),
+    "mask": Reader(
+        read_masks, "cp.read_masks (--masks)", ("masks",), (*OF_SETS, "label", "size"), holds_masks
+    ),
     "span": Reader(
         read_spans,
         "cp.read_spans (--spans)",
