@@ -12,6 +12,7 @@ from helpers import ROOT
 
 import crowdppl as cp
 from crowdppl.__main__ import main
+from crowdppl.io.readers.any_kind import task_of
 
 COLUMNS = ["item", "worker", "start", "end", "label"]
 TEXTS = {1: "  Zoë saw New York.", 2: "Nothing here"}
@@ -266,3 +267,11 @@ def test_the_commands(tmp_path, monkeypatch):
     assert [*pd.read_csv("fit.csv")] == ["item", "start", "end", "label", "probability", "text"]
     assert pd.read_csv("new.csv").equals(pd.read_csv("fit.csv"))
     assert pd.read_csv("rules.csv")["end"].tolist() == [5, 18, 12]
+
+
+@pytest.mark.parametrize("start", [0, 1_700_000_000, "2024-01-01 10:00"])
+def test_a_start_and_an_end_beside_single_labels_are_no_spans(start):
+    answers = pd.DataFrame({"item": [*"aabb"], "worker": [*"xyxy"], "label": [*"ppqq"]})
+    answers = answers.assign(start=start, end=start)
+    assert task_of(answers) == "single-label"
+    assert task_of(answers.assign(item="a")) == ("single-label" if start else "span")

@@ -95,13 +95,15 @@ def holds_spans(table: Table) -> bool:
         tags = table.head(label).iloc[:, 0].map(str)
         return bool(tags.str.fullmatch(r"O|[BIESLU]-.+").all())
     edges = [at for name in ("start", "end") for at in matches(table.headings, NAMES[name])[:1]]
-    worker = matches(table.headings, HEADINGS["worker"])
+    item, worker = (matches(table.headings, HEADINGS[x])[:1] for x in ("item", "worker"))
     if len(edges) < 2 or len(table.headings) > 6 or not worker:
         return False
-    cells = table.head(edges)
-    return bool(
-        cells.map(lambda x: re.fullmatch(r"\d{1,6}(\.0)?|nan|<NA>|None|", str(x))).all(axis=None)
-    )
+    offsets = table.head(edges).map(str).stack(future_stack=True)
+    if not offsets.str.fullmatch(r"\d{1,6}(\.0)?|nan|<NA>|None|").all():
+        return False
+    # One label from each worker, beside a clip's start and end, is a job of single labels.
+    is_labelled = matches(table.headings, HEADINGS["label"]) and offsets.str.match(r"\d").all()
+    return not is_labelled or bool(table.head(item + worker).duplicated().any())
 
 
 def _stem(name: str) -> str:
