@@ -9,6 +9,7 @@ from sphinx.ext.napoleon import Config, GoogleDocstring
 
 import crowdppl as cp
 from crowdppl.data.base import Data
+from crowdppl.results.fit import INTERNAL
 
 # The containers' other members serve the engines.
 OF_CONTAINERS = [
@@ -30,9 +31,10 @@ def pages():
     modules = {name: x for name, x in top.items() if inspect.ismodule(x)}
     containers = {name: x for name, x in top.items() if inspect.isclass(x) and issubclass(x, Data)}
     others = [name for name in top if name not in {*modules, *containers, "Fit"}]
+    internal = ", ".join(sorted(INTERNAL))
     return {
         "functions": ["Functions", *(entry(name, top[name]) for name in others)],
-        "fit": ["Fit", entry("Fit", cp.Fit, "members:", "exclude-members: of, apply_to")],
+        "fit": ["Fit", entry("Fit", cp.Fit, "members:", f"exclude-members: {internal}")],
         "containers": [
             "Containers",
             as_rst(ABOUT_CONTAINERS),
@@ -52,7 +54,8 @@ def public(module):
 
 def entry(name, value, *options):
     directive = "autoclass" if inspect.isclass(value) else "autofunction"
-    return "\n   :".join([f".. {directive}:: crowdppl::{name}", *options])
+    body = "\n   :".join([f".. {directive}:: crowdppl::{name}", *options])
+    return f".. index:: ! cp.{name}\n\n{body}"  # so that search finds it as people write it
 
 
 def container_entry(name, container):
