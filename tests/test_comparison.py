@@ -136,3 +136,15 @@ def test_pair_agreement_is_the_share_of_equal_answers(data, gibbs_fit):
     for pair, share in found.items():
         first, second = wide[pair.split(" & ")].dropna().to_numpy().T
         assert share == pytest.approx(np.mean(first == second))
+
+
+def test_a_check_replicates_counts():
+    def counts(data):
+        with numpyro.plate("item", data.n_items):
+            truth = numpyro.sample("truth", dist.Normal(1.0, 1e-3))
+        numpyro.sample("count", dist.Poisson(jnp.exp(truth)[data.item]), obs=data.label)
+
+    frame = pd.DataFrame({"item": np.arange(60) // 3, "worker": np.arange(60) % 3})
+    data = cp.read_ratings(frame.assign(rating=np.arange(60) % 7))
+    found = cp.check(counts, data, statistics=lambda x: x.label.mean())
+    assert found["expected"].item() == pytest.approx(np.e, abs=0.1)

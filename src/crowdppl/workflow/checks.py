@@ -10,6 +10,7 @@ from crowdppl.data.base import Data
 from crowdppl.errors import InputError
 from crowdppl.inference.programs.draws import AtDraw
 from crowdppl.kinds import kind_of, model_for
+from crowdppl.likelihoods.classes import Responses
 from crowdppl.models.catalogue import ModelLike
 from crowdppl.numerics.streams import generator
 from crowdppl.results.fit import Fit
@@ -64,5 +65,6 @@ def check(
 
 
 def _replicate(draw: AtDraw, key: Array) -> Array:
-    """By another generator than `key`'s, which spares the compiling of that one."""
-    return draw.likelihood()[0].simulate(generator(draw.key))[1]
+    likelihood = draw.likelihood()[0]
+    # Philox compiles faster, but a user's distribution may refuse it, as a Poisson does.
+    return likelihood.simulate(generator(draw.key) if isinstance(likelihood, Responses) else key)[1]

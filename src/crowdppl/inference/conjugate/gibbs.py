@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from crowdppl.inference.chains import Schedule, sample_chains
-from crowdppl.inference.conjugate import updates as conjugate
 from crowdppl.inference.conjugate.passes import Items, Totals
+from crowdppl.inference.conjugate.tables import update_beliefs
 from crowdppl.inference.conjugate.updates import Conjugate, Prior, Problem, Statistics, Tables
 from crowdppl.inference.conjugate.variates import STREAMS, draw_statistics
 from crowdppl.numerics.arrays import across_states
@@ -65,7 +65,7 @@ def _draw_items(shard: Shard, scores: Array, old: Array, context: tuple[Prior, A
     uniform is keyed by its number, so that no draw depends on where it is held.
     """
     (prior, key), n_states = context, scores.shape[1]
-    beliefs, log_likelihood = conjugate.update_beliefs(shard, scores, old[:, :-1], prior)
+    beliefs, log_likelihood = update_beliefs(shard, scores, old[:, :-1], prior)
     numbers = shard.first_item + jnp.arange(len(beliefs), dtype=jnp.uint32)
     uniform = jax.vmap(lambda number: uniforms(key, STREAMS + number, (1,)))(numbers)
     ends, codes = _running_sums(beliefs), np.arange(n_states)

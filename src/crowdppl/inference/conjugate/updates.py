@@ -13,7 +13,6 @@ from crowdppl.inference.conjugate.factors import Factor
 from crowdppl.inference.conjugate.layout import lay_out, small_workers
 from crowdppl.inference.conjugate.passes import Crowd, SparseCrowd, Totals, Update
 from crowdppl.inference.conjugate.tables import Prior, Tables
-from crowdppl.inference.conjugate.tables import update_beliefs as update_beliefs  # for `gibbs`
 from crowdppl.likelihoods.classes import with_abstentions
 from crowdppl.numerics.kernels import are_coins
 from crowdppl.numerics.loop import as_arrays
