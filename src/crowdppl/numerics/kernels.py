@@ -20,7 +20,7 @@ ROW_SLOTS = 8
 EMPTY_ROWS = 256  # of the workers' table, for padding to point at
 FOLDS, FOLDED_ROWS = 8, 512
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-# On a CPU, these passes make a loop of many lookups and short sums up to twice as slow.
+# On a CPU, these passes make code of many lookups and short sums up to twice as slow.
 COMPILER_OPTIONS = {"xla_disable_hlo_passes": "small-while-loop-hoisting,dot-library-rewriter"}
 
 

@@ -12,9 +12,7 @@ import numpy as np
 from crowdppl.data.base import Data
 from crowdppl.inference.gradient.potential import Potential
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.density import (
-    Anchor,
-)
+from crowdppl.inference.programs.density import Anchor
 from crowdppl.inference.programs.tracing import (
     Program,
     Values,

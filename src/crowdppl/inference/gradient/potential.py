@@ -26,6 +26,7 @@ from crowdppl.inference.programs.density import (
 from crowdppl.inference.programs.tracing import Program, Unconstrained, Values, kept_values
 from crowdppl.likelihoods.base import marginals_in
 from crowdppl.numerics.compiling import compiled
+from crowdppl.numerics.kernels import COMPILER_OPTIONS
 from crowdppl.numerics.loop import as_arrays
 from crowdppl.numerics.padding import pad
 
@@ -38,7 +39,7 @@ class Point(NamedTuple):
     probabilities: Array | None  # of a summed-out truth
 
 
-@compiled(static=(0, 1))
+@compiled(static=(0, 1), options=COMPILER_OPTIONS)
 def _gradient(
     program: Program, layout: Layout, position: Array, held: Values, part: Weighted, anchor: Anchor
 ) -> tuple[Array, Point]:
