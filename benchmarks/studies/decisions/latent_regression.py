@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import crowdppl as cp
 
-RUNS = 100
+RUNS = 50
 TRUE = pd.Series({"intercept": -3.5, "age": 0.1, "group=treated": -1.0})
 
 

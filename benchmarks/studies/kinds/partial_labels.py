@@ -7,7 +7,7 @@ from common import DATA, ten_folds
 import crowdppl as cp
 
 SETS = {"Lost": "lost", "MSRCv2": "msrcv2", "BirdSong": "birdsong", "FG-NET": "fgnet"}
-MODELS = "pl-stack", "pl-em", "pl-svm", "pl-knn", "clpl", "ipal", "paloc", "pl-ecoc"
+MODELS = "pl-stack", "pl-svm", "pl-knn", "clpl", "ipal"
 
 
 def cross_validate(name, model):
