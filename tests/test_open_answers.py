@@ -150,6 +150,8 @@ def test_mas_recovers_simulated_workers_and_has_the_tools_of_a_program():
     error, short = np.geomspace(0.4, 2.5, 8), {"draws": 200, "max_iter": 1000}
     data, best, _ = cp.simulate("mas", items=60, workers=8, parameters={"error": error})
     fit = cp.fit(data, "mas", **short)
+    drawn = fit.draw_truth(40)
+    assert 0.4 < drawn.eq(fit.labels, axis=0).mean(axis=None) < 1
     assert np.corrcoef(np.log(fit.workers["error"]), np.log(error))[0, 1] > 0.9
     assert (fit.workers["error_low"] < fit.workers["error_high"]).all()
     assert (fit.labels == best).mean() > (cp.fit(data, "medoid").labels == best).mean()

@@ -112,7 +112,7 @@ def test_odd_boxes_are_mended_and_reported():
         (lambda: cp.read_boxes(ROOT / "tests/exports/label_studio.json"), "no rectangles"),
         (lambda: masks("0 0 9 0 9 9", "0 0 9 0 9"), "Row 1 .* an x and a y"),
         (lambda: masks("0 0 9 0 nine 9"), "Row 0 .*nine"),
-        (lambda: masks(*["0.1 0.1 0.4 0.1 0.4 0.4"] * 3), "Row 0 .* in pixels"),
+        (lambda: masks(*["0.1 0.1 0.4 0.1 0.4 0.4"] * 3), "Row 0 .* pass size="),
         (lambda: masks("0 0 1e9 0 9 9"), "Row 0 .* 32,000 pixels"),
         (lambda: masks(np.ones((3, 4), bool), np.ones((4, 4), bool)), "Row 0 .* one scale"),
         (lambda: masks(np.ones((3, 4), bool), "0 0 9 0 9 9"), "Row 1 .* past its image"),

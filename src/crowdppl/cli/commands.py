@@ -42,7 +42,7 @@ def fit(options: Namespace) -> None:
     fits = _fit_each(by_question, options, init=earlier, **given(options, ENGINE_OPTIONS))
 
     def labels(result: "cp.Fit") -> pd.DataFrame:
-        table = result.to_frame()
+        table = result.truth.for_file()
         return table.assign(tags=joined(result.tuned_labels())) if options.tune_threshold else table
 
     further: dict[str, Callable[[cp.Fit], pd.DataFrame]] = {
@@ -103,7 +103,7 @@ def predict(options: Namespace) -> None:
     if saved.kind.predict:
         table = saved.predict(options.file, options.features)
     else:
-        table = saved.kind.truth(*saved.apply_to(options.file, options.features)).to_frame()
+        table = saved.kind.truth(*saved.apply_to(options.file, options.features)).for_file()
     emit(table.reset_index(allow_duplicates=True), options.out, most=SHOWN_ITEMS)
 
 

@@ -58,6 +58,8 @@ class Data(ABC):
     task: ClassVar[str]
     # What can be left out or batched, the largest first. New data bring new entries on these axes.
     UNITS: ClassVar[tuple[str, ...]] = ("answer",)
+    # Whether a user's NumPyro function has a way to observe these answers.
+    OBSERVABLE: ClassVar[bool] = True
 
     axes: Axes
     worker: np.ndarray = array("answer", codes="worker")  # -1 in data without workers

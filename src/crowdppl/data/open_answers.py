@@ -30,6 +30,7 @@ class Compared(Answers):
     """Each answer has a `place` in its item, and `label` holds its distance to each place."""
 
     task = "open"
+    OBSERVABLE = False
 
     label: np.ndarray = array("answer", "place")
     place: np.ndarray = array("answer", fill=MOST_COMPARED)  # past the last column, it has none

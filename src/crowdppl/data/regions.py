@@ -28,6 +28,7 @@ class Regions(Answers):
     """`said` and `gold` are the numbers of drawings, and `label` says how much was drawn."""
 
     UNITS = ("item",)  # an image's answers are matched together, so none can be left out alone
+    OBSERVABLE = False
     NOTHING: ClassVar[np.ndarray]  # an empty drawing
 
     said: np.ndarray = array("answer")

@@ -85,6 +85,7 @@ class Spans(Answers):
     """
 
     task = "span"
+    OBSERVABLE = False
 
     position: np.ndarray = array("answer")  # of its token in the item
     length: np.ndarray = array("item")  # in tokens

@@ -255,7 +255,8 @@ class Rows(Table):
     def verbatim(self, position: int) -> pd.Series:
         cells = self.columns[position]
         cells = cells.to_pylist() if isinstance(cells, pa.ChunkedArray) else cells
-        return pd.Series([x if isinstance(x, str) else cell_text(x) for x in cells], dtype=object)
+        texts = [x if isinstance(x, str) else cell_text(x) for x in cells]
+        return pd.Series(texts, pd.RangeIndex(len(texts)) + self.first_row, object)
 
     def head(self, positions: Sequence[int]) -> pd.DataFrame:
         start = [column[:HEAD_ROWS] for column in self.columns]

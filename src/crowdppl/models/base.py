@@ -21,6 +21,15 @@ if TYPE_CHECKING:
     from crowdppl.inference.programs.draws import Draws
     from crowdppl.inference.programs.tracing import Program
 
+# By task, to suggest where the models of classes will not do.
+GENERATIVE: Mapping[str | None, str] = {
+    "span": "bsc, hmm-crowd",
+    "text": "mas",
+    "open": "mas",
+    "box": "box-detection",
+    "mask": "staple",
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model[Container: Data]:
@@ -124,9 +133,12 @@ class Model[Container: Data]:
 
     def as_program(self) -> "Program":
         """The NumPyro program behind a generative model."""
+        others = GENERATIVE.get(
+            self.task, "dawid-skene, tag-mixture, latent-truth, dirichlet-regression"
+        )
         raise InputError(
             f"{self.name} is not a generative model, so it has neither draws nor a likelihood. "
-            "These have both: dawid-skene, tag-mixture, latent-truth, dirichlet-regression."
+            f"For both, fit one such as: {others}."
         )
 
     def draws(
@@ -136,6 +148,12 @@ class Model[Container: Data]:
         from crowdppl.inference.programs.draws import ProgramDraws
 
         return ProgramDraws.of(self.as_program(), data, posterior, seed, most)
+
+    def draw_truth(
+        self, posterior: Posterior, data: Container, count: int, rng: np.random.Generator
+    ) -> np.ndarray | None:
+        """Joint draws of a truth that has no fixed shape, and so no place in the program."""
+        return None
 
     def coordinates(self, data: Container) -> dict[str, pd.Index]:
         """The names along each axis that a site can have."""

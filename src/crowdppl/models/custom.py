@@ -44,6 +44,11 @@ class Custom(Program[Data]):
 
         from crowdppl.likelihoods.enumeration import run_enumerated
 
+        if not data.OBSERVABLE:
+            raise InputError(
+                f"Your own NumPyro function cannot be fitted to {data.task} data, since cp.observe "
+                "has no sibling for them. Choose one of their models in cp.zoo()."
+            )
         run = partial(self.function, **self.keywords or {})
         try:
             inspect.signature(run).bind(data)

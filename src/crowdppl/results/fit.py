@@ -172,7 +172,10 @@ class Fit[Container: Data]:
     def objective(self) -> np.ndarray:
         """What the engine climbs, after each iteration."""
         if self.posterior.objective is None:
-            raise InputError(f"{self.method} has no objective; em, mean-field, svi and lbfgs do.")
+            raise InputError(
+                f"{self.model.name} by {self.method} has no objective. For most models, em, "
+                "mean-field, svi and lbfgs have one."
+            )
         return self.posterior.objective
 
     @property
@@ -204,7 +207,8 @@ class Fit[Container: Data]:
         """`n` joint draws of the truth, as items by draws, for multiple imputation.
 
         Items share the doubt about the workers, and each item's draws follow `probabilities`.
-        For tags and distributions there is a row for each item and tag, or item and class.
+        For tags and distributions there is a row for each item and tag, or item and class; for
+        spans, one for each candidate. A draw of boxes, masks or open answers is like `labels`.
         """
         from crowdppl.summaries.truth_draws import truth_draws
 

@@ -35,6 +35,8 @@ def statistics(data: Regions) -> Statistics:
 def score(fit: Fitted[Regions], truth: Known) -> pd.Series:
     """The mean `iou`, and for boxes `f1` at an IoU of 1/2, over the true items without gold."""
     data, found = fit.data, fit.truth.table
+    if data.has_gold.all():
+        raise InputError("The truth has no item that is not gold.")
     found = found.drop(data.items[data.has_gold]).reset_index().assign(worker="fit")
     layout = Layout.of(data.axes.reader)._replace(worker="worker", keep=())
     both = read_regions(type(data), found, layout, truth, like=data, is_sized=False)[0]

@@ -21,4 +21,6 @@ def truth_draws(fit: Fitted, count: int, seed: int = 0) -> np.ndarray:
         outcomes = None if is_exact or not fit.data.has_workers else draws.mean(outcomes_at)
         return Drawn(truths[:count], probabilities, outcomes)
 
-    return fit.truth.draw(sampler, count, np.random.default_rng([seed, 1]))
+    rng = np.random.default_rng([seed, 1])
+    own = fit.model.draw_truth(fit.posterior, fit.data, count, rng)
+    return fit.truth.draw(sampler, count, rng) if own is None else own

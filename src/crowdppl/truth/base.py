@@ -59,8 +59,12 @@ class Truth[Container: Data](ABC):
         return table if "confidence" in table else table.assign(doubt=self.doubt)
 
     def to_frame(self) -> pd.DataFrame:
-        """What the command writes, indexed by item."""
+        """The result, indexed by item."""
         return self.data.with_kept(self.columns(), np.arange(self.data.n_items))
+
+    def for_file(self) -> pd.DataFrame:
+        """What the command writes, in which every item has a row."""
+        return self.to_frame()
 
     @classmethod
     @abstractmethod

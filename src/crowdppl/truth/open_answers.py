@@ -1,15 +1,14 @@
 """One open answer an item."""
 
 from dataclasses import replace
-from typing import NoReturn, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from crowdppl.data.codes import recode
 from crowdppl.data.open_answers import Compared
-from crowdppl.errors import InputError
-from crowdppl.truth.base import Truth
+from crowdppl.truth.base import Sampler, Truth
 
 
 def decided(answers: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -45,11 +44,15 @@ class Decided(Truth[Compared]):
         beliefs[known] = decided(self.data.named(self.data.gold[known]), np.ones(known.sum()))
         return replace(self, beliefs=beliefs)
 
-    def draw(self, *_: object) -> NoReturn:
-        raise InputError("Open answers have no draws of the truth. See fit.to_frame().")
+    def draw(self, sampler: Sampler, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The models that can draw such answers do so themselves, and the sampler names them."""
+        return sampler(count).truths
 
-    def draws_table(self, draws: np.ndarray) -> NoReturn:
-        self.draw()
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        """From answers as (draw, item)."""
+        sure = np.ones(self.data.n_items)
+        drawn = (replace(self, beliefs=decided(x, sure)).constrained(self.data) for x in draws)
+        return pd.DataFrame(dict(enumerate(x.labels for x in drawn)))
 
     def describe(self) -> str:
         return f"mean confidence {self.beliefs['confidence'].mean():.2f}"

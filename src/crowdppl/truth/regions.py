@@ -62,13 +62,20 @@ class MergedMasks(Decided):
     @property
     def labels(self) -> pd.Series:
         """A boolean array for each item."""
-        if (count := self.data.canvas.prod(axis=1, dtype=int).sum()) > MOST_PIXELS:
+        self._require_room(1)
+        arrays = map(runs.to_array, self.beliefs["answer"], self.data.canvas)
+        return pd.Series(np.fromiter(arrays, object), self.data.items, object, "mask")
+
+    def draws_table(self, draws: np.ndarray) -> pd.DataFrame:
+        self._require_room(len(draws))
+        return super().draws_table(draws)
+
+    def _require_room(self, copies: int) -> None:
+        if (count := copies * self.data.canvas.prod(axis=1, dtype=int).sum()) > MOST_PIXELS:
             raise InputError(
                 f"As arrays the masks have {counted(count, 'pixel')}, past the limit of "
                 f"{MOST_PIXELS:,}. fit.to_frame() and cp.write_coco give them as runs."
             )
-        arrays = map(runs.to_array, self.beliefs["answer"], self.data.canvas)
-        return pd.Series(np.fromiter(arrays, object), self.data.items, object, "mask")
 
     def columns(self) -> pd.DataFrame:
         table = self.data.table(np.arange(self.data.n_items), self.beliefs["answer"])

@@ -92,6 +92,17 @@ class ChosenSpans(Truth[Spans]):
     def to_frame(self) -> pd.DataFrame:
         return self.data.with_kept(self.table, self.data.item_of(self.chosen.first))
 
+    def for_file(self) -> pd.DataFrame:
+        """An item without spans has a blank row, as in the input."""
+        item = self.data.item_of(self.chosen.first)
+        every = np.append(item, np.setdiff1d(np.arange(self.data.n_items), item))
+        order = np.argsort(every, kind="stable")
+        table = self.table.reset_index(drop=True).astype(
+            {"start": "Int64", "end": "Int64", "label": object}
+        )
+        table = table.reindex(order).set_axis(self.data.items[every[order]])
+        return self.data.with_kept(table, every[order])
+
     def for_review(self) -> pd.DataFrame:
         """Spans that were left out can be mistakes too."""
         table = self._described(self.beliefs)

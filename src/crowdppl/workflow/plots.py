@@ -171,14 +171,14 @@ def uncertainty(fit: Fit) -> np.ndarray:
 
     Where the truth is a number, it is every item's interval, and the widest of them.
     """
-    if not isinstance(fit.truth, Probabilities):
+    if not isinstance(fit.truth, Probabilities) and "confidence" not in fit.truth.columns():
         table, axes = fit.truth.columns(), _panels(1, 2, 4.8, 4.4)
         _ranked(table, "items", axes[0]).set_title("All items")
         widest = table.iloc[np.argsort(-fit.truth.doubt.to_numpy(), kind="stable")[:15]]
         _ranked(widest, "items", axes[1]).set_title("Least certain")
         axes[1].get_legend().remove()
         return axes
-    confidence, labels = 1 - fit.discrete.doubt, fit.to_frame().iloc[:, 0]
+    confidence, labels = 1 - fit.truth.doubt, fit.truth.columns().iloc[:, 0]
     spread, doubtful = axes = _panels(1, 2, 4.8, 4)
     _tidy(spread).hist(confidence, bins=25, range=(0, 1), color=INK)
     spread.set(xlabel="confidence in the label", ylabel="items", title="All items")

@@ -86,7 +86,8 @@ class Delimited(Table):
 
     def verbatim(self, position: int) -> pd.Series:
         if f"{self.start.separator} ".encode() in self.content[: [0, *self.start.ends][self.first]]:
-            return self._irregular.verbatim(position)  # as in the header, a space pads each cell
+            # As in the header, a space pads each cell.
+            return self._irregular.verbatim(position).reindex(self.column(position).index)
         return replace(self, trims=False).column(position)
 
     def head(self, positions: Sequence[int]) -> pd.DataFrame:

@@ -28,6 +28,7 @@ type Record = dict[str, Any]
 
 BOX_HEADINGS = "x0 y0 x1 y1", "x1 y1 x2 y2", "xmin ymin xmax ymax", "left top right bottom"
 SIZED_HEADINGS = "x y width height", "x y w h", "left top width height", "xmin ymin width height"
+CENTRED_HEADINGS = "x_center y_center width height", "cx cy w h"
 MASK_HEADINGS = "segmentation", "polygon"  # a `mask` may be one that someone wears
 SHAPE_HEADINGS = "segmentation", "mask", "polygon", "points", "boxes", "answer"
 CLASS_HEADINGS = CLASS, "class", "category", "class_name", "category_id"
@@ -86,7 +87,8 @@ def _table_rows(
         raise InputError(f"{table.name} needs {needed}. It has {examples(table.headings, 40)}.")
     else:
         wanted["answer"] = SHAPE_HEADINGS
-    is_sized = " ".join(corners) in SIZED_HEADINGS
+    is_centred = " ".join(corners) in CENTRED_HEADINGS
+    is_sized = is_centred or " ".join(corners) in SIZED_HEADINGS
     optional = {CLASS: role(layout.label, CLASS_HEADINGS), **layout.kept}
     optional |= {x: [x] if are_boxes else [x, x.removeprefix("image_")] for x in SIZE}
     named = set() if is_lenient else {*layout.kept, *[CLASS] * (layout.label is not None)}
@@ -98,6 +100,7 @@ def _table_rows(
     if corners:
         places = pd.concat({("Row", table.name): rows[CORNERS]})
         rows[CORNERS] = np.column_stack([numbers_of(places[name]) for name in CORNERS])
+        rows[CORNERS[:2]] -= rows[CORNERS[2:]].to_numpy() / 2 if is_centred else 0
         rows[CORNERS[2:]] += rows[CORNERS[:2]].to_numpy() * is_sized
     roles: dict[str, Any] = {"layout": "columns"}
     for name, heading in zip(wanted, found, strict=True):
@@ -106,7 +109,7 @@ def _table_rows(
 
 
 def _corner_headings(table: Table) -> list[str]:
-    choices = (names.split() for names in (*BOX_HEADINGS, *SIZED_HEADINGS))
+    choices = (names.split() for names in (*BOX_HEADINGS, *SIZED_HEADINGS, *CENTRED_HEADINGS))
     return next((x for x in choices if all(matches(table.headings, [name]) for name in x)), [])
 
 

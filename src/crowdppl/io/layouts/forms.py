@@ -48,6 +48,13 @@ def _after_steps(table: Table, platform: Platform) -> pd.DataFrame:
     return frame
 
 
+OTHER_READERS = {
+    "spans": " Read spans with cp.read_spans (--spans).",
+    "regions": " Read regions with cp.read_boxes (--boxes) or cp.read_masks (--masks).",
+    "free text": " Read texts with cp.read_texts (--texts).",
+}
+
+
 class Form:
     """A table after its platform's steps, with the layout that finds its items and workers."""
 
@@ -169,7 +176,7 @@ class Form:
         except NotLabels as error:
             raise NotLabels(
                 f"The answers to {question!r} in {self.name} are {error}, which are no labels."
-                + " Read spans with cp.read_spans (--spans)." * ("spans" in str(error))
+                + "".join(how for word, how in OTHER_READERS.items() if word in str(error))
             ) from None
 
     def _picked(self, notes: list[str]) -> dict[Any, Any]:

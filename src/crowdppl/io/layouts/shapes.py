@@ -14,6 +14,7 @@ from crowdppl.io.layouts.steps import parsed
 from crowdppl.io.reals import as_reals
 
 MOST_ODD = 0.25  # the share of flat or inverted shapes past which the columns must be misread
+LARGEST_SHARE = 1.5  # of an image's side, since an outline may overshoot
 SIZE = ["image_height", "image_width"]
 
 
@@ -34,7 +35,9 @@ def corners_in(cell: object) -> np.ndarray:
     return numbers.reshape(-1, 4)
 
 
-def mask_in(cell: object, size: runs.Size) -> tuple[np.ndarray | None, runs.Size]:
+def mask_in(
+    cell: object, size: runs.Size, in_shares: bool = False
+) -> tuple[np.ndarray | None, runs.Size]:
     """A cell's mask, or None for polygons that hold no pixel; and the size that it is drawn on."""
     cell = parsed(cell) if isinstance(cell, str) else cell
     if isinstance(cell, Mapping):
@@ -44,16 +47,35 @@ def mask_in(cell: object, size: runs.Size) -> tuple[np.ndarray | None, runs.Size
     if (pixels := _pixels(cell)) is not None:
         size = checked(pixels.shape)
         return runs.from_array(pixels), size
-    is_several = isinstance(cell, list | np.ndarray) and len(cell) and np.size(cell[0]) > 2
     masks = []
-    for points in map(numbers_in, cell if is_several else [cell]):  # type: ignore[arg-type]
+    for points in _polygons(cell):
+        if in_shares and not size[0]:
+            raise InputError("its points are shares of the image, so pass size= (--size)")
+        limits = size if size[0] else checked([max(np.ceil(points.max()), 1)] * 2)
+        masks.append(runs.from_polygon(points * size[::-1] if in_shares else points, limits))
+    mask = runs.union(masks)
+    return None if masks and not len(mask) else mask, size
+
+
+def _polygons(cell: object) -> Iterator[np.ndarray]:
+    """Each as (point, 2)."""
+    is_several = isinstance(cell, list | np.ndarray) and len(cell) and np.size(cell[0]) > 2
+    for points in map(numbers_in, cell if is_several else [cell]):  # type: ignore[call-overload]
         if points.size % 2 or (points.ndim > 1 and points.shape[-1] != 2):
             raise InputError("a polygon needs an x and a y for each point")
         if points.size:
-            limits = size if size[0] else checked([max(np.ceil(points.max()), 1)] * 2)
-            masks.append(runs.from_polygon(points.reshape(-1, 2), limits))
-    mask = runs.union(masks)
-    return None if masks and not len(mask) else mask, size
+            yield points.reshape(-1, 2)
+
+
+def _are_shares(rows: pd.DataFrame, given: pd.Series) -> bool:
+    """Whether all these polygons lie from 0 to about 1, which in pixels would be no shapes."""
+    for at in given:
+        with naming(rows, at):
+            cell = parsed(x) if isinstance(x := rows["answer"].array[at], str) else x
+            is_raster = isinstance(cell, Mapping) or _pixels(cell) is not None
+            if is_raster or any(x.max() > LARGEST_SHARE for x in _polygons(cell)):
+                return False
+    return True
 
 
 def _pixels(cell: object) -> np.ndarray | None:
@@ -113,11 +135,15 @@ def with_masks(rows: pd.DataFrame, size: Sequence[int] | None, notes: list[str])
     masks, is_flat = np.empty(len(rows), object), np.zeros(len(rows), bool)
     masks.fill(runs.EMPTY)
     cells = rows["answer"].to_numpy(object)
-    for at in np.flatnonzero(is_given := is_filled(rows["answer"]).to_numpy()):
+    is_given, worker = is_filled(rows["answer"]).to_numpy(), rows["worker"].to_numpy()
+    given = pd.Series(np.flatnonzero(is_given))
+    in_shares = {x: _are_shares(rows, own) for x, own in given.groupby(worker[is_given])}
+    for at in given:
         with naming(rows, at):
-            mask, sizes[at] = mask_in(cells[at], checked(sizes[at]) if sizes[at, 0] else (0, 0))
+            own = checked(sizes[at]) if sizes[at, 0] else (0, 0)
+            mask, sizes[at] = mask_in(cells[at], own, in_shares[worker[at]])
         masks[at], is_flat[at] = (runs.EMPTY, True) if mask is None else (mask, False)
-    cause = "Polygons are read in pixels, and not as shares of the image."
+    cause = "Check the image's size, and that all polygons are in pixels."
     _note_odd(rows, is_flat, is_given, "Dropped {} flat", cause, notes)
     rows = rows.assign(answer=masks, is_drawn=[len(mask) > 0 for mask in masks])
     rows[SIZE] = sizes

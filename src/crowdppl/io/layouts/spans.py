@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from crowdppl.data.names import of_one_kind
-from crowdppl.errors import InputError, counted
+from crowdppl.errors import InputError, counted, examples
 from crowdppl.io.columns import HEADINGS, Frame, Table, find_heading, is_filled, matches
 from crowdppl.io.formats.delimited import Text
 from crowdppl.io.formats.tables import Sources, documents
@@ -28,6 +28,7 @@ from crowdppl.io.layouts.platforms import (
     Platform,
     platform_of,
 )
+from crowdppl.io.layouts.quotes import Listed, at_their_quotes
 from crowdppl.io.layouts.steps import column_of, members, unfold, unpack
 from crowdppl.io.work import as_tuples, row_at
 
@@ -204,6 +205,13 @@ def _listed_spans(
             f"Took {counted(n_empty, 'example')} without spans in {table.name} as read. doccano "
             "also lists those that a member never opened, unless only approved ones are exported."
         )
+    if len(fields := sorted({span.field for own in spans for span in own} - {""})) > 1:
+        raise InputError(
+            f"The spans in {table.name} lie in several texts of a task: {examples(fields)}. "
+            "Give a table in which each text is an item."
+        )
+    if "text" in frame:
+        spans, frame["text"] = at_their_quotes(spans, frame["text"].tolist(), notes)
     # An answer that does not count keeps its item, and has no turn.
     turn = np.where(is_dropped, np.nan, np.arange(len(frame)))
     frame = unfold(frame.assign(turn=turn), {"span": spans})
@@ -214,12 +222,12 @@ def _listed_spans(
     return Frame(frame.assign(**edges), table.name), layout
 
 
-def _spans_in(cell: Any) -> list[tuple[Any, Any, Any]]:
+def _spans_in(cell: Any) -> list[Listed]:
     """Those of a list of `[start, end, label]`, or of objects."""
     spans = []
     for member in members(cell) if isinstance(cell, str | list | np.ndarray) else ():
         if isinstance(member, list | tuple | np.ndarray) and len(member) == 3:
-            spans.append(tuple(member))
+            spans.append(Listed(*member))
         elif isinstance(member, dict) and isinstance(own := member.get("value", member), dict):
             start, end, labels = (
                 next((own[x] for x in NAMES[role] if x in own), None)
@@ -229,7 +237,9 @@ def _spans_in(cell: Any) -> list[tuple[Any, Any, Any]]:
                 raise InputError("Spans of HTML or of paragraphs have no offsets in one text.")
             # Label Studio repeats a region's offsets in each choice or remark about it.
             if start is not None and (labels is not None or own is member):
-                spans += [(start, end, x) for x in members(labels) or ["span"]]
+                told = own.get("text"), member.get("to_name")
+                quote, field = (x if isinstance(x, str) else "" for x in told)
+                spans += [Listed(start, end, x, quote, field) for x in members(labels) or ["span"]]
     return spans
 
 
@@ -240,6 +250,8 @@ def _is_conll(document: Text, layout: Layout) -> bool:
     if all(matches(first, names) for names in layout.items.values()) and not TAG.fullmatch(
         first[-1]
     ):
+        return False
+    if len(first) == 1 and re.search("[,;|]", first[0]):  # the header of a table
         return False
     ends = [x[-1] for x in [first, *lines] if len(x) > 1]
     return 2 * sum(bool(TAG.fullmatch(x)) or x in UNSEEN for x in ends) >= max(len(ends), 1)
@@ -262,12 +274,13 @@ def _conll(document: Text, worker: str | None) -> pd.DataFrame:
         elif is_tagged or not cells[0].startswith("#"):
             is_header = not lines and not is_tagged
             lines[row], position = (item, position, *cells), position + (not is_header)
-    table = pd.DataFrame.from_dict(lines, orient="index")
-    widths = table.notna().sum(axis=1).to_numpy()
+    widths = np.array([*map(len, lines.values())])
     if (is_odd := widths != np.bincount(widths).argmax()).any():
         raise InputError(
-            f"{row_at(table.index, is_odd)} of {document.name} has more or fewer columns than most."
+            f"{row_at(pd.Index(lines), is_odd)} of {document.name} has more or fewer columns "
+            "than most."
         )
+    table = pd.DataFrame.from_dict(lines, orient="index")
     names, last = [str(x) for x in range(-1, table.shape[1] - 1)], table.iloc[0, -1]
     if not (TAG.fullmatch(last) or last in UNSEEN):
         names, table = table.iloc[0].tolist(), table[1:]

@@ -11,7 +11,7 @@ from crowdppl.io.formats import array_files
 from crowdppl.io.formats.tables import is_table, load, several
 from crowdppl.io.layouts.batches import tables_in
 from crowdppl.io.layouts.choosing import arranged
-from crowdppl.io.layouts.drawings import holds_boxes, holds_masks
+from crowdppl.io.layouts.drawings import holds_boxes, holds_masks, is_coco
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.pairs import holds_comparisons
@@ -144,6 +144,9 @@ def task_of(source: Any, **options: Any) -> str:
 def _task_of_one(table: Table, layout: Layout) -> str:
     if layout.item is None and (own := [x for x in READERS if READERS[x].recognises(table)]):
         return own[0]
+    if is_coco(table):
+        how = " or ".join(READERS[x].how for x in ("box", "mask"))
+        raise InputError(f"{table.name} is a COCO file. Read it with {how}.")
     has_workers = bool(matches(table.headings, roles(worker=layout.worker)["worker"]))
     is_sets = matches(table.headings, CANDIDATE_HEADINGS) or holds_candidates(table)
     if isinstance(found := (table, layout) if is_sets else arranged(table, layout, []), Form):

@@ -9,7 +9,7 @@ import pandas as pd
 from crowdppl.data.axes import Axes
 from crowdppl.data.base import Data
 from crowdppl.data.names import MISSING, encode, lookup
-from crowdppl.errors import InputError, counted, examples
+from crowdppl.errors import InputError, advice, counted, examples
 from crowdppl.io.columns import HEADINGS, Table, find_heading, is_filled
 from crowdppl.io.formats.tables import file_names
 from crowdppl.io.labels import listed
@@ -117,7 +117,21 @@ def _work(table: Table, layout: Layout, notes: list[str]) -> Work:
         at = table.locate({"answer": names if heading is None else (heading,)})
         work, _ = long_work(table, layout, notes, at)
         work = work._replace(roles={**work.roles, "label": [heading]})
+        if layout.label is None and find_heading([heading], ["text"]) is not None:
+            _refuse_prompts(table, work, heading)
     return work._replace(rows=work.rows.set_axis([*work.rows.columns[:-1], "answer"], axis=1))
+
+
+def _refuse_prompts(table: Table, work: Work, heading: Hashable) -> None:
+    """A `text` that is the same for all of an item's workers is what they were shown."""
+    used = {x for own in work.roles.values() if isinstance(own, list) for x in own}
+    others, rows = [x for x in table.headings if x not in used], work.rows
+    n_texts = rows.iloc[:, -1].map(str).groupby(rows["item"].to_numpy()).nunique()
+    if others and len(n_texts) < len(rows) and (n_texts == 1).all():
+        raise InputError(
+            f"Each item has one {heading!r} in all its rows, so that may be what the workers were "
+            f"shown. Name the column of answers, as in {advice(answer=others[-1])}."
+        )
 
 
 def _gold(gold: Labels | None, work: Work, axes: Axes, notes: list[str]) -> pd.Series:
@@ -144,7 +158,10 @@ def known_answers(source: Labels, axes: Axes, what: str, notes: list[str]) -> pd
             f"the table has {examples(axes.items, 3)}."
         )
     if len(absent):
-        notes.append(f"Dropped the {what} of {counted(len(absent), 'item')} not in the table.")
+        notes.append(
+            f"Dropped the {what} of {counted(len(absent), 'item')} not in the table: "
+            f"{examples(absent, 3)}."
+        )
     known = given.set_axis(item)[item != MISSING]
     known = known[~pd.DataFrame({"item": known.index, "as": known.map(repr)}).duplicated().values]
     if len(torn := known.index[known.index.duplicated()]):

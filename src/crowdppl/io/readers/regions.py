@@ -10,7 +10,7 @@ from crowdppl.data import runs
 from crowdppl.data.axes import Axes
 from crowdppl.data.base import Data
 from crowdppl.data.codes import MISSING, first_of_pair, order_by, totals
-from crowdppl.data.names import encode, lookup, of_one_kind
+from crowdppl.data.names import encode, lookup, merge_spellings, of_one_kind
 from crowdppl.data.regions import CLASS, CORNERS, Boxes, Masks, Regions
 from crowdppl.errors import InputError, advice, counted, examples
 from crowdppl.io.columns import is_filled
@@ -52,9 +52,9 @@ def read_boxes(
     A row with a worker and no corners says that they saw the image and drew nothing.
 
     Args:
-        source: A table has `x0, y0, x1, y1`, `xmin, ymin, xmax, ymax`, or the top left corner
-            `x, y` with `width, height`. COCO takes a file for each worker, unless its annotations
-            have a field such as `worker`.
+        source: A table has `x0, y0, x1, y1`, `xmin, ymin, xmax, ymax`, or `width, height`
+            with the top left corner `x, y` or with `x_center, y_center`. COCO takes a file for each
+            worker, unless its annotations have a field such as `worker`.
         item, worker, keep, encoding: As in `cp.read`.
         label: The column of classes, if there is one and it is not `label`, `class` or `category`.
         gold: All the true boxes of some images: a source without workers, or corners by item.
@@ -127,7 +127,7 @@ def read_regions[Kind: Regions](
     rows.loc[~is_gold, "worker"] = worker
     rows[SIZE] = np.nan_to_num(np.column_stack([numbers_of(rows[side]) for side in SIZE]))
     rows = with_corners(rows, notes) if are_boxes else with_masks(rows, size, notes)
-    label, classes = _classes(rows, rows["worker"] == len(workers))
+    label, classes = _classes(rows, rows["worker"] == len(workers), notes)
     sizes = image_sizes(rows, items) if is_sized else np.zeros((len(items), 2), np.int32)
     rows = rows.assign(label=label).reset_index(drop=True)
     is_split = len(classes) > 1 or (len(classes) and like and CLASS in like.items.names)
@@ -212,14 +212,22 @@ def _gold_rows(
             f"the table has {examples(items, 3)}."
         )
     if len(absent):
-        notes.append(f"Dropped the gold of {counted(len(absent), 'item')} not in the table.")
+        notes.append(
+            f"Dropped the gold of {counted(len(absent), 'item')} not in the table: "
+            f"{examples(absent, 3)}."
+        )
     return rows.assign(item=item, status="gold")[item != MISSING]
 
 
-def _classes(rows: pd.DataFrame, is_gold: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def _classes(
+    rows: pd.DataFrame, is_gold: pd.Series, notes: list[str]
+) -> tuple[np.ndarray, pd.Index]:
     """Gold's classes count only if the workers gave some. A lone class may go without saying."""
     is_told = rows["is_drawn"] & is_filled(rows[CLASS][~is_gold]).any()
     label, classes = encode(of_one_kind(rows[CLASS].astype(object).where(is_told)))
+    if len(classes):
+        label, classes, merged = merge_spellings(label, classes)
+        notes += merged
     if len(classes) > 1 and (is_bare := rows["is_drawn"] & (label == MISSING)).any():
         raise InputError(f"{place(rows, is_bare)} has no class, though others do. Fill it in.")
     return label.clip(0) if len(classes) else label, classes

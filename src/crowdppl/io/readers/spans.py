@@ -174,8 +174,11 @@ def _read(
     if known is not None:
         known = _matched(known, items, "gold", notes)
     data = build(rows, known, Axes(items, workers, reader=reader), documents, notes)
-    if not data.n_answers or not (data.n_types or options.get("are_new")):
-        raise InputError("Nobody marked any span. Give a row a span, or BIO tags.")
+    if not data.n_answers:
+        raise InputError("The table is empty of answers. Give a row a span, or BIO tags.")
+    if not (data.n_types or options.get("are_new")):
+        notes.append("Nobody marked any span.")
+        data = replace(data, axes=replace(data.axes, classes=pd.Index(["span"])))
     kept = rows[list(layout.kept)].set_axis(list(layout.keep), axis=1)[item != MISSING]
     kept = (
         by_item(kept, pd.Series(items[item[item != MISSING]].to_flat_index()))

@@ -1,5 +1,6 @@
 """Rows become a tag for each token that a worker saw. `known` has the rows of gold."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +36,7 @@ def from_tags(
     del place
 
     silent = {*map(spelling, axes.reader.get("abstain", ()))} - {OUTSIDE}
-    tags = list(map(spelling, tags))
+    tags = [x if x in silent else _capitalised(x) for x in map(spelling, tags)]
     # Workers who abstain more than they say O are rules, whatever their silence is called.
     uses = pd.Series(totals(code, len(tags)), tags)
     n_outside, n_silent = (uses[uses.index.isin(x)].sum() for x in ({OUTSIDE}, silent))
@@ -95,6 +96,11 @@ def from_tags(
                 "before the last token."
             )
     return replace(data, label=((2 * kind - ~goes_on) * (kind > 0)).astype(np.int32))
+
+
+def _capitalised(tag: str) -> str:
+    """`b-per` is `B-per`."""
+    return tag[0].upper() + tag[1:] if re.fullmatch("o|[bieslu]-.+", tag) else tag
 
 
 def from_offsets(

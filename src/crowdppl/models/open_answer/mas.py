@@ -6,8 +6,9 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import deterministic, plate, sample
 
+from crowdppl.data.codes import recode
 from crowdppl.data.open_answers import Compared
-from crowdppl.errors import require_whole
+from crowdppl.errors import InputError, require_whole
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.likelihoods.base import SITE
 from crowdppl.likelihoods.distances import Distances
@@ -85,6 +86,16 @@ class MAS(Selector, Program[Compared]):
         error = for_all(self._estimate(posterior, "error", data.n_workers), new)
         held = replace(self, error=error, noise=float(self._estimate(posterior, "noise")))
         return held.truth(held.fit(new, "lbfgs", Run()), new)
+
+    def draw_truth(
+        self, posterior: Posterior, data: Compared, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The answer nearest to the truth, in each draw of the positions."""
+        if "remoteness" not in posterior.draws:
+            raise InputError("This fit of mas has no draws. Fit it by svi or nuts.")
+        draws = np.concatenate(posterior.draws["remoteness"])
+        nearest = map(data.least, draws[rng.integers(len(draws), size=count)])
+        return np.stack([data.named(recode(at, data.said)) for at in nearest])
 
     def worker_columns(self, posterior: Posterior, data: Compared) -> dict[str, np.ndarray]:
         if "error" not in posterior.draws:

@@ -177,6 +177,16 @@ class BoxDetection(Marked[Boxes]):
         is_kept, unseen = probability > self.threshold, groups.unseen @ groups.genuine
         return chosen(data, dict(marks), groups.corners, probability, is_kept, trust, unseen)
 
+    def drawn(self, data: Boxes, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """The real groups, around their merged corners. An object that nobody drew has no place."""
+        groups, marks = self.groups(data, values), dict(data.marks)
+        is_real = rng.random(len(groups.corners)) < groups.beliefs @ groups.genuine
+        size = np.tile(groups.corners[:, 2:] - groups.corners[:, :2], 2)
+        corners = rng.normal(groups.corners, size * np.sqrt(groups.variance)[:, None])
+        corners = np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        trust = np.ones(len(marks["group"]))
+        return chosen(data, marks, corners, is_real * 1.0, is_real, trust)["answer"]
+
     def worker_columns(self, posterior: Posterior, data: Boxes) -> dict[str, np.ndarray]:
         draws = posterior.draws
         return with_intervals(

@@ -67,6 +67,10 @@ class Marked[Container: Regions](Program[Container]):
         """The beliefs of the kind's truth."""
         raise NotImplementedError
 
+    def drawn(self, data: Container, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """One draw of each item's true drawing, given the sites."""
+        raise NotImplementedError
+
     def scene(self, values: Values, workers: np.ndarray, rng: np.random.Generator) -> list:
         """For `cp.simulate`: a new image's true drawing, and then those of these workers."""
         raise NotImplementedError
@@ -118,6 +122,14 @@ class Marked[Container: Regions](Program[Container]):
 
     def truth(self, posterior: Posterior, data: Container) -> np.ndarray:
         return self.merged(data, self.extended(data, posterior.estimates))
+
+    def draw_truth(
+        self, posterior: Posterior, data: Container, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        sites = {name: np.concatenate(posterior.draws[name]) for name in self.priors()}
+        picks = rng.integers(len(next(iter(sites.values()))), size=count)
+        values = ({name: x[at].astype(float) for name, x in sites.items()} for at in picks)
+        return np.stack([self.drawn(data, own, rng) for own in values])
 
     def predict(self, posterior: Posterior, data: Container, new: Container) -> np.ndarray:
         return self.truth(posterior, self.prepared(new))

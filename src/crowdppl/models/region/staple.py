@@ -1,5 +1,6 @@
 """Dawid-Skene on pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import ModuleType
 
@@ -93,6 +94,14 @@ class Staple(Marked[Masks]):
         }
 
     def merged(self, data: Masks, values: Values) -> np.ndarray:
+        return self._above(data, values, np.zeros)
+
+    def drawn(self, data: Masks, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """An image's pixels with the same votes go together, and unmarked ones stay out."""
+        return self._above(data, values, lambda count: rng.logistic(size=count))["answer"]
+
+    def _above(self, data: Masks, values: Values, bar: Callable[[int], np.ndarray]) -> np.ndarray:
+        """The patterns whose log odds pass a bar, of which each has its own."""
         chance = self.population(data, values, np)[1]
         if_marked, if_not = (np.log(x[:, 1] / x[:, 0]) for x in (chance, 1 - chance))
         prior = scipy.special.logit(data.marks["prevalence"])
@@ -101,7 +110,7 @@ class Staple(Marked[Masks]):
             weight = (if_marked - if_not)[block.workers]
             unmarked = prior[block.items] + if_not[block.workers].sum(axis=1)
             log_odds = np.einsum("pa,pa->p", weight[block.owner], block.votes)
-            return log_odds + unmarked[block.owner] > 0, weight.clip(1e-9)
+            return log_odds + unmarked[block.owner] > bar(len(log_odds)), weight.clip(1e-9)
 
         return merged(data, choose)
 
