@@ -10,6 +10,7 @@ from helpers import ROOT
 
 import crowdppl as cp
 from crowdppl.__main__ import main
+from crowdppl.io.readers.any_kind import task_of
 from crowdppl.models.base import GENERATIVE
 from crowdppl.models.catalogue import CATALOGUE
 
@@ -138,6 +139,15 @@ def test_a_coco_file_names_its_flags(tmp_path, capsys):
     (tmp_path / "a.json").write_text(json.dumps(content))
     main(["fit", str(tmp_path / "a.json")])
     assert "--boxes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("places", "flag"), [("x0,y0,x1,y1", "--boxes"), ("start,end,page,line", "--spans")]
+)
+def test_labels_with_places_name_the_flag_that_reads_those(places, flag):
+    table = csv(f"worker,item,label,{places}", "a,car,0,1,5,5", "a,bus,0,1,5,5")
+    with pytest.warns(cp.DataWarning, match=flag):
+        assert task_of(pd.read_csv(table)) == "single-label"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

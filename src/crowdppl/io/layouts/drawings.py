@@ -80,7 +80,7 @@ def _table_rows(
         wanted["item"] = role(next(iter(listed(layout.item)), None), IMAGE_HEADINGS)
     if layout.worker is not False and (layout.worker != FILE or matches(table.headings, [FILE])):
         wanted["worker"] = role(layout.worker, HEADINGS["worker"])
-    if corners := _corner_headings(table) if are_boxes else []:
+    if corners := corner_headings(table) if are_boxes else []:
         wanted |= {role: [name] for role, name in zip(CORNERS, corners, strict=True)}
     elif find_heading(table.headings, SHAPE_HEADINGS) is None:
         needed = "the columns x0, y0, x1, y1" if are_boxes else "a column 'segmentation'"
@@ -108,14 +108,14 @@ def _table_rows(
     return rows, roles
 
 
-def _corner_headings(table: Table) -> list[str]:
+def corner_headings(table: Table) -> list[str]:
     choices = (names.split() for names in (*BOX_HEADINGS, *SIZED_HEADINGS, *CENTRED_HEADINGS))
     return next((x for x in choices if all(matches(table.headings, [name]) for name in x)), [])
 
 
 def holds_boxes(table: Table) -> bool:
     """Whether it has corners, and nothing that could be a single label."""
-    return bool(_corner_headings(table)) and not matches(table.headings, HEADINGS["label"])
+    return bool(corner_headings(table)) and not matches(table.headings, HEADINGS["label"])
 
 
 def holds_masks(table: Table) -> bool:

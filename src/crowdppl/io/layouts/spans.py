@@ -107,6 +107,10 @@ def holds_spans(table: Table) -> bool:
     return not is_labelled or bool(table.head(item + worker).duplicated().any())
 
 
+def has_offsets(table: Table) -> bool:
+    return all(matches(table.headings, NAMES[name]) for name in ("start", "end"))
+
+
 def _stem(name: str) -> str:
     return PurePath(name.removesuffix(".gz")).stem
 

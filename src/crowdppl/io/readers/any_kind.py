@@ -1,21 +1,22 @@
 """Reading a source without being told its kind."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from crowdppl.data.base import Data
 from crowdppl.data.names import is_mixed
-from crowdppl.errors import InputError, advice
-from crowdppl.io.columns import Table, find_heading, matches, roles
+from crowdppl.errors import DataWarning, InputError, advice
+from crowdppl.io.columns import HEADINGS, Table, find_heading, matches, roles
 from crowdppl.io.formats import array_files
 from crowdppl.io.formats.tables import is_table, load, several
 from crowdppl.io.layouts.batches import tables_in
 from crowdppl.io.layouts.choosing import arranged
-from crowdppl.io.layouts.drawings import holds_boxes, holds_masks, is_coco
+from crowdppl.io.layouts.drawings import corner_headings, holds_boxes, holds_masks, is_coco
 from crowdppl.io.layouts.forms import Form
 from crowdppl.io.layouts.layout import Layout
 from crowdppl.io.layouts.pairs import holds_comparisons
-from crowdppl.io.layouts.spans import holds_spans
+from crowdppl.io.layouts.spans import has_offsets, holds_spans
 from crowdppl.io.layouts.tags import TAG_HEADINGS
 from crowdppl.io.readers.comparisons import read_comparisons
 from crowdppl.io.readers.examples import (
@@ -170,4 +171,15 @@ def _task_of_one(table: Table, layout: Layout) -> str:
             f"The table has both {label!r} and {tag!r}. Read it with cp.read_tags (--tags) if it "
             f"holds tags, or with cp.read (--label {label}) if it holds single labels."
         )
+    if layout.label is None:
+        _mention_places(table)
     return "single-label" if tag is None else "multi-label"
+
+
+def _mention_places(table: Table) -> None:
+    """Several labels from a worker on an item, each with a place, are likely boxes or spans."""
+    who = [at for x in ("item", "worker") for at in matches(table.headings, HEADINGS[x])[:1]]
+    for task, what, has in (("box", "corners", corner_headings), ("span", "offsets", has_offsets)):
+        if has(table) and who and table.head(who).duplicated().any():
+            text = f"{table.name} is read without its {what}. For those, use {READERS[task].how}."
+            warnings.warn(text, DataWarning, stacklevel=2)

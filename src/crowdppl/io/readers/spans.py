@@ -102,7 +102,8 @@ def true_spans(source: Known, data: Spans) -> pd.DataFrame:
 def _matched(known: pd.DataFrame, items: pd.Index, what: str, notes: list[str]) -> pd.DataFrame:
     names = pd.Index(known["item"], tupleize_cols=False)
     if ((found := lookup(items, names)) == MISSING).all():
-        raise InputError(f"No {what} item is in the table. It has {examples(names.unique(), 3)}.")
+        given = examples(names.unique(), 3) or "none"
+        raise InputError(f"No {what} item is in the table. The {what} names {given}.")
     if len(absent := names[found == MISSING].unique()):
         notes.append(
             f"Dropped the {what} of {counted(len(absent), 'item')} not in the table: "
