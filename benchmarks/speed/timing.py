@@ -25,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 SOURCE, RELEASE = ROOT / "src", "2661748"
 # By module. These hold NumPy back, or serve one job, so each gets an environment of its own.
 OTHER_PEERS = {
+    "ensemble_boxes": "ensemble-boxes==1.0.9",
     "evalica": "evalica==0.4.2",
     "irrCAC": "irrCAC==0.4.4",
     "ppi_py": "ppi-python==0.2.3",

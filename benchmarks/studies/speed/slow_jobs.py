@@ -18,9 +18,10 @@ JOBS = {
     "`tenc-val`": 'cp.fit(cp.read_tags("tags.csv"), "tenc-val")',
     "`pl-stack`": 'cp.fit(cp.PartialLabels(*np.load("candidates.npz").values()))',
     "`ldl-stack`": 'cp.fit(cp.LabelDistributions(*np.load("degrees.npz").values()))',
-    "`compare`": (
+    "`compare` by five folds": (
         'data = cp.read("large.csv")\n'
-        'cp.compare({x: cp.fit(data, x) for x in ("calibrated", "dawid-skene", "one-coin")})'
+        'fits = {x: cp.fit(data, x) for x in ("calibrated", "dawid-skene", "one-coin")}\n'
+        "cp.compare(fits, folds=5)"
     ),
     "`check`": 'cp.check(cp.fit("large.csv", "dawid-skene"))',
 }
