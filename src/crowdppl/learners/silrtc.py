@@ -10,6 +10,7 @@ from scipy import linalg
 
 from crowdppl.errors import InputError
 from crowdppl.numerics.loop import Progress, repeat
+from crowdppl.numerics.threads import one_blas_thread
 
 MAX_CELLS = 10**8  # a sweep holds about ten copies
 MAX_GRAM = 4000  # side of the largest matrix to decompose at every sweep
@@ -161,11 +162,12 @@ def silrtc(
             f"alpha and beta each take 1 or {len(shape)} numbers, not negative and not all 0."
         )
     given = Observed(observed, mask, *(np.broadcast_to(x, len(shape)) for x in weights))
-    state, objective, converged = repeat(
-        partial(sweep, given=given),
-        State(observed, observed),
-        max_iter=max_iter,
-        tol=tol,
-        progress=progress,
-    )
+    with one_blas_thread():
+        state, objective, converged = repeat(
+            partial(sweep, given=given),
+            State(observed, observed),
+            max_iter=max_iter,
+            tol=tol,
+            progress=progress,
+        )
     return Completion(state.tensor, objective, len(objective), converged)

@@ -1,19 +1,12 @@
 """SciPy's L-BFGS, with a progress bar."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from crowdppl.numerics.loop import Solution, progress_bar
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding the libraries takes longer than a small fit."""
-    return ThreadpoolController()
+from crowdppl.numerics.threads import one_blas_thread
 
 
 def minimise(
@@ -35,9 +28,8 @@ def minimise(
         bar.update()
 
     options = {"maxiter": max_iter, "maxfun": 20 * max_iter, "ftol": tol, "gtol": 1e-9 * (tol > 0)}
-    # SciPy's BLAS threads would spin against XLA's.
     with (
-        _thread_pools().limit(limits=1, user_api="blas"),
+        one_blas_thread(),
         progress_bar(max_iter, "steps", progress) as bar,
     ):
         result = optimize.minimize(
