@@ -1,10 +1,10 @@
-"""The slower models of single labels and crowd-kit's, on four small public sets."""
+"""The slower models of single labels and crowd-kit's, on three small public sets."""
 
 from studies.labels import models
 
 import crowdppl as cp
 
-SETS = "bird", "cf", "face", "ms"
+SETS = "bird", "cf", "face"
 MODELS = (
     *("calibrated", "majority-vote", "near-miss", "ordinal", "correlated-workers"),
     *("minimax-entropy", "item-difficulty"),
