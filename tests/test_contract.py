@@ -221,8 +221,9 @@ def test_a_fit_predicts_and_so_does_its_saved_copy(entry, tmp_path):
     assert loaded.probabilities.equals(fit.probabilities)
     assert repr(loaded) == repr(fit)
     if fit.data.n_workers:
-        assert loaded.predict(new).equals(fit.predict(new))
-        assert loaded.workers.equals(fit.workers)
+        # A loaded array may lie otherwise in memory, and so be summed in another order.
+        pd.testing.assert_frame_equal(loaded.predict(new), fit.predict(new), rtol=0, atol=1e-6)
+        pd.testing.assert_frame_equal(loaded.workers, fit.workers, rtol=0, atol=1e-6)
     else:
         for features in (new[["z", "x", "y"]], new.to_numpy()):
             np.testing.assert_allclose(loaded.predict(features), fit.predict(new), atol=1e-5)
