@@ -3,7 +3,11 @@
 They let a model choose its kernel and penalty, and judge each item without its own label.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +22,7 @@ from crowdppl.data.basis import (
     typical_distance,
 )
 from crowdppl.data.featured import Featured
+from crowdppl.numerics.threads import one_blas_thread
 
 LINEAR, GAUSSIAN, LAPLACE = range(3)
 STANDARD, RAW, RANKS, WHITENED = range(4)  # views of the features
@@ -245,7 +250,7 @@ class Smoother:
 
 def smoothers(
     data: Featured, targets: np.ndarray, weight: np.ndarray, *, landmarks: int, trial: int
-) -> Iterator[Smoother]:
+) -> Iterable[Smoother]:
     """The best kernel of each family, as judged on `trial` of the items, fitted to them all."""
     design, spread = data.design, data.spreads
     rows = np.flatnonzero(weight)
@@ -259,5 +264,17 @@ def smoothers(
     # Raw features differ from standardised ones only if their spreads do.
     same = RAW if spread.max() < 1.5 * spread.min() else None
     families = FAMILIES if design.shape[1] <= MAX_LAPLACE_FEATURES else FAMILIES[:-1]
-    best = [min((x for x in family if x.view != same), key=error) for family in families]
-    return (Smoother(kernel, design, spread, weight, landmarks) for kernel in best)
+    kernels = [[x for x in family if x.view != same] for family in families]
+    errors = dict(zip(chain(*kernels), _side_by_side(error, chain(*kernels)), strict=True))
+    best = [min(family, key=errors.__getitem__) for family in kernels]
+    fitted = partial(Smoother, design=design, spread=spread, weight=weight, most=landmarks)
+    fit_in_memory = len(best) * len(design) * landmarks <= MAX_ENTRIES
+    return _side_by_side(fitted, best) if fit_in_memory else map(fitted, best)
+
+
+def _side_by_side[Result](
+    work: Callable[[Kernel], Result], kernels: Iterable[Kernel]
+) -> list[Result]:
+    """A kernel to a core is quicker than sharing each decomposition among the cores."""
+    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, len(FAMILIES))) as pool:
+        return list(pool.map(work, kernels))
