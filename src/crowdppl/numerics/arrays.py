@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 type Array = jax.Array | np.ndarray  # evaluated lazily, so it imports nothing
 
+SHORT_AXIS = 32
+
 
 def namespace(array: Array) -> Any:
     """`numpy` or `jax.numpy`."""
@@ -18,7 +20,8 @@ def namespace(array: Array) -> Any:
 
 def by_column(array: Array) -> Array:
     """The same values, with the first axis innermost. NumPy is slow along a short inner axis."""
-    return np.asfortranarray(array) if isinstance(array, np.ndarray) else array
+    is_narrow = isinstance(array, np.ndarray) and array.shape[-1] < SHORT_AXIS
+    return np.asfortranarray(array) if is_narrow else array
 
 
 def normalise(weights: Array, axis: int | tuple[int, ...] = -1) -> Array:

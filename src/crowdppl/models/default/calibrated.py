@@ -8,7 +8,7 @@ import numpy as np
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.data.assignment import are_rules, queue_by_item, telling
-from crowdppl.data.codes import cached_blocks
+from crowdppl.data.codes import CACHED_ENTRIES, blocks
 from crowdppl.data.grades import grade_levels
 from crowdppl.errors import examples
 from crowdppl.inference.conjugate import pooling
@@ -199,7 +199,7 @@ class Calibrated(Program[Annotations]):
 
     def predict(self, posterior: Posterior, data: Annotations, new: Annotations) -> np.ndarray:
         evidence, result = self.evidence(posterior, new), np.empty((new.n_items, new.n_classes))
-        for rows in cached_blocks(new.n_items):
+        for rows in blocks(new.n_items, new.n_classes, CACHED_ENTRIES):
             result[rows] = probabilities(evidence.of_items(rows), posterior.found(Weighing))
         return result
 
