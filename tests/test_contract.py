@@ -47,10 +47,10 @@ WORKERS_ALIKE = {"multinomial", "paun-item-difficulty"}
 DRAWS_BY_CLASS = {
     "cpnn": 0.02,
     "m3pl": 0.003,
-    "hierarchical-dawid-skene": 0.015,
+    "hierarchical-dawid-skene": 0.02,
     "item-difficulty": 0.01,
-    "paun-item-difficulty": 0.015,
-    "logistic-random-effects": 0.015,
+    "paun-item-difficulty": 0.03,
+    "logistic-random-effects": 0.02,
     "community-bcc": 0.01,
     "latent-regression": 0.02,
 }

@@ -22,7 +22,7 @@ from crowdppl.truth.values import Values
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
 BIAS, NOISE, SPREAD = np.array([-1.5, -0.5, 0, 0.5, 1.5]), 0.5, 2.0
-SHORT = {"draws": 500, "warmup": 200, "chains": 2}
+SHORT = {"draws": 1500, "warmup": 400, "chains": 2}  # the common bias mixes slowly
 
 
 def rating_table(items=40):
