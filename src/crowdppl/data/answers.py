@@ -63,10 +63,6 @@ class Answers(Data):
         first = first_of_pair(self.item, self.worker) | (self.repeats != "share")
         return self.weight, np.cumsum(first, dtype=np.int32) - 1, self.item[first]
 
-    def answered_items(self) -> np.ndarray:
-        """Positions of the items that have answers."""
-        return np.flatnonzero(self.is_answered)
-
     def overlap(self) -> np.ndarray:
         """How many different workers answered each item."""
         is_another = first_of_pair(self.item, self.worker) | self.is_anonymous
