@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from helpers import ROOT
 
 import crowdppl as cp
@@ -36,6 +37,36 @@ assert not main(["inspect", pets]) and not main(["fit", pets, "--model", "majori
     assert "crowdppl.models.default.calibrated" in modules
     assert not {"jax", "numpyro", "sklearn", "scipy.stats"} & modules
     assert not {"crowdppl.models.single_label.mace", "crowdppl.kinds.ratings"} & modules
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        """
+votes = pd.DataFrame({"left": list("abcab"), "right": list("bcaca"), "winner": list("abaab")})
+for model in "bradley-terry", None:
+    cp.fit(cp.read_comparisons(votes), model).to_frame()
+""",
+        """
+ratings = table.assign(rating=table.pop("label") + table.index / 50)
+for model in "p913", None:
+    cp.fit(cp.read_ratings(ratings), model).to_frame()
+""",
+        """
+first = table.groupby("item")["label"].first()
+fit = cp.fit(cp.read(table, gold=first[::3]), "majority-vote")
+assert cp.class_shares(fit, by=first.index.to_series() % 2).columns.name == "checked by gold"
+""",
+    ],
+    ids=["comparisons", "ratings", "shares"],
+)
+def test_scores_and_shares_need_no_jax(script):
+    table = """
+import pandas as pd
+rows = [(item, worker, int(item % 5 > worker)) for item in range(60) for worker in range(3)]
+table = pd.DataFrame(rows, columns=["item", "worker", "label"])
+"""
+    assert not {"jax", "numpyro", "sklearn", "scipy.stats"} & imported_by(table + script)
 
 
 def test_a_saved_fit_opens_in_a_process_that_has_not_seen_its_model(tmp_path):

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from crowdppl.data.codes import cross_totals, first_of_pair, recode, totals
 from crowdppl.data.names import MISSING, as_numbers, lookup
-from crowdppl.data.one_class import OneClass
+from crowdppl.data.one_class import OneClass, row_sums
 from crowdppl.errors import InputError, examples
 
 FEWEST_CHECKED = 20
@@ -136,7 +136,7 @@ class Annotations(OneClass):
     def vote_shares(self) -> np.ndarray:
         """Each class's share of an item's votes; even where there are none, and gold if known."""
         counts = self.vote_counts()
-        counts[counts.sum(axis=1) == 0] = 1
+        counts[row_sums(counts) == 0] = 1
         return self._clamp_in_place(counts)
 
     def single_labels(self) -> Self:

@@ -50,7 +50,7 @@ class OneClass(Featured, Discrete):
 
     def _clamp_in_place(self, shares: np.ndarray) -> np.ndarray:
         known = np.flatnonzero(self.gold != MISSING)
-        shares /= shares.sum(axis=1, keepdims=True)  # float32 leaves rows a little off 1
+        shares /= row_sums(shares)[:, None]  # float32 leaves rows a little off 1
         shares[known] = self.gold[known, None] == np.arange(self.n_classes)
         return shares
 
@@ -76,6 +76,11 @@ def largest(probabilities: np.ndarray) -> np.ndarray:
     if probabilities.ndim == 2 and 1 < probabilities.shape[1] <= FEW_CLASSES:
         return reduce(np.maximum, probabilities.T)
     return probabilities.max(axis=1)
+
+
+def row_sums(table: np.ndarray) -> np.ndarray:
+    """The sum of each row of numbers, quick in the same way."""
+    return reduce(np.add, table.T) if 1 < table.shape[1] < FEW_CLASSES else table.sum(axis=1)
 
 
 def top_classes(probabilities: np.ndarray) -> np.ndarray:

@@ -15,8 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.draws import DRAWN_ENTRIES
+from crowdppl.inference.posterior import DRAWN_ENTRIES, Posterior, Run
 from crowdppl.numerics.gaussian import LARGEST_DENSE, Precision
 from crowdppl.numerics.loop import Progress, repeat
 

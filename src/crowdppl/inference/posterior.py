@@ -10,6 +10,10 @@ from numpy.typing import ArrayLike
 type Arrays = Mapping[str, np.ndarray]
 type Engine = Callable[..., "Posterior"]  # of a model, data and a `Run`, with options by keyword
 
+SUMMARY_DRAWS = 1000
+DRAWN_ENTRIES = 2 * 10**7  # how many numbers draws may hold where their count is ours to choose
+FEWEST_DRAWS = 20
+
 
 class Run(NamedTuple):
     """The settings that all engines share."""
@@ -120,3 +124,13 @@ class Posterior:
         """With each closed-form posterior reduced to its mean."""
         children = {name: x.without_factors() for name, x in self.children.items()}
         return replace(self, factors={}, children=children)
+
+
+def affordable_draws(size: int) -> int:
+    """How many draws to make of so many parameters."""
+    return int(np.clip(DRAWN_ENTRIES // max(size, 1), FEWEST_DRAWS, SUMMARY_DRAWS))
+
+
+def flatten_chains(draws: Arrays) -> dict[str, np.ndarray]:
+    """(chain, draw, ...) -> (draw, ...)."""
+    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}

@@ -18,7 +18,6 @@ from crowdppl.data.base import Data, for_every_container
 from crowdppl.numerics.kernels import sum_by
 
 SITE = "responses"
-TRUTH = "truth"  # the site that holds the truth, in a program that samples it
 
 type Trace = Mapping[str, dict[str, Any]]
 

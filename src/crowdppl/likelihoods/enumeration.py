@@ -18,8 +18,9 @@ from numpyro.primitives import Messenger
 
 from crowdppl.data.annotations import Annotations
 from crowdppl.errors import InputError, examples
-from crowdppl.likelihoods.base import SITE, TRUTH, Likelihood, observes_answers
+from crowdppl.likelihoods.base import SITE, Likelihood, observes_answers
 from crowdppl.likelihoods.classes import Responses
+from crowdppl.truth.base import TRUTH
 
 
 def count_values(name: str, prior: Distribution) -> int:

@@ -11,11 +11,12 @@ import numpy as np
 
 from crowdppl.data.base import Data
 from crowdppl.inference.orientation import starting_beliefs
-from crowdppl.inference.posterior import Engine, Posterior, Run
+from crowdppl.inference.posterior import SUMMARY_DRAWS, Engine, Posterior, Run
 from crowdppl.inference.programs.resizing import EVERY_AXIS
 from crowdppl.lazy import Imported
 from crowdppl.models.base import Model
 from crowdppl.models.workers import outcomes_at
+from crowdppl.truth.base import TRUTH
 
 if TYPE_CHECKING:
     from crowdppl.inference.programs.tracing import Values
@@ -84,19 +85,14 @@ class Program[Container: Data](Model[Container]):
     def truth(self, posterior: Posterior, data: Container) -> np.ndarray:
         if posterior.probabilities is not None:
             return posterior.probabilities
-        from crowdppl.likelihoods.base import TRUTH
-
         values = posterior.draws.get(TRUTH, posterior.estimates[TRUTH])  # an estimate is one draw
         return values.reshape(-1, data.n_items).T
 
     def predict(self, posterior: Posterior, data: Container, new: Any) -> np.ndarray:
         from crowdppl.inference.programs import prediction
-        from crowdppl.inference.programs.draws import SUMMARY_DRAWS
 
         draws = self.draws(posterior, data, most=SUMMARY_DRAWS)
         return prediction.predict(draws.for_new_items(), new)
 
     def outcomes(self, posterior: Posterior, data: Container) -> np.ndarray:
-        from crowdppl.inference.programs.draws import SUMMARY_DRAWS
-
         return self.draws(posterior, data, most=SUMMARY_DRAWS).mean(outcomes_at)

@@ -13,9 +13,9 @@ from jax import Array
 
 from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
-from crowdppl.inference.posterior import Arrays
+from crowdppl.inference.posterior import Arrays, flatten_chains
 from crowdppl.inference.programs.density import log_priors, scale_of
-from crowdppl.inference.programs.draws import AtDraw, Draws, Measure, flatten_chains
+from crowdppl.inference.programs.draws import AtDraw, Draws, Measure
 from crowdppl.inference.programs.tracing import Axes, every_site, sites_of
 from crowdppl.kinds import kind_of
 from crowdppl.likelihoods.base import SITE, likelihood_in, side_observations

@@ -12,13 +12,14 @@ from jax import Array
 
 from crowdppl.errors import InputError
 from crowdppl.inference.conjugate.factors import Categorical, Factor, closed_forms
+from crowdppl.inference.posterior import affordable_draws
 from crowdppl.inference.programs.density import (
     clipped,
     log_jacobian,
     log_priors,
     scale_of,
 )
-from crowdppl.inference.programs.draws import AtDraw, ProgramDraws, affordable_draws
+from crowdppl.inference.programs.draws import AtDraw, ProgramDraws
 from crowdppl.inference.programs.tracing import sites_of
 from crowdppl.likelihoods.base import Trace
 from crowdppl.numerics.pareto import HIGH_K, tail_shape

@@ -12,8 +12,7 @@ from scipy.special import expit
 from crowdppl.data.codes import MISSING, totals
 from crowdppl.data.comparisons import LEFT, OUTCOMES, RIGHT, TIE, Comparisons
 from crowdppl.errors import DataWarning, counted, examples
-from crowdppl.inference.programs.draws import SUMMARY_DRAWS, ProgramDraws, flatten_chains
-from crowdppl.inference.programs.pairs import chances
+from crowdppl.inference.posterior import SUMMARY_DRAWS, flatten_chains
 from crowdppl.io.readers.comparisons import known_values, read_pairs
 from crowdppl.summaries.diagnosis import Finding
 from crowdppl.summaries.fitted import Fitted
@@ -51,6 +50,9 @@ def chances_of(fit: Fitted[Comparisons], new: Comparisons) -> np.ndarray:
     """As (pair, outcome), for pairs that are aligned to the fitted data."""
     if not fit.model.is_generative:
         return fit.model.predict(fit.posterior, fit.data, new)
+    from crowdppl.inference.programs.draws import ProgramDraws
+    from crowdppl.inference.programs.pairs import chances
+
     draws = fit.draws(SUMMARY_DRAWS)
     assert isinstance(draws, ProgramDraws)
     return chances(draws, new)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crowdppl.inference.programs.draws import affordable_draws
+from crowdppl.inference.posterior import affordable_draws
 from crowdppl.models.workers import outcomes_at
 from crowdppl.summaries.fitted import Fitted
 from crowdppl.truth.base import Drawn

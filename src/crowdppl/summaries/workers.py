@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv
 
+from crowdppl.inference.posterior import SUMMARY_DRAWS
 from crowdppl.models.workers import Accuracy, accuracy_at, accuracy_of
 from crowdppl.summaries.fitted import Fitted
 
@@ -20,8 +21,6 @@ def accuracy_columns(fit: Fitted) -> dict[str, np.ndarray]:
     if found.beta is not None:
         low, high = betaincinv(*found.beta.T.astype(float), INTERVAL[:, None])
     elif fit.posterior.has_draws:
-        from crowdppl.inference.programs.draws import SUMMARY_DRAWS
-
         draws = (
             fit.draws(SUMMARY_DRAWS).stacked(accuracy_at) if found.draws is None else found.draws
         )

@@ -14,6 +14,8 @@ from crowdppl.data.names import MISSING, lookup
 from crowdppl.truth.coupling import coupled, tilted
 from crowdppl.truth.linear_response import LinearResponse
 
+TRUTH = "truth"  # the site that holds the truth, in a program that samples it
+
 
 class Drawn(NamedTuple):
     """A program's own draws of the truth."""

@@ -22,13 +22,14 @@ from crowdppl.inference.programs.tracing import (
     sites_of,
 )
 from crowdppl.kinds import kind_named, kind_of, model_for
-from crowdppl.likelihoods.base import TRUTH, likelihood_in
+from crowdppl.likelihoods.base import likelihood_in
 from crowdppl.models.base import Model
 from crowdppl.models.catalogue import ModelLike, any_model
 from crowdppl.models.feature_model import FeatureModel
 from crowdppl.models.multi_label.program import ConjugateTagProgram
 from crowdppl.models.region.marked import Marked
 from crowdppl.numerics.forks import guard_forks
+from crowdppl.truth.base import TRUTH
 from crowdppl.truth.open_answers import decided
 
 

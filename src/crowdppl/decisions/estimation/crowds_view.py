@@ -7,8 +7,7 @@ from crowdppl.data.answers import Discrete
 from crowdppl.decisions.estimation.groups import Targets
 from crowdppl.decisions.estimation.prediction_powered import Interval, sampling_variance
 from crowdppl.decisions.estimation.quantities import Quantity, beliefs_of
-from crowdppl.inference.posterior import Run
-from crowdppl.inference.programs.draws import affordable_draws
+from crowdppl.inference.posterior import Run, affordable_draws
 from crowdppl.kinds import model_for
 from crowdppl.results.fit import Fit
 from crowdppl.summaries.truth_draws import truth_draws

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.special import bdtr
 
 from crowdppl.data.answers import Discrete
+from crowdppl.data.one_class import largest, row_sums
 from crowdppl.decisions.estimation.quantities import beliefs_of, votes_of
 from crowdppl.errors import InputError
 from crowdppl.inference.gold import FOLDS, weigh_gold
+from crowdppl.models.single_label.majority_vote import MajorityVote
 from crowdppl.results.fit import Fit
 
 FEWEST_GOLD = 10  # with fewer, an interval about the truth spans nearly everything
@@ -44,11 +46,11 @@ def gold_sample(fit: Fit, n_columns: int, among: np.ndarray) -> GoldSample:
 
 def looks_random(is_gold: np.ndarray, votes: np.ndarray) -> bool:
     """Whether gold falls as by chance among the votes' winners and their levels of agreement."""
-    winners = (votes == votes.max(axis=1, keepdims=True), votes > 0.5)
-    level = votes[:, 0] if votes.shape[1] == 1 else np.abs(votes - 0.5).sum(axis=1).round(6)
-    bands = level[:, None] > np.quantile(level, [0.25, 0.5, 0.75])
-    groups = np.column_stack([*winners, bands, level == level.max()])
-    size, found, share = is_gold.sum(), groups[is_gold].sum(axis=0), groups.mean(axis=0)
+    winners = (votes == largest(votes)[:, None], votes > 0.5)
+    level = votes[:, 0] if votes.shape[1] == 1 else row_sums(np.abs(votes - 0.5)).round(6)
+    bands = level > np.quantile(level, [0.25, 0.5, 0.75])[:, None]
+    groups = np.vstack([*(x.T for x in winners), bands, level == level.max()])
+    size, found, share = is_gold.sum(), groups[:, is_gold].sum(axis=1), groups.mean(axis=1)
     tails = np.minimum(bdtr(found, size, share), bdtr(size - found, size, 1 - share))
     return bool(tails.min() > FALSE_ALARMS / (2 * len(tails)))
 
@@ -59,6 +61,8 @@ def cross_predictions(fit: Fit) -> np.ndarray:
     A gold item's come from the refit that hid it, and the others' are the mean over the refits, so
     that both miss alike. A fit that cannot be refitted is replaced by the vote, which is as valid.
     """
+    if type(fit.model) is MajorityVote:  # which learns nothing from the gold of other items
+        return votes_of(fit)
     if fit not in _PREDICTIONS:
         data, known = fit.data, np.flatnonzero(fit.data.has_gold)
         fold = np.full(data.n_items, -1)

@@ -91,7 +91,7 @@ def _misses_by_mean(
     misses: np.ndarray, weights: np.ndarray, means: sparse.csr_array, fit: Regression
 ) -> Misses:
     sampled, in_mean = means @ weights, means.sign()
-    sample = sparse.diags_array(1 / sampled.clip(1e-300)) @ means @ sparse.diags_array(weights)
+    sample = sparse.diags_array(1 / sampled.clip(1e-300)) @ _times(means, weights[means.indices])
     size = np.where(sampled > 0, 1 / sample.power(2).sum(axis=1).clip(1e-300), 0)
     others = weights.sum() - in_mean @ weights
     others[others < 1e-6] = np.nan
@@ -190,7 +190,15 @@ def corrected(
 
 def centred(weights: sparse.csr_array, values: np.ndarray, centre: np.ndarray) -> sparse.csr_array:
     """Each (mean, item)'s weight, times how far the item's value lies from that mean's centre."""
-    return weights @ sparse.diags_array(values) - sparse.diags_array(centre) @ weights
+    return _times(weights, values[weights.indices] - centre.repeat(np.diff(weights.indptr)))
+
+
+def _times(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
+    """With each stored entry multiplied by its own factor."""
+    product = matrix.copy()
+    product.data *= factors
+    product.eliminate_zeros()
+    return product
 
 
 def sampling_variance(values: np.ndarray, targets: Targets, quantity: Quantity) -> np.ndarray:

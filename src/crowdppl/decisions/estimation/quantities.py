@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from crowdppl.data.annotations import Annotations
+from crowdppl.data.answers import Discrete
 from crowdppl.data.ratings import Ratings
 from crowdppl.decisions.edges import require_fit
 from crowdppl.errors import InputError
@@ -14,6 +16,7 @@ from crowdppl.results.fit import Fit
 from crowdppl.truth.values import Values
 
 MEAN = pd.Index(["mean"], name="class")
+_VOTES: WeakKeyDictionary[Fit, np.ndarray] = WeakKeyDictionary()  # an estimate asks several times
 
 
 class Quantity(NamedTuple):
@@ -36,7 +39,12 @@ def beliefs_of(fit: Fit) -> np.ndarray:
 
 def votes_of(fit: Fit) -> np.ndarray:
     """The same by the plain vote or the plain mean, without gold."""
-    data = fit.data
+    if fit not in _VOTES:
+        _VOTES[fit] = _votes(fit.data)
+    return _VOTES[fit]
+
+
+def _votes(data: Discrete | Ratings) -> np.ndarray:
     if not isinstance(data, Ratings):
         return data.hold_out(gold=True).vote_shares()
     total, count = data.by_item(np.column_stack([data.label, np.ones(data.n_answers)])).T

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.one_class import top_classes
+from crowdppl.data.one_class import row_sums, top_classes
 from crowdppl.decisions.estimation.estimates import COVERAGE, estimate, mean_of_votes
 from crowdppl.decisions.estimation.groups import Grouping, each_group
 from crowdppl.decisions.estimation.quantities import presence
@@ -30,8 +30,8 @@ def class_shares(
     targets = each_group(fit.data, by)
     table = estimate(fit, targets, quantity, coverage, population)
     table = table.rename(columns={"value": "share", "low": "share_low", "high": "share_high"})
-    top = top_classes(fit.data.single_probabilities(beliefs))
-    top = top / top.sum(axis=1, keepdims=True)
+    top = top_classes(fit.data.single_probabilities(beliefs)).astype(float)
+    top /= row_sums(top)[:, None]
     labelled = top if quantity.sums_to_one else top[:, 1].reshape(beliefs.shape)
     table["labelled"] = np.ravel(targets.means @ labelled)
     table["votes"] = mean_of_votes(fit, targets, quantity)

@@ -26,7 +26,7 @@ from crowdppl.inference.gradient.adaptation import (
     with_step_size,
 )
 from crowdppl.inference.gradient.trajectories import Info, Point, transition
-from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.posterior import Posterior, Run, flatten_chains
 from crowdppl.inference.programs.density import (
     Layout,
     Weighted,
@@ -34,7 +34,6 @@ from crowdppl.inference.programs.density import (
     unconstrain,
     widths,
 )
-from crowdppl.inference.programs.draws import flatten_chains
 from crowdppl.inference.programs.resizing import unnamed
 from crowdppl.inference.programs.tracing import (
     ANY_KEY,

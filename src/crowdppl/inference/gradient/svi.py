@@ -24,14 +24,9 @@ from crowdppl.inference.gradient.guides import Drawn, Guided, Normals, Start, dr
 from crowdppl.inference.gradient.minibatches import Batch, Batches
 from crowdppl.inference.gradient.potential import Potential
 from crowdppl.inference.gradient.small_svi import WINDOW, learning_rate
-from crowdppl.inference.posterior import Posterior, Run
+from crowdppl.inference.posterior import SUMMARY_DRAWS, Posterior, Run, affordable_draws
 from crowdppl.inference.programs.density import Padding, Weighted, widths
-from crowdppl.inference.programs.draws import (
-    SUMMARY_DRAWS,
-    affordable_draws,
-    complete,
-    with_deterministic,
-)
+from crowdppl.inference.programs.draws import complete, with_deterministic
 from crowdppl.inference.programs.tracing import (
     ANY_KEY,
     Program,

@@ -14,7 +14,12 @@ from jax import Array
 
 from crowdppl.data.base import Data
 from crowdppl.inference.conjugate.factors import closed_forms
-from crowdppl.inference.posterior import Arrays, Posterior
+from crowdppl.inference.posterior import (
+    Arrays,
+    Posterior,
+    affordable_draws,
+    flatten_chains,
+)
 from crowdppl.inference.programs.resizing import unnamed
 from crowdppl.inference.programs.tracing import (
     Axes,
@@ -33,9 +38,6 @@ from crowdppl.numerics.loop import chain_keys
 from crowdppl.numerics.padding import pad
 
 BLOCK_ENTRIES = 2**22  # of output in one block
-SUMMARY_DRAWS = 1000
-DRAWN_ENTRIES = 2 * 10**7  # how many numbers draws may hold where their count is ours to choose
-FEWEST_DRAWS = 20
 
 
 class AtDraw(NamedTuple):
@@ -310,16 +312,6 @@ def _vote_log_prob(draw: AtDraw, key: Array, *votes: Array) -> Array:
 def _held_log_prob(draw: AtDraw, key: Array, votes: Votes, held: Held) -> Array:
     likelihood, value = draw.likelihood()
     return likelihood.held_log_prob(value, votes, held)
-
-
-def affordable_draws(size: int) -> int:
-    """How many draws to make of so many parameters."""
-    return int(np.clip(DRAWN_ENTRIES // max(size, 1), FEWEST_DRAWS, SUMMARY_DRAWS))
-
-
-def flatten_chains(draws: Arrays) -> dict[str, np.ndarray]:
-    """(chain, draw, ...) -> (draw, ...)."""
-    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}
 
 
 def count_draws(draws: Any) -> int:

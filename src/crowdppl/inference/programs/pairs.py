@@ -10,7 +10,8 @@ from jax import Array
 
 from crowdppl.data.codes import MISSING
 from crowdppl.data.comparisons import Comparisons
-from crowdppl.inference.programs.draws import SUMMARY_DRAWS, AtDraw, ProgramDraws
+from crowdppl.inference.posterior import SUMMARY_DRAWS
+from crowdppl.inference.programs.draws import AtDraw, ProgramDraws
 from crowdppl.numerics.padding import with_headroom
 
 

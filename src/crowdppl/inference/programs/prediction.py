@@ -10,10 +10,12 @@ from jax import Array
 from scipy.special import logsumexp
 
 from crowdppl.data.answers import Answers, Discrete
-from crowdppl.inference.programs.draws import SUMMARY_DRAWS, AtDraw, ProgramDraws
+from crowdppl.inference.posterior import SUMMARY_DRAWS
+from crowdppl.inference.programs.draws import AtDraw, ProgramDraws
 from crowdppl.inference.programs.resizing import unambiguous
-from crowdppl.inference.programs.tracing import TRUTH, local_sites
+from crowdppl.inference.programs.tracing import local_sites
 from crowdppl.likelihoods.base import likelihood_in
+from crowdppl.truth.base import TRUTH
 
 # Of a continuous truth: draws from its prior, of which few are near the answers, and those kept.
 PROPOSALS, KEPT = 8000, 400

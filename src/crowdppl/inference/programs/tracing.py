@@ -18,8 +18,9 @@ from crowdppl.data.base import Data
 from crowdppl.errors import InputError, choices
 from crowdppl.inference.posterior import Run
 from crowdppl.inference.programs.resizing import lengthened
-from crowdppl.likelihoods.base import TRUTH, Likelihood, Trace, observes_answers, side_observations
+from crowdppl.likelihoods.base import Likelihood, Trace, observes_answers, side_observations
 from crowdppl.numerics.loop import chain_keys
+from crowdppl.truth.base import TRUTH
 
 type Values = Mapping[str, Any]
 type Axes = tuple[str | None, ...]

@@ -5,9 +5,8 @@ import numpy as np
 from crowdppl.data.comparisons import TIE, Comparisons
 from crowdppl.inference.newton import Effect
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import TRUTH
-from crowdppl.likelihoods.comparisons import observe_comparisons
-from crowdppl.models.comparison.program import NewtonProgram, scores
+from crowdppl.models.comparison.program import NewtonProgram
+from crowdppl.truth.base import TRUTH
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +24,9 @@ class BradleyTerry(NewtonProgram):
     dims = {}
 
     def program(self, data: Comparisons) -> None:
+        from crowdppl.likelihoods.comparisons import observe_comparisons
+        from crowdppl.models.comparison.sites import scores
+
         score = scores(data)
         observe_comparisons(data, score[data.left] - score[data.right])
 

@@ -5,22 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import numpyro
 
 from crowdppl.data.comparisons import Comparisons
 from crowdppl.inference.newton import Effect
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import TRUTH
-from crowdppl.likelihoods.comparisons import observe_comparisons
-from crowdppl.models.comparison.program import (
-    SIGNS,
-    TIE_VARIANCE,
-    NewtonProgram,
-    normals,
-    scores,
-    shared_effect,
-    variance,
-)
+from crowdppl.models.comparison.program import SIGNS, TIE_VARIANCE, NewtonProgram, shared_effect
+from crowdppl.truth.base import TRUTH
 
 COUPLES = {"worker": "taste", "prompt": "form"}  # an item's effect in each context
 TYPICAL = {  # variances
@@ -64,6 +54,11 @@ class CalibratedComparisons(NewtonProgram):
         return data.coupled({name: x for name, x in contexts.items() if data.repeats_within(x)})
 
     def program(self, data: Comparisons) -> None:
+        import numpyro
+
+        from crowdppl.likelihoods.comparisons import observe_comparisons
+        from crowdppl.models.comparison.sites import normals, scores, variance
+
         workers, styles = {"worker": data.n_workers}, {"style": len(data.styles)}
         sites: dict[str, Any] = {"score": scores(data, "score")}
 

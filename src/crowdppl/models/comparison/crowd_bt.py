@@ -7,7 +7,8 @@ from jax.nn import sigmoid
 
 from crowdppl.data.comparisons import Comparisons
 from crowdppl.likelihoods.comparisons import observe_comparisons
-from crowdppl.models.comparison.program import ComparisonProgram, scores
+from crowdppl.models.comparison.program import ComparisonProgram
+from crowdppl.models.comparison.sites import scores
 from crowdppl.models.priors import Prior
 
 

@@ -6,9 +6,10 @@ import numpyro.distributions as dist
 
 from crowdppl.data.comparisons import Comparisons
 from crowdppl.inference.newton import Effect
-from crowdppl.inference.programs.tracing import TRUTH
 from crowdppl.likelihoods.comparisons import observe_comparisons
-from crowdppl.models.comparison.program import TIE_VARIANCE, NewtonProgram, scores, shared_effect
+from crowdppl.models.comparison.program import TIE_VARIANCE, NewtonProgram, shared_effect
+from crowdppl.models.comparison.sites import scores
+from crowdppl.truth.base import TRUTH
 
 
 @dataclass(frozen=True, eq=False, repr=False)

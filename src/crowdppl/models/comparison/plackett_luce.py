@@ -7,7 +7,8 @@ from jax.ops import segment_sum
 
 from crowdppl.data.comparisons import LEFT, TIE, Comparisons
 from crowdppl.likelihoods.comparisons import observe_comparisons
-from crowdppl.models.comparison.program import ComparisonProgram, scores
+from crowdppl.models.comparison.program import ComparisonProgram
+from crowdppl.models.comparison.sites import scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,53 +1,25 @@
 """What the programs of comparisons share."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax import Array
-from jax.typing import ArrayLike
 
 from crowdppl.data.comparisons import Comparisons
 from crowdppl.errors import InputError
 from crowdppl.inference import newton
-from crowdppl.inference.newton import PRIOR_EFFECTS, SHARPNESS, Effect, Votes
+from crowdppl.inference.newton import Effect, Votes
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import TRUTH, Values, sites_of
-from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.tracing import Values
+    from crowdppl.models.priors import Prior
 
 SCORE_VARIANCE = 1.0
 TIE_VARIANCE = 4.0
 SIGNS = np.array([1.0, -1.0])
-
-
-def variance(name: str, typical: float) -> Array:
-    """A learned variance, whose prior is worth a few effects of the `typical` one."""
-    return numpyro.sample(name, dist.InverseGamma(PRIOR_EFFECTS / 2, PRIOR_EFFECTS / 2 * typical))
-
-
-def normals(name: str, plates: Mapping[str, int], mean: float, variance: ArrayLike) -> Array:
-    """Normal effects along the named axes."""
-    with ExitStack() as stack:
-        for dim, (axis, size) in enumerate(plates.items(), -len(plates)):
-            stack.enter_context(numpyro.plate(f"{axis}/{dim}" if dim < -1 else axis, size, dim=dim))
-        return numpyro.sample(name, dist.Normal(mean, jnp.sqrt(variance)))
-
-
-def scores(data: Comparisons, name: str = TRUTH) -> Array:
-    """The items' scores. A known order counts as a vote by a judge who is hardly ever wrong."""
-    score = normals(name, {"item": data.n_items}, 0, variance("score_variance", SCORE_VARIANCE))
-    better, worse, is_known = known_order(jnp.asarray(data.gold), jnp)
-    gaps = SHARPNESS * (score[better] - score[worse])
-    numpyro.factor("gold", jnp.sum(jax.nn.log_sigmoid(gaps) * is_known))
-    return score
 
 
 def known_order(gold: Any, xp: Any = np) -> tuple[Any, Any, Any]:
@@ -67,7 +39,7 @@ class ComparisonProgram(Program[Comparisons]):
     task = "comparison"
     logits: ClassVar[float] = 1.0  # the log odds that one unit of score is worth
 
-    score_variance: Prior = field(default=None, kw_only=True)
+    score_variance: "Prior" = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.score_variance, Real) and not 0 < float(self.score_variance) < np.inf:
@@ -120,7 +92,9 @@ class NewtonProgram(ComparisonProgram):
     ) -> Posterior:
         return self.completed(newton.fit(self.votes(data), run, max_iter, tol, draws), data, run)
 
-    def starting_values(self, data: Comparisons, run: Run) -> Values:
+    def starting_values(self, data: Comparisons, run: Run) -> "Values":
+        from crowdppl.inference.programs.tracing import sites_of
+
         if run.values or self.best_method(data) != "newton":
             return super().starting_values(data, run)
         found = self.fit_newton(data, run._replace(progress=False), draws=2).estimates

@@ -4,7 +4,8 @@ from jax.scipy.special import log_ndtr
 
 from crowdppl.data.comparisons import Comparisons
 from crowdppl.likelihoods.comparisons import observe_comparisons
-from crowdppl.models.comparison.program import ComparisonProgram, scores
+from crowdppl.models.comparison.program import ComparisonProgram
+from crowdppl.models.comparison.sites import scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)

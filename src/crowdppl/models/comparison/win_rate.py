@@ -4,8 +4,8 @@ import numpy as np
 
 from crowdppl.data.comparisons import TIE, Comparisons
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import TRUTH
 from crowdppl.models.base import Model
+from crowdppl.truth.base import TRUTH
 
 
 @dataclass(frozen=True, eq=False, repr=False)

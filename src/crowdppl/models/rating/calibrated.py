@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import plate, sample
 
 from crowdppl.data.rating_scales import SAMPLE
 from crowdppl.data.ratings import Ratings
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.inference.programs.tracing import Values, sites_of
-from crowdppl.likelihoods.ratings import DIMS, observe_ratings
 from crowdppl.models.program import Program
 from crowdppl.models.rating import propagation as ep
 from crowdppl.models.rating.propagated_draws import draw_sites, sensitivities
 from crowdppl.numerics.loop import Solution, repeat
+from crowdppl.truth.typical_worker import DIMS
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.tracing import Values
 
 SLIPS, BLUNDERS = [4.0, 15.0], [300.0]
 HEAPED = 0.1  # of the ratings, on one value
@@ -64,6 +64,12 @@ class CalibratedRatings(Program[Ratings]):
         return replace(self, tails=BLUNDERS if ties > HEAPED * len(ratings) else SLIPS + BLUNDERS)
 
     def program(self, data: Ratings) -> None:
+        import jax.numpy as jnp
+        import numpyro.distributions as dist
+        from numpyro import plate, sample
+
+        from crowdppl.likelihoods.ratings import observe_ratings
+
         worth, usual = ep.USUAL_WORKERS / 2, 1 / (1 - ep.USUAL_SIGNAL)
         crowd_bias = sample("crowd_bias", dist.Normal(0.0, 1.0))
         crowd_scale = sample("crowd_scale", dist.LogNormal(np.log(0.7), 0.7))
@@ -112,8 +118,10 @@ class CalibratedRatings(Program[Ratings]):
         new = replace(new, gold=np.full(new.n_items, np.nan))
         return self._propagate(new, panel, Run(progress=False), 100, 1e-5, None)[0]["truth"].T
 
-    def starting_values(self, data: Ratings, run: Run) -> Values:
+    def starting_values(self, data: Ratings, run: Run) -> "Values":
         """Where expectation propagation ends, which is the right way up and past the outliers."""
+        from crowdppl.inference.programs.tracing import sites_of
+
         found = {"departure": np.zeros(data.n_items), **self.fit_ep(data, run, draws=30).estimates}
         latent = [name for name, site in sites_of(self, data).items() if site.kind == "sample"]
         return super().starting_values(

@@ -8,10 +8,11 @@ from numpyro import plate, sample
 
 from crowdppl.data.ratings import Ratings
 from crowdppl.inference.posterior import Run
-from crowdppl.likelihoods.ratings import DIMS, observe_ratings
+from crowdppl.likelihoods.ratings import observe_ratings
 from crowdppl.models.priors import Prior
 from crowdppl.models.program import Program
 from crowdppl.models.rating.averages import item_means
+from crowdppl.truth.typical_worker import DIMS
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,10 +13,11 @@ from numpyro import deterministic, plate, sample
 from crowdppl.data.ratings import Ratings
 from crowdppl.errors import InputError
 from crowdppl.inference.posterior import Posterior, Run
-from crowdppl.likelihoods.ratings import DIMS, lack_of_grades, observe_grades
+from crowdppl.likelihoods.ratings import lack_of_grades, observe_grades
 from crowdppl.models.priors import Prior
 from crowdppl.models.rating.congeneric import RatingProgram
 from crowdppl.numerics.kernels import rows_of
+from crowdppl.truth.typical_worker import DIMS
 
 LOGISTIC_VARIANCE = np.pi**2 / 3
 

@@ -7,9 +7,9 @@ from scipy.special import ndtri, stdtrit
 from crowdppl.data.codes import blocks
 from crowdppl.data.rating_scales import Scale
 from crowdppl.data.ratings import Ratings
-from crowdppl.inference.programs.draws import DRAWN_ENTRIES, SUMMARY_DRAWS
-from crowdppl.likelihoods.ratings import KNOWN_FREEDOM, KNOWN_WIDTH, Crowd
+from crowdppl.inference.posterior import DRAWN_ENTRIES, SUMMARY_DRAWS
 from crowdppl.models.rating.propagation import LEAST_ALIKE, Edges, Lines, Panel, State
+from crowdppl.truth.typical_worker import KNOWN_FREEDOM, KNOWN_WIDTH, Crowd
 
 FEWEST_DRAWS = 30  # then the second and the last but one are the ends of a 90% interval
 
@@ -71,7 +71,7 @@ def draw_sites(
     truth[data.has_gold] = data.gold[data.has_gold, None]
 
     noise = np.sqrt(1 / precision[:, :-1] + np.mean(data.scale_of().rounding))
-    workers = Crowd.of(data, bias[:, :-1], scale[:, :-1], noise, np)
+    workers = Crowd.of(data, bias[:, :-1], scale[:, :-1], noise)
     stretch = scale[:, -1] / crowd.scale
     offset = bias[:, -1] - stretch * crowd.bias
     if not data.is_anchored.any():

@@ -16,14 +16,8 @@ from scipy.special import gammaln, softmax
 from crowdppl.data.codes import cached_blocks, totals
 from crowdppl.data.ratings import Ratings
 from crowdppl.inference.posterior import Learned
-from crowdppl.likelihoods.ratings import (
-    KNOWN_FREEDOM,
-    KNOWN_RATE,
-    KNOWN_SHAPE,
-    KNOWN_WIDTH,
-    Crowd,
-)
 from crowdppl.numerics.loop import Progress
+from crowdppl.truth.typical_worker import KNOWN_FREEDOM, KNOWN_RATE, KNOWN_SHAPE, KNOWN_WIDTH, Crowd
 
 DAMPING = 0.7  # the share of each step that is taken
 USUAL_WORKERS = 4.0  # how many workers the usual spreads are worth
@@ -104,7 +98,7 @@ class Panel(Learned):
     def crowd(self, data: Ratings) -> Crowd:
         lines, rounding = self.lines, np.mean(data.scale_of().rounding)
         noise = np.sqrt(self.rate / self.shape + rounding)
-        return Crowd.of(data, lines.bias[:-1], lines.scale[:-1], noise[:-1], np)
+        return Crowd.of(data, lines.bias[:-1], lines.scale[:-1], noise[:-1])
 
     def with_newcomers(self, count: int) -> "Panel":
         """With workers of whom nothing is known, before the known values."""

@@ -10,8 +10,8 @@ from numpyro import plate, sample
 from scipy.special import digamma, gammaln
 
 from crowdppl.data.spans import Runs, Spans, continues, is_legal, type_of
-from crowdppl.inference.posterior import Arrays, Posterior, Run
-from crowdppl.inference.programs.draws import FEWEST_DRAWS, SUMMARY_DRAWS, Draws
+from crowdppl.inference.posterior import FEWEST_DRAWS, SUMMARY_DRAWS, Arrays, Posterior, Run
+from crowdppl.inference.programs.draws import Draws
 from crowdppl.likelihoods.spans import observe_spans
 from crowdppl.models.program import Program
 from crowdppl.models.span.token_vote import vote_shares
