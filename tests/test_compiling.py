@@ -12,9 +12,16 @@ import pytest
 from helpers import ROOT, blobs, compiles, simulated
 
 import crowdppl as cp
+from crowdppl.inference.conjugate import small_mixture
 
 ITEMS = 200
 ACCURACIES = np.linspace(0.65, 0.95, 12)
+
+
+@pytest.fixture(autouse=True)
+def compiled_tags(monkeypatch):
+    """Data this small would be swept in NumPy, which neither compiles nor pads."""
+    monkeypatch.setattr(small_mixture, "MOST_ENTRIES", 0)
 
 
 def renamed(frame, items):

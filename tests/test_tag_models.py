@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+from dataclasses import replace
 
 import arviz as az
 import jax
@@ -18,6 +19,7 @@ from sklearn import metrics
 
 import crowdppl as cp
 from crowdppl.cli import main
+from crowdppl.inference.conjugate import small_mixture
 from crowdppl.inference.programs.tracing import kept_values, trace_at
 from crowdppl.likelihoods.base import likelihood_in
 from crowdppl.models.multi_label.set_classes import best_matching
@@ -374,3 +376,21 @@ def test_the_default_on_the_real_sets(real):
     assert scores["micro_f1"] > 0.783
     assert scores["pr_auc"] > 0.825
     assert scores["brier"] < 0.088
+
+
+def test_the_default_sweeps_alike_in_numpy_and_compiled(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = replace(
+        DATA,
+        weight=rng.choice(np.float32([0, 0.5, 1]), DATA.n_answers),
+        asked=DATA.asked * (rng.random(DATA.asked.shape) < 0.9),
+    )
+    small = cp.fit(data, max_iter=5, tol=0).posterior
+    monkeypatch.setattr(small_mixture, "MOST_ENTRIES", 0)
+    large = cp.fit(data, max_iter=5, tol=0).posterior
+    np.testing.assert_allclose(small.probabilities, large.probabilities, atol=1e-3)
+    np.testing.assert_allclose(small.objective, large.objective, rtol=1e-4)
+    for part in "estimates", "factors", "tables":
+        assert getattr(small, part).keys() == getattr(large, part).keys()
+        for name, values in getattr(small, part).items():
+            np.testing.assert_allclose(values, getattr(large, part)[name], rtol=1e-3, atol=1e-3)

@@ -1,7 +1,7 @@
 """The default model of tag sets."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from crowdppl.data.error_correlation import moments_of_being_right
 from crowdppl.data.tags import TagAnnotations
+from crowdppl.inference.conjugate import small_mixture
 from crowdppl.inference.conjugate.expected_counts import Factors
 from crowdppl.inference.conjugate.factors import Dirichlet, Priors
 from crowdppl.inference.conjugate.updates import Statistics
@@ -120,13 +121,26 @@ class CalibratedTags(ConjugateTagProgram):
     def fit_mean_field(
         self, data: TagAnnotations, run: Run, *, max_iter: int = 500, tol: float = 3e-3
     ) -> Posterior:
-        mean_field = self.engines["mean-field"]
-        posterior = mean_field(self, data, run, max_iter=max_iter, tol=tol, first_order=True)
+        posterior = self._ascend(data, run, max_iter=max_iter, tol=tol)
         rho = _error_correlation(data, self.truth(posterior, data))
         posterior = replace(
             posterior, learned=Softening(rho, direction=_direction(data, posterior))
         )
         return replace(posterior, probabilities=self.predict(posterior, data, data))
+
+    def _ascend(self, data: TagAnnotations, run: Run, **limits: Any) -> Posterior:
+        if not small_mixture.is_small(data, CLUSTERS):
+            return self.engines["mean-field"](self, data, run, first_order=True, **limits)
+        beliefs = np.asarray(self.start(data, run).beliefs, float)
+        priors, first = self.priors(data).random, self.first_statistics(data, beliefs)
+        return small_mixture.ascend(
+            data, priors, self.pool, first, beliefs, progress=run.progress, **limits
+        )
+
+    def probabilities(self, data: TagAnnotations, logs: Statistics) -> np.ndarray:
+        if small_mixture.is_small(data, CLUSTERS):
+            return small_mixture.Ticks.of(data).expected(logs).beliefs
+        return super().probabilities(data, logs)
 
     def predict(
         self,
@@ -188,7 +202,8 @@ def _direction(data: TagAnnotations, posterior: Posterior) -> float:
 
 def _around(rate: Array, items: float) -> Array:
     """The Beta prior of that mean, as counts of (present, absent) on a last axis."""
-    return jnp.maximum(items, PRIOR_USES / rate)[..., None] * jnp.stack([rate, 1 - rate], axis=-1)
+    xp = np if isinstance(rate, np.ndarray | np.generic) else jnp
+    return xp.maximum(items, PRIOR_USES / rate)[..., None] * xp.stack([rate, 1 - rate], axis=-1)
 
 
 def _error_correlation(data: TagAnnotations, beliefs: np.ndarray) -> float:

@@ -114,7 +114,11 @@ class ConjugateTagProgram(Program[TagAnnotations]):
             return super().predict(posterior, data, new)
         logs = {**posterior.tables, **_constants(self, data)}
         logs |= {name: with_typical_workers(logs[name], new.n_workers) for name in self.BY_WORKER}
-        return expected_counts.probabilities(self.likelihood, new, logs, self.BY_WORKER)
+        return self.probabilities(new, logs)
+
+    def probabilities(self, data: TagAnnotations, logs: Statistics) -> np.ndarray:
+        """Each tag's posterior under fixed tables."""
+        return expected_counts.probabilities(self.likelihood, data, logs, self.BY_WORKER)
 
 
 def mutual_information(data: TagAnnotations) -> np.ndarray:
