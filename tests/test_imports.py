@@ -73,3 +73,12 @@ def test_a_saved_fit_opens_in_a_process_that_has_not_seen_its_model(tmp_path):
     cp.fit(cp.read_texts(ROOT / "examples" / "texts.csv")).save(tmp_path / "fit.nc")
     modules = imported_by(f"cp.load({str(tmp_path / 'fit.nc')!r}).labels")
     assert "crowdppl.models.single_label.mace" not in modules
+
+
+def test_the_defaults_for_spans_and_boxes_need_no_jax():
+    modules = imported_by("""
+cp.fit(cp.read_spans("examples/spans.csv")).to_frame()
+cp.fit(cp.read_boxes("examples/boxes.csv")).to_frame()
+""")
+    assert {"crowdppl.models.span.bsc", "crowdppl.models.region.box_detection"} <= modules
+    assert not {"jax", "numpyro", "scipy.stats", "scipy.cluster"} & modules

@@ -208,14 +208,14 @@ class Masks(Regions):
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The IoU of each of the first boxes with each of the second."""
-    shared = 1.0
+    """The IoU of each of the first boxes with each of the second. Leading axes are a batch."""
+    first, second, shared = first[..., :, None, :], second[..., None, :, :], 1.0
     for low, high in ((0, 2), (1, 3)):
-        side = np.minimum.outer(first[:, high], second[:, high])
-        side -= np.maximum.outer(first[:, low], second[:, low])
+        side = np.minimum(first[..., high], second[..., high])
+        side -= np.maximum(first[..., low], second[..., low])
         shared = shared * np.maximum(side, 0, out=side)
-    areas = ((x[:, 2] - x[:, 0]) * (x[:, 3] - x[:, 1]) for x in (first, second))
-    return shared / (np.add.outer(*areas) - shared)
+    areas = [(x[..., 2] - x[..., 0]) * (x[..., 3] - x[..., 1]) for x in (first, second)]
+    return shared / (areas[0] + areas[1] - shared)
 
 
 def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -43,11 +43,10 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, tags: np.ndarray, follows: np.ndarray) -> "Runs":
         """An `I` with no span to continue starts one. `follows` is false at a first token."""
-        goes_on = follows & continues(np.roll(tags, 1), tags)
-        first = np.flatnonzero((tags > 0) & ~goes_on)
-        return cls(
-            first, np.flatnonzero((tags > 0) & ~np.roll(goes_on, -1)) + 1, type_of(tags[first])
-        )
+        inside = np.flatnonzero(tags > 0)
+        goes_on = follows[inside] & continues(tags[inside - 1], tags[inside])
+        first = inside[~goes_on]
+        return cls(first, inside[~np.roll(goes_on, -1)] + 1, type_of(tags[first]))
 
     def take(self, rows: np.ndarray) -> "Runs":
         return Runs(*(column[rows] for column in self))
@@ -135,9 +134,10 @@ class Spans(Answers):
     @property
     def follows(self) -> np.ndarray:
         """Mark the answers that are about the token after that of the answer before."""
-        token, before = self.token, np.arange(-1, self.n_answers - 1, dtype=np.int32)
-        is_next = (token == token[before] + 1) & (self.worker == self.worker[before])
-        return is_next & (self.position > 0)
+        item, worker, position = (  # which a program may be tracing
+            x.__array_namespace__().roll(x, 1) for x in (self.item, self.worker, self.position)
+        )
+        return (self.item == item) & (self.worker == worker) & (self.position == position + 1)
 
     @property
     def has_gold(self) -> np.ndarray:
@@ -152,8 +152,9 @@ class Spans(Answers):
 
     def marks(self) -> tuple[Runs, np.ndarray]:
         """The workers' spans among the tokens, and the first answer of each."""
-        own, token = Runs.of(self.label, self.follows), self.token
-        return Runs(token[own.first], token[own.stop - 1] + 1, own.type), own.first
+        own = Runs.of(self.label, self.follows)
+        first = self.first_token[self.item[own.first]] + self.position[own.first]
+        return Runs(first, first + (own.stop - own.first).astype(first.dtype), own.type), own.first
 
     def tally(self, column: np.ndarray, width: int, weight: Any = 1) -> np.ndarray:
         """The weight of each token's answers, as (token, `column` of the answer)."""
@@ -165,10 +166,14 @@ class Spans(Answers):
         block = self.first_token // (BLOCK_ENTRIES // 4 // self.n_tags)
         edges = [*np.unique(block, return_index=True)[1], self.n_items]
         for first, stop in pairwise(edges):
-            part = self.take(np.arange(*np.searchsorted(self.item, [first, stop])))
-            yield replace(part, item=part.item - np.int32(first)).select(
-                "item", np.arange(first, stop)
-            )
+            yield self._run_of_items(first, stop)
+
+    def _run_of_items(self, first: int, stop: int) -> Self:
+        answers = slice(*np.searchsorted(self.item, np.array([first, stop], self.item.dtype)))
+        part = self.along("answer", lambda x, _: x[answers])
+        return replace(part, item=part.item - np.int32(first)).select(
+            "item", np.arange(first, stop)
+        )
 
     def select(self, axis: str, rows: np.ndarray, names: pd.Index | None = None) -> Self:
         chosen = super().select(axis, rows, names)

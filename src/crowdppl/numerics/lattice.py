@@ -1,12 +1,16 @@
 """Forward-backward over BIO tags in NumPy, a step of every sequence at a time."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from crowdppl.data.codes import order_by
 from crowdppl.data.spans import Runs, Spans, spread, type_of
+from crowdppl.numerics.patterns import Patterns
 
 FLOOR = 1e-15  # of a tag's evidence against the best tag's, so that some legal path keeps weight
 LONGEST = 500  # tokens, after which a sequence starts afresh behind a token that nobody marked
@@ -31,48 +35,59 @@ class Lattice:
     def __init__(self, data: Spans) -> None:
         shape = data.n_workers, data.n_tags, data.n_tags
         previous = np.roll(data.label, 1) * data.follows
-        cells, cell = np.unique(
-            np.ravel_multi_index((data.worker, previous, data.label), shape), return_inverse=True
-        )
+        cell, cells = pd.factorize(np.ravel_multi_index((data.worker, previous, data.label), shape))
         self.cells = tuple(x[:, None] for x in np.unravel_index(cells, shape))
         step = _steps(data)
         starts = np.flatnonzero(step == 0)
         lengths = np.diff(starts, append=len(step))
-        self.order = np.lexsort((-lengths.repeat(lengths), step))
-        self.row = np.argsort(self.order).astype(np.int32)
+        self.order = order_by(step, (lengths.max() - lengths).repeat(lengths))
+        self.row = np.empty(len(step), np.int32)
+        self.row[self.order] = np.arange(len(step))
         self.steps = [slice(*x) for x in pairwise([0, *np.bincount(step).cumsum()])]
         self.before = self.row[self.order[len(starts) :] - 1]  # of each row past the first step
-        self.gold = data.gold[self.order]
-        self.answers = sparse.csr_array(
-            (data.weight.astype(np.float32), (self.row[data.token], cell.astype(np.int32))),
+        answers = sparse.csr_array(
+            (data.weight.astype(np.float32), (data.token, cell.astype(np.int32))),
             (data.n_tokens, len(cells)),
         )
+        self.patterns = Patterns.of(answers, data.gold)
+        self.pattern = self.patterns.of_token[self.order]  # of each row
+
+    def by_cell(self, marginals: np.ndarray) -> np.ndarray:
+        """The expected (cell, true tag) counts, from (row, tag) probabilities."""
+        by_pattern = np.zeros((marginals.shape[1], len(self.patterns.count)), np.float32)
+        for total, column in zip(by_pattern, marginals.T, strict=True):
+            total[:] = np.bincount(self.pattern, column)
+        return (self.patterns.answers.T @ by_pattern.T).astype(float)
 
     def smooth(self, transition: np.ndarray, log_cells: np.ndarray) -> Smoothed:
         """From the (tag, next tag) weights, whose first row also starts, and (cell, tag) logs."""
-        evidence = self.answers @ log_cells.astype(np.float32)
-        known, tags = np.flatnonzero(self.gold >= 0), np.arange(len(transition))
-        evidence[known] = np.where(self.gold[known, None] == tags, evidence[known], -np.inf)
-        top = np.asfortranarray(evidence).max(axis=1, keepdims=True)
-        evidence = np.exp(np.maximum(evidence - top, np.log(FLOOR), dtype=np.float32))
-        transition, ones = transition.astype(np.float32), np.ones((len(tags), 1), np.float32)
-        forward, scale, last = (
-            np.empty_like(evidence),
-            np.empty_like(top),
-            np.eye(1, len(tags), dtype=np.float32),
+        # Tags come first in here, as NumPy is slow along short rows.
+        evidence, gold = (
+            (self.patterns.answers @ log_cells.astype(np.float32)).T.copy(),
+            self.patterns.gold,
         )
+        known, tags = np.flatnonzero(gold >= 0), np.arange(len(transition))[:, None]
+        evidence[:, known] = np.where(gold[known] == tags, evidence[:, known], -np.inf)
+        evidence -= (top := evidence.max(axis=0))
+        evidence = np.exp(evidence.clip(math.log(FLOOR), 0)).take(self.pattern, axis=1)
+        transition, last = transition.astype(np.float32), (tags == 0).astype(np.float32)
+        forward, scale = np.empty_like(evidence), np.empty_like(evidence[0])
         for rows in self.steps:
-            joint = evidence[rows] * (last[: rows.stop - rows.start] @ transition)
-            scale[rows] = joint @ ones
-            last = forward[rows] = joint / scale[rows]
+            joint = evidence[:, rows] * (transition.T @ last[:, : rows.stop - rows.start])
+            scale[rows] = total = joint.sum(axis=0)
+            last = np.divide(joint, total, out=forward[:, rows])
         backward, ahead = np.ones_like(evidence), np.divide(evidence, scale, out=evidence)
+        pairs = np.zeros(transition.shape)
         for rows, earlier in pairwise(self.steps[::-1]):
-            ahead[rows] *= backward[rows]
-            backward[earlier][: rows.stop - rows.start] = ahead[rows] @ transition.T
-        marginals, first = forward * backward, self.steps[0]
-        pairs = (forward[self.before].T @ ahead[first.stop :]) * transition
-        pairs[0] += marginals[first].sum(axis=0)
-        return Smoothed(marginals, pairs, (np.log(scale) + top).sum(dtype=float), backward, ahead)
+            going_on = slice(earlier.start, earlier.start + rows.stop - rows.start)
+            own = np.multiply(ahead[:, rows], backward[:, rows], out=ahead[:, rows])
+            np.matmul(transition, own, out=backward[:, going_on])
+            pairs += forward[:, going_on] @ own.T
+        marginals = np.multiply(forward, backward, out=forward).T
+        pairs *= transition
+        pairs[0] += marginals[self.steps[0]].sum(axis=0)
+        log_likelihood = np.log(scale).sum(dtype=float) + top @ self.patterns.count
+        return Smoothed(marginals, pairs, log_likelihood, backward.T, ahead.T)
 
     def probability(self, found: Smoothed, transition: np.ndarray, spans: Runs) -> np.ndarray:
         """Of each span exactly: that it begins, goes on at each token, and then does not."""

@@ -30,9 +30,11 @@ def from_tags(
     if (lost := (position == MISSING) & (code != MISSING)).any():
         raise InputError(f"{row_at(rows.index, lost)} has a tag but no position. Fill it in.")
     is_placed, place = (item != MISSING) & (position != MISSING), places(item, position)
-    tokens = np.sort(pd.unique(place[is_placed]))
-    tokens = np.union1d(tokens, np.setdiff1d(np.arange(len(axes.items)), tokens >> 32) << 32)
-    token = np.searchsorted(tokens, place).astype(np.int32)
+    token, seen = pd.factorize(place)
+    tokens = np.sort(seen[totals(token, len(seen), is_placed) > 0])
+    bare = np.flatnonzero(totals(tokens >> 32, len(axes.items)) == 0)
+    tokens = np.sort(np.append(tokens, bare << 32))
+    token = np.searchsorted(tokens, seen).astype(np.int32)[token]
     del place
 
     silent = {*map(spelling, axes.reader.get("abstain", ()))} - {OUTSIDE}

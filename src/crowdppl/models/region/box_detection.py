@@ -46,7 +46,7 @@ class Groups(NamedTuple):
 
     @property
     def beliefs(self) -> np.ndarray:
-        return scipy.special.softmax(self.log_joint, axis=1)
+        return scipy.special.softmax(np.asfortranarray(self.log_joint), axis=1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,30 +118,38 @@ class BoxDetection(Marked[Boxes]):
 
     def groups(self, data: Boxes, values: Values, xp: ModuleType = np) -> Groups:
         marks, (expected, chance) = data.marks, self.population(data, values, xp)
-        group, count, known = marks["group"], marks["count"], marks["known"][:, None]
-        boxes, precision = marks["box"][:, :4], xp.asarray(values["precision"])[marks["worker"]]
-        corners, variance = marks["median"], xp.zeros(len(count))
+        group, count, is_gold = marks["group"], marks["count"], marks["known"] == 1
+        precision = xp.asarray(values["precision"])[marks["worker"]]
+        # Sides and classes come first in here, as NumPy is slow along short rows.
+        boxes, corners, variance = marks["box"].T[:4], marks["median"].T, xp.zeros(len(count))
+        spread = FREEDOM / precision
         for _ in range(MERGING_STEPS):
-            size = xp.tile(corners[:, 2:] - corners[:, :2], 2)[group]
-            error = (((boxes - corners[group]) / size) ** 2).sum(axis=1) + 4 * variance[group]
-            weight = (FREEDOM + 4) / (FREEDOM / precision + error)
-            variance = (known[:, 0] != 1) / add(group, weight, len(count), xp).clip(1e-30)
-            merged = add(group, weight[:, None] * boxes, len(count), xp) * variance[:, None]
-            corners = xp.where(known == 1, corners, merged)
+            error = 4 * variance[group]
+            for low, high in ((0, 2), (1, 3)):
+                start, end = corners[low][group], corners[high][group]
+                error += ((boxes[low] - start) ** 2 + (boxes[high] - end) ** 2) / (end - start) ** 2
+            weight = (FREEDOM + 4) / (spread + error)
+            variance = ~is_gold / add(group, weight, len(count), xp).clip(1e-30)
+            corners = [
+                xp.where(is_gold, known, add(group, weight * side, len(count), xp) * variance)
+                for known, side in zip(corners, boxes, strict=True)
+            ]
 
         def log_scatter(precision: np.ndarray | float, variance: np.ndarray) -> np.ndarray:
             each = 2 * xp.log(precision) - (FREEDOM / 2 + 2) * xp.log1p(error * precision / FREEDOM)
-            summed_out = 2 * xp.log(variance + (known[:, 0] == 1))
+            summed_out = 2 * xp.log(variance + is_gold)
             return (add(group, each, len(count), xp) + summed_out) * is_compared(marks)
 
         by_chance = log_scatter(1 / CHANCE_VARIANCE, CHANCE_VARIANCE / count.clip(1))
-        scatter = xp.column_stack([by_chance, *[log_scatter(precision, variance)] * 3])
+        scatter = xp.stack([by_chance, *[log_scatter(precision, variance)] * 3])
         genuine = xp.append(1e-30, xp.minimum(values["genuine"], 1 - 1e-6))
-        of_gold = (known == 1) * xp.log(genuine) + (known == -1) * xp.log1p(-genuine)
+        by_known = xp.column_stack([xp.log1p(-genuine), xp.zeros(4), xp.log(genuine)])
+        log_prior = xp.take(xp.log(expected[0])[:, None] + by_known, marks["known"] + 1, axis=1)
         log_marked, unmarked = log_marks(data, chance, xp)
-        log_joint = xp.log(expected[0]) + log_marked + scatter + of_gold
+        log_joint = (log_prior + scatter + log_marked.T).T
         unseen = expected * xp.exp(unmarked) * (1 - data.has_gold[:, None] * genuine)
-        return Groups(log_joint, unseen, genuine, corners, variance, weight / precision * error)
+        squares = weight / precision * error
+        return Groups(log_joint, unseen, genuine, xp.stack(corners).T, variance, squares)
 
     def log_prob(self, data: Boxes, values: Values, xp: ModuleType) -> np.ndarray:
         """That of a Poisson process, of which the groups are the points that anyone marked."""

@@ -151,16 +151,18 @@ def add(index: np.ndarray, values: np.ndarray, size: int, xp: ModuleType = np) -
         return xp.zeros((size, *values.shape[1:])).at[index].add(values)
     if values.ndim == 1:
         return np.bincount(index, values, size).astype(float, copy=False)
-    return np.column_stack([add(index, column, size) for column in values.T])
+    return np.stack([add(index, column, size) for column in values.T]).T
 
 
 def log_marks(data: Regions, chance: np.ndarray, xp: ModuleType) -> tuple[np.ndarray, np.ndarray]:
     """By class, the log probability of each group's marks, and of no mark on each item."""
     marks, log_miss = data.marks, xp.log1p(-chance)
-    unmarked = add(data.item, data.weight[:, None] * log_miss[data.worker], data.n_items, xp)
+    unmarked = add(
+        data.item, data.weight[:, None] * xp.take(log_miss, data.worker, axis=0), data.n_items, xp
+    )
     logits = xp.log(chance) - log_miss
     if xp is np:
-        return unmarked[marks["item"]] + data.incidence @ logits, unmarked
+        return unmarked.take(marks["item"], axis=0) + data.incidence @ logits, unmarked
     by_group = add(marks["group"], logits[marks["worker"]], len(marks["item"]), xp)
     return unmarked[marks["item"]] + by_group, unmarked
 
@@ -171,7 +173,9 @@ def hits_and_misses(
     """By worker and class, from the expected (group, class), and (item, class) in no group."""
     by_item = add(data.marks["item"], groups, data.n_items) + unseen
     hits = data.incidence.T @ groups
-    trials = add(data.worker, data.weight[:, None] * by_item[data.item], data.n_workers)
+    trials = add(
+        data.worker, data.weight[:, None] * by_item.take(data.item, axis=0), data.n_workers
+    )
     return hits, (trials - hits).clip(0)
 
 

@@ -1,13 +1,12 @@
 """Grouping the boxes that show one object, and the plain vote on each group."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from crowdppl.data.codes import MISSING, totals
+from crowdppl.data.codes import MISSING, blocks, totals
 from crowdppl.data.regions import Boxes, overlaps
 from crowdppl.errors import require_share
 from crowdppl.inference.posterior import Posterior, Run
@@ -16,6 +15,7 @@ from crowdppl.truth.open_answers import decided
 
 LEAST_IOU = 0.2  # on average, between the boxes of two groups that are joined
 OTHER_CLASS = 0.7  # of their IoU counts, so that a rider and a bicycle stay apart
+BLOCK_PAIRS = 2**21  # of boxes, in the images that are matched together
 
 
 def matched(data: Boxes) -> dict[str, np.ndarray]:
@@ -31,25 +31,71 @@ def matched(data: Boxes) -> dict[str, np.ndarray]:
     order = np.lexsort((*boxes.T, item))  # so that no tie is broken by a worker's name
     boxes, item, worker = boxes[order], item[order], worker[order]
     group = np.arange(len(boxes))
-    for start, end in pairwise(np.searchsorted(item, np.arange(data.n_items + 1))):
-        if end - start > 1:
-            group[start:end] = start + _linked(boxes[start:end], worker[start:end])
+    for rows, is_box in _batches(totals(item, data.n_items)):
+        alike = _alike(boxes[rows], worker[rows], is_box)
+        group[rows[is_box]] = (rows[:, :1] + _linked(alike))[is_box]
     _, first, group = np.unique(group, return_index=True, return_inverse=True)
     median = pd.DataFrame(boxes[:, :4]).groupby(group).median().to_numpy(copy=True)
     known, is_gold = -data.has_gold[item[first]].astype(int), worker == MISSING
     median[group[is_gold]], known[group[is_gold]] = boxes[is_gold, :4], 1
-    by_box = {"box": boxes[~is_gold], "worker": worker[~is_gold], "group": group[~is_gold]}
+    by_side = np.asfortranarray(boxes[~is_gold])  # the sweeps read one side at a time
+    by_box = {"box": by_side, "worker": worker[~is_gold], "group": group[~is_gold]}
     count = totals(by_box["group"], len(first))
     return by_box | {"item": item[first], "count": count, "median": median, "known": known}
 
 
-def _linked(boxes: np.ndarray, worker: np.ndarray) -> np.ndarray:
+def _batches(counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For images of about one size, the rows of their boxes as (image, box), and which are real."""
+    first, crowded = counts.cumsum() - counts, np.flatnonzero(counts > 1)
+    scale = np.ceil(2 * np.log2(counts[crowded]))
+    for images in (crowded[scale == x] for x in np.unique(scale)):
+        place = np.arange(counts[images].max())
+        for block in blocks(len(images), len(place) ** 2, BLOCK_PAIRS):
+            at = images[block, None]
+            yield first[at] + np.minimum(place, counts[at] - 1), place < counts[at]
+
+
+def _alike(boxes: np.ndarray, worker: np.ndarray, is_box: np.ndarray) -> np.ndarray:
+    """As (image, box, box), with minus infinity where two may never be in one group."""
     alike = overlaps(boxes, boxes)
-    alike[boxes[:, 4, None] != boxes[:, 4]] *= OTHER_CLASS
-    alike[worker[:, None] == worker] = -(len(boxes) ** 2)  # which no average can make up for
-    distances = 1 - scipy.spatial.distance.squareform(alike, checks=False)
-    tree = scipy.cluster.hierarchy.linkage(distances, "average")
-    return scipy.cluster.hierarchy.fcluster(tree, 1 - LEAST_IOU, "distance") - 1
+    alike[boxes[:, :, None, 4] != boxes[:, None, :, 4]] *= OTHER_CLASS
+    alike[
+        (worker[:, :, None] == worker[:, None]) | ~(is_box[:, :, None] & is_box[:, None])
+    ] = -np.inf
+    return alike
+
+
+def _linked(alike: np.ndarray) -> np.ndarray:
+    """Each box's group, by the nearest-neighbour chain (Müllner, 2011) in all images at once.
+
+    A chain steps to its top's most alike group, until two prefer each other and are joined.
+    """
+    size, is_open = np.ones(alike.shape[:2]), alike.max(axis=2) >= LEAST_IOU
+    group, below = np.indices(size.shape)[1], np.full(size.shape, MISSING)
+    top = np.full(len(alike), MISSING)
+    while len(at := np.flatnonzero(is_open.any(axis=1))):
+        fresh = at[top[at] == MISSING]
+        top[fresh] = is_open[fresh].argmax(axis=1)
+        below[fresh, top[fresh]] = MISSING
+        own = top[at]
+        last, nearest = below[at, own], alike[at, own].argmax(axis=1)
+        best = alike[at, own, nearest]
+        is_near = best >= LEAST_IOU
+        is_pair = is_near & (last != MISSING) & (alike[at, own, last] == best)
+        steps = is_near & ~is_pair
+        below[at[steps], nearest[steps]] = own[steps]
+        top[at] = np.where(steps, nearest, np.where(is_pair, below[at, last], MISSING))
+        is_open[at[~is_near], own[~is_near]] = False
+
+        at, pair = at[is_pair], (own[is_pair], last[is_pair])
+        gone, kept = np.minimum(*pair), np.maximum(*pair)
+        summed = sum(size[at, x, None] * alike[at, x] for x in pair)
+        size[at, kept] += size[at, gone]
+        alike[at, kept] = alike[at, :, kept] = summed / size[at, kept, None]
+        alike[at, gone] = alike[at, :, gone] = -np.inf
+        group[at] = np.where(group[at] == gone[:, None], kept[:, None], group[at])
+        is_open[at, gone] = False
+    return group
 
 
 def chosen(

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import plate, sample
 
 from crowdppl.data.spans import Spans, is_legal
 from crowdppl.inference.posterior import Arrays
@@ -41,6 +38,10 @@ class BSC(ChainProgram):
     diagonal: float = 10.0
 
     def program(self, data: Spans) -> None:
+        import jax.numpy as jnp
+        import numpyro.distributions as dist
+        from numpyro import plate, sample
+
         priors = self.worker_priors(data.n_types)
         with plate("true_tag", data.n_tags, dim=-1):
             with plate("worker", data.n_workers, dim=-2):

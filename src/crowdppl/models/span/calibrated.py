@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +11,16 @@ from scipy.special import softmax
 from crowdppl.data.codes import totals
 from crowdppl.data.spans import Runs, Spans, type_of
 from crowdppl.inference.posterior import Learned, Posterior, Run
-from crowdppl.inference.programs.draws import Draws
 from crowdppl.models.base import Wrapper
 from crowdppl.models.span.bsc import BSC
 from crowdppl.models.span.chain import MOST_PARAMETERS, ChainProgram, with_unseen
 from crowdppl.models.span.hmm_crowd import HMMCrowd
 from crowdppl.models.span.token_vote import vote_shares
+from crowdppl.numerics.patterns import Patterns
 from crowdppl.truth.spans import candidates, joined
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.draws import Draws
 
 CHAIN_SHARE = 0.7  # at most
 SHARED_ERRORS = 0.08  # the least chance that a span is wrong although all its workers agree
@@ -80,7 +83,7 @@ class CalibratedSpans(Wrapper[Spans]):
 
     def draws(
         self, posterior: Posterior, data: Spans, seed: int = 0, most: int | None = None
-    ) -> Draws:
+    ) -> "Draws":
         """Without their source: how near they are to the chain's posterior is not the result's."""
         draws = self.inner.draws(posterior, data, seed, most)
         return replace(draws, source=Posterior())  # type: ignore[type-var]
@@ -117,41 +120,43 @@ class CalibratedSpans(Wrapper[Spans]):
         ]
 
 
-def _by_type(data: Spans) -> sparse.csr_array:
-    """The answers as (token, worker and given type)."""
+def _by_type(data: Spans) -> Patterns:
+    """The answers as (pattern, worker and given type)."""
     cell = data.worker * (data.n_types + 1) + type_of(data.label)
     shape = data.n_tokens, data.n_workers * (data.n_types + 1)
-    return sparse.csr_array((data.weight, (data.token, cell)), shape)
+    return Patterns.of(sparse.csr_array((data.weight, (data.token, cell)), shape), data.gold)
 
 
-def _types(
-    answers: sparse.csr_array, gold: np.ndarray, prevalence: np.ndarray, confusion: np.ndarray
-) -> np.ndarray:
-    """As (token, true type), from the answers `_by_type`."""
-    logs = answers @ np.log(confusion).reshape(-1, len(prevalence)) + np.log(prevalence)
-    beliefs = softmax(np.asfortranarray(logs), axis=1)  # short rows reduce faster by column
+def _types(patterns: Patterns, prevalence: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    """As (pattern, true type), from the answers `_by_type`."""
+    logs, gold = patterns.answers @ np.log(confusion).reshape(-1, len(prevalence)), patterns.gold
+    # Short rows reduce faster by column.
+    beliefs = softmax(np.asfortranarray(logs) + np.log(prevalence), axis=1)
     beliefs[gold >= 0] = np.eye(len(prevalence))[type_of(gold[gold >= 0])]
     return beliefs
 
 
 def _coverage(data: Spans) -> Coverage:
     n, (spans, answer) = data.n_types + 1, data.marks()
-    weight, parts = data.weight[answer], [(_by_type(x), x.gold) for x in data.parts()]
+    weight, parts = data.weight[answer], [_by_type(x) for x in data.parts()]
     pooling = POOLED_SPANS * (weight @ (spans.stop - spans.first) + 1) / (weight.sum() + 1)
 
     def tables_from(beliefs: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         counts, prevalence = np.zeros((data.n_workers, n, n)), np.ones(n)
-        for (answers, _), own in zip(parts, beliefs, strict=True):
-            counts += (answers.T @ own).reshape(counts.shape)
-            prevalence += own.sum(axis=0)
+        for patterns, own in zip(parts, beliefs, strict=True):
+            expected = own * patterns.count[:, None]
+            counts += (patterns.answers.T @ expected).reshape(counts.shape)
+            prevalence += expected.sum(axis=0)
         crowd = counts.sum(axis=0) + np.eye(n) + 1 / n
         counts += pooling * crowd / crowd.sum(axis=0)
         return prevalence / prevalence.sum(), counts / counts.sum(axis=1, keepdims=True)
 
     by_type = np.eye(n)[type_of(np.arange(data.n_tags))]
-    tables = tables_from(vote_shares(part) @ by_type for part in data.parts())
+    tables = tables_from(
+        vote_shares(x)[y.example] @ by_type for x, y in zip(data.parts(), parts, strict=True)
+    )
     for _ in range(SWEEPS):
-        tables = tables_from(_types(*part, *tables) for part in parts)
+        tables = tables_from(_types(patterns, *tables) for patterns in parts)
     begin = totals(spans.first, data.n_tokens, weight)[spans.first] - weight
     mark = totals(data.token, data.n_tokens, data.weight * (data.label > 0))[spans.first] - weight
     sharpness = (weight @ begin + 4) / (weight @ mark + 5)
@@ -170,20 +175,21 @@ def _shared_errors(learned: Coverage) -> np.ndarray:
 
 def _by_vote(data: Spans, spans: Runs, learned: Coverage) -> tuple[np.ndarray, np.ndarray]:
     """Each span's probability, and the share of it that is expected to lie in some span."""
-    types = _types(_by_type(data), data.gold, learned.prevalence, learned.confusion)
-    tokens, tags = spans.covered()
+    patterns, (tokens, tags) = _by_type(data), spans.covered()
+    types = _types(patterns, learned.prevalence, learned.confusion)
+    pattern = patterns.of_token[tokens]
     marked = learned.confusion[:, 1:].sum(axis=1) * learned.prevalence
     precision = 1 - marked[:, 0] / marked.sum(axis=1)
     weight = data.weight * (precision / precision.mean())[data.worker]
     (own, answer), size = data.marks(), data.n_tokens + 1
     voters = spans.reduce(np.maximum, totals(data.token, size, weight * (data.label > 0))[tokens])
-    probability = spans.mean(types[tokens, type_of(tags)])
+    probability = spans.mean(types[pattern, type_of(tags)])
     for edge, given in [(spans.first, own.first), (spans.stop, own.stop)]:
         votes = totals(given, size, weight[answer])[edge]
         # Votes count squared. Those against are taken to be scattered, as is an unmarked edge.
         rivals = (voters - votes).clip(0) + (1 / learned.sharpness - 1) / 2
         probability *= votes**2 / (votes**2 + rivals)
-    return probability, 1 - spans.mean(types[tokens, 0])
+    return probability, 1 - spans.mean(types[pattern, 0])
 
 
 def _union(data: Spans) -> np.ndarray:

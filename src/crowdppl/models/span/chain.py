@@ -1,23 +1,21 @@
 """Models whose true tags are a Markov chain, and their mean-field engine."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import plate, sample
 from scipy.special import digamma, gammaln
 
 from crowdppl.data.spans import Runs, Spans, continues, is_legal, type_of
 from crowdppl.inference.posterior import FEWEST_DRAWS, SUMMARY_DRAWS, Arrays, Posterior, Run
-from crowdppl.inference.programs.draws import Draws
-from crowdppl.likelihoods.spans import observe_spans
 from crowdppl.models.program import Program
 from crowdppl.models.span.token_vote import vote_shares
 from crowdppl.numerics.lattice import Lattice
 from crowdppl.numerics.loop import Progress, repeat
 from crowdppl.truth.spans import candidates, decoded, joined
+
+if TYPE_CHECKING:
+    from crowdppl.inference.programs.draws import Draws
 
 # By site: an index into it, and where that entry applies.
 type Entries = dict[str, tuple[tuple[Any, ...], Any]]
@@ -61,6 +59,12 @@ class ChainProgram(Program[Spans]):
 
     def observe(self, data: Spans, logs: dict[str, Any]) -> None:
         """End a program, given the logs of its workers' sites."""
+        import jax.numpy as jnp
+        import numpyro.distributions as dist
+        from numpyro import plate, sample
+
+        from crowdppl.likelihoods.spans import observe_spans
+
         priors = _chain_priors(data.n_types)
         chain = {"opening": sample("opening", dist.Dirichlet(priors["opening"]))}
         with plate("previous_tag/truth", data.n_tags - 1):
@@ -91,7 +95,7 @@ class ChainProgram(Program[Spans]):
 
     def draws(
         self, posterior: Posterior, data: Spans, seed: int = 0, most: int | None = None
-    ) -> Draws:
+    ) -> "Draws":
         if posterior.factors:
             most = min(most or SUMMARY_DRAWS, max(DRAWN_ANSWERS // data.n_answers, FEWEST_DRAWS))
         return super().draws(posterior, data, seed, most)
@@ -108,7 +112,7 @@ class ChainProgram(Program[Spans]):
         def count(
             factors: Arrays, lattice: Lattice, marginals: np.ndarray, pairs: np.ndarray
         ) -> None:
-            _add(factors, self.entries(n_types, *lattice.cells), lattice.answers.T @ marginals)
+            _add(factors, self.entries(n_types, *lattice.cells), lattice.by_cell(marginals))
             _add(factors, _chain_entries(n_types), pairs)
 
         for part in data.parts():

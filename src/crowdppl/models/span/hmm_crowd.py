@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import plate, sample
 
 from crowdppl.data.spans import Spans
 from crowdppl.inference.posterior import Arrays
@@ -30,6 +27,10 @@ class HMMCrowd(ChainProgram):
     dims = {"opening": "opening_move", "transition": "move"}
 
     def program(self, data: Spans) -> None:
+        import jax.numpy as jnp
+        import numpyro.distributions as dist
+        from numpyro import plate, sample
+
         right, wrong = self.worker_priors(data.n_types)["accuracy"].T
         with plate("worker", data.n_workers, dim=-2), plate("true_tag", data.n_tags, dim=-1):
             accuracy = sample("accuracy", dist.Beta(right, wrong))
