@@ -124,6 +124,12 @@ class Regions(Answers):
         shape = len(self.marks["item"]), self.n_workers
         return scipy.sparse.csr_array((np.ones(len(cells[0])), cells), shape)
 
+    @cached_property
+    def seen(self) -> "scipy.sparse.csr_array":
+        """The answers' weights as a matrix of items by workers."""
+        cells, shape = (self.item, self.worker), (self.n_items, self.n_workers)
+        return scipy.sparse.csr_array((self.weight.astype(float), cells), shape)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Boxes(Regions):

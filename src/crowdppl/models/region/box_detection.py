@@ -1,5 +1,6 @@
 """The default for boxes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import NamedTuple, Self
@@ -12,6 +13,7 @@ from crowdppl.data.regions import Boxes
 from crowdppl.errors import require_share
 from crowdppl.inference.posterior import Posterior, Run
 from crowdppl.models.region.marked import (
+    TOL,
     Conjugate,
     Counts,
     Marked,
@@ -34,15 +36,23 @@ USUAL = (0.8, 0.3, 0.1, GENUINE)  # `typical`, before any answer
 MERGING_STEPS, ADAPTING_SWEEPS = 3, 30
 
 
+class Merger(NamedTuple):
+    """What follows from the workers' precisions alone."""
+
+    precision: np.ndarray  # (worker,)
+    corners: np.ndarray  # (group, 4)
+    variance: np.ndarray  # (group,) of a merged corner, in squared box sizes
+    squares: np.ndarray  # (box,) its squared errors, weighted as in the Student t's EM
+    log_scatter: np.ndarray  # (class, group)
+
+
 class Groups(NamedTuple):
     """What follows from the sites. The classes are a false spot, and then each visibility."""
 
     log_joint: np.ndarray  # (group, class)
     unseen: np.ndarray  # (item, class) how many are expected to be in no group
     genuine: np.ndarray  # (class,)
-    corners: np.ndarray  # (group, 4)
-    variance: np.ndarray  # (group,) of a merged corner, in squared box sizes
-    squares: np.ndarray  # (box,) its squared errors, weighted as in the Student t's EM
+    merger: Merger
 
     @property
     def beliefs(self) -> np.ndarray:
@@ -100,8 +110,9 @@ class BoxDetection(Marked[Boxes]):
     def adapted(self, data: Boxes, run: Run) -> Self:
         """One usual worker joins the means. Two are geometric, which spammers hardly move."""
         model, values = self, self.extended(data, {})
+        counts = self.counter(data, TOL)
         for _ in range(ADAPTING_SWEEPS if self.typical is None else 0):
-            values = {name: np.asarray(x.mean) for name, x in model.updated(data, values).items()}
+            values = {name: np.asarray(x.mean) for name, x in model.updated(counts(values)).items()}
             own = values["recall"], values["false_boxes"], values["precision"] ** -0.5
             recall, *others = np.column_stack([own, USUAL[:3]])
             false_boxes, noise = np.exp(np.log(others).mean(axis=1)).tolist()
@@ -116,8 +127,8 @@ class BoxDetection(Marked[Boxes]):
         chance = xp.column_stack([false, values["recall"][:, None] * VISIBILITY])
         return expected, chance.clip(1e-12, 1 - 1e-6)
 
-    def groups(self, data: Boxes, values: Values, xp: ModuleType = np) -> Groups:
-        marks, (expected, chance) = data.marks, self.population(data, values, xp)
+    def merger(self, data: Boxes, values: Values, xp: ModuleType = np) -> Merger:
+        marks = data.marks
         group, count, is_gold = marks["group"], marks["count"], marks["known"] == 1
         precision = xp.asarray(values["precision"])[marks["worker"]]
         # Sides and classes come first in here, as NumPy is slow along short rows.
@@ -142,14 +153,21 @@ class BoxDetection(Marked[Boxes]):
 
         by_chance = log_scatter(1 / CHANCE_VARIANCE, CHANCE_VARIANCE / count.clip(1))
         scatter = xp.stack([by_chance, *[log_scatter(precision, variance)] * 3])
+        squares = weight / precision * error
+        return Merger(values["precision"], xp.stack(corners).T, variance, squares, scatter)
+
+    def groups(
+        self, data: Boxes, values: Values, xp: ModuleType = np, merger: Merger | None = None
+    ) -> Groups:
+        marks, (expected, chance) = data.marks, self.population(data, values, xp)
+        merger = merger or self.merger(data, values, xp)
         genuine = xp.append(1e-30, xp.minimum(values["genuine"], 1 - 1e-6))
         by_known = xp.column_stack([xp.log1p(-genuine), xp.zeros(4), xp.log(genuine)])
         log_prior = xp.take(xp.log(expected[0])[:, None] + by_known, marks["known"] + 1, axis=1)
         log_marked, unmarked = log_marks(data, chance, xp)
-        log_joint = (log_prior + scatter + log_marked.T).T
+        log_joint = (log_prior + merger.log_scatter + log_marked.T).T
         unseen = expected * xp.exp(unmarked) * (1 - data.has_gold[:, None] * genuine)
-        squares = weight / precision * error
-        return Groups(log_joint, unseen, genuine, xp.stack(corners).T, variance, squares)
+        return Groups(log_joint, unseen, genuine, merger)
 
     def log_prob(self, data: Boxes, values: Values, xp: ModuleType) -> np.ndarray:
         """That of a Poisson process, of which the groups are the points that anyone marked."""
@@ -157,40 +175,53 @@ class BoxDetection(Marked[Boxes]):
         n_seen = (self.population(data, values, xp)[0] - groups.unseen).sum(axis=1)
         return add(data.marks["item"], log_sum(groups.log_joint, xp), data.n_items, xp) - n_seen
 
-    def counts(self, data: Boxes, values: Values) -> Counts:
-        groups, marks, is_seen = self.groups(data, values), data.marks, data.is_answered
+    def counter(self, data: Boxes, tol: float) -> Callable[[Values], Counts]:
+        """Merging is most of a sweep's work, and precisions settle long before the other sites."""
+        merger: Merger | None = None
+
+        def counts(values: Values) -> Counts:
+            nonlocal merger
+            if merger is None or abs(values["precision"] / merger.precision - 1).max() > tol:
+                merger = self.merger(data, values)
+            return self.counts(data, values, merger)
+
+        return counts
+
+    def counts(self, data: Boxes, values: Values, merger: Merger | None = None) -> Counts:
+        groups, marks, is_seen = self.groups(data, values, np, merger), data.marks, data.is_answered
         beliefs, recall = groups.beliefs, values["recall"][:, None]
         hits, misses = hits_and_misses(data, beliefs, groups.unseen)
         overlooked = VISIBILITY * (1 - recall) / (1 - VISIBILITY * recall)  # though in sight
         present = beliefs.sum(axis=0) + groups.unseen[is_seen].sum(axis=0)
         refuted = (marks["known"] == -1) @ beliefs + groups.unseen[data.has_gold].sum(axis=0)
-        is_real = ((1 - beliefs[:, 0]) * is_compared(marks))[marks["group"]]
-        sides, squares = (
-            add(marks["worker"], is_real * x, data.n_workers) for x in (4, groups.squares)
+        is_real = (1 - beliefs[:, 0]) * is_compared(marks)
+        squares = add(
+            marks["worker"], is_real[marks["group"]] * groups.merger.squares, data.n_workers
         )
         return {
             "objects": (present[1:], np.sum(is_seen | data.has_gold)),
             "genuine": (((marks["known"] == 1) @ beliefs)[1:], refuted[1:]),
             "recall": (hits[:, 1:].sum(axis=1), (misses[:, 1:] * overlooked).sum(axis=1)),
             "false_boxes": (hits[:, 0], add(data.worker, data.weight, data.n_workers)),
-            "precision": (sides / 2, squares / 2),
+            "precision": (2 * (data.incidence.T @ is_real), squares / 2),
         }
 
     def merged(self, data: Boxes, values: Values) -> np.ndarray:
         groups, marks = self.groups(data, values), data.marks
         freedom = FREEDOM + 4 * (marks["count"] - 1).clip(0)
-        is_near = scipy.special.fdtr(4, freedom, TOLERANCE / (4 * groups.variance + 1e-12))
+        is_near = scipy.special.fdtr(4, freedom, TOLERANCE / (4 * groups.merger.variance + 1e-12))
         probability = groups.beliefs @ groups.genuine * is_near
         trust = (values["recall"] / (1 + values["false_boxes"]))[marks["worker"]]
         is_kept, unseen = probability > self.threshold, groups.unseen @ groups.genuine
-        return chosen(data, dict(marks), groups.corners, probability, is_kept, trust, unseen)
+        return chosen(data, dict(marks), groups.merger.corners, probability, is_kept, trust, unseen)
 
     def drawn(self, data: Boxes, values: Values, rng: np.random.Generator) -> np.ndarray:
         """The real groups, around their merged corners. An object that nobody drew has no place."""
         groups, marks = self.groups(data, values), dict(data.marks)
-        is_real = rng.random(len(groups.corners)) < groups.beliefs @ groups.genuine
-        size = np.tile(groups.corners[:, 2:] - groups.corners[:, :2], 2)
-        corners = rng.normal(groups.corners, size * np.sqrt(groups.variance)[:, None])
+        corners, variance = groups.merger.corners, groups.merger.variance
+        is_real = rng.random(len(corners)) < groups.beliefs @ groups.genuine
+        size = np.tile(corners[:, 2:] - corners[:, :2], 2)
+        corners = rng.normal(corners, size * np.sqrt(variance)[:, None])
         corners = np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
         trust = np.ones(len(marks["group"]))
         return chosen(data, marks, corners, is_real * 1.0, is_real, trust)["answer"]

@@ -4,8 +4,9 @@ A group is the boxes that were matched as one object, or the pixels with one pat
 Its class is summed out. The NumPy engine and the NumPyro program share one log density.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import ClassVar, NamedTuple
 
@@ -17,6 +18,7 @@ from crowdppl.models.program import Program
 from crowdppl.truth.values import INTERVAL
 
 DRAWS, DRAWN_ENTRIES = 400, 10**7
+TOL = 1e-3  # of a site's move in one sweep
 
 type Values = Mapping[str, np.ndarray]
 type Counts = Mapping[str, tuple[np.ndarray, np.ndarray]]  # by site: what adds to `a` and to `b`
@@ -63,6 +65,10 @@ class Marked[Container: Regions](Program[Container]):
         """The E-step."""
         raise NotImplementedError
 
+    def counter(self, data: Container, tol: float) -> Callable[[Values], Counts]:
+        """The E-step for a run of sweeps, which may keep what has settled to within `tol`."""
+        return partial(self.counts, data)
+
     def merged(self, data: Container, values: Values) -> np.ndarray:
         """The beliefs of the kind's truth."""
         raise NotImplementedError
@@ -98,20 +104,20 @@ class Marked[Container: Regions](Program[Container]):
         return {name: np.append(values.get(name, ()), x[len(values.get(name, ())) :])
                 for name, x in whole.items()}  # fmt: skip
 
-    def updated(self, data: Container, values: Values) -> dict[str, Conjugate]:
-        counts = self.counts(data, values)
+    def updated(self, counts: Counts) -> dict[str, Conjugate]:
         return {
             name: x._replace(a=x.a + counts[name][0], b=x.b + counts[name][1])
             for name, x in self.priors().items()
         }
 
     def fit_em(
-        self, data: Container, run: Run, *, max_iter: int = 500, tol: float = 1e-3
+        self, data: Container, run: Run, *, max_iter: int = 500, tol: float = TOL
     ) -> Posterior:
         """Each site moves to its mean given the expected counts, which also give its draws."""
         values, n_iter, converged = self.extended(data, {}), 0, False
+        counts = self.counter(data, tol)
         while n_iter < max_iter and not converged:
-            factors, before = self.updated(data, values), values
+            factors, before = self.updated(counts(values)), values
             values = {name: np.asarray(factor.mean) for name, factor in factors.items()}
             moves = (abs(x - before[name]) / (1 + x) for name, x in values.items())
             n_iter, converged = n_iter + 1, all(move.max() < tol for move in moves)
@@ -157,12 +163,11 @@ def add(index: np.ndarray, values: np.ndarray, size: int, xp: ModuleType = np) -
 def log_marks(data: Regions, chance: np.ndarray, xp: ModuleType) -> tuple[np.ndarray, np.ndarray]:
     """By class, the log probability of each group's marks, and of no mark on each item."""
     marks, log_miss = data.marks, xp.log1p(-chance)
-    unmarked = add(
-        data.item, data.weight[:, None] * xp.take(log_miss, data.worker, axis=0), data.n_items, xp
-    )
     logits = xp.log(chance) - log_miss
     if xp is np:
+        unmarked = data.seen @ log_miss
         return unmarked.take(marks["item"], axis=0) + data.incidence @ logits, unmarked
+    unmarked = add(data.item, data.weight[:, None] * log_miss[data.worker], data.n_items, xp)
     by_group = add(marks["group"], logits[marks["worker"]], len(marks["item"]), xp)
     return unmarked[marks["item"]] + by_group, unmarked
 
@@ -173,10 +178,7 @@ def hits_and_misses(
     """By worker and class, from the expected (group, class), and (item, class) in no group."""
     by_item = add(data.marks["item"], groups, data.n_items) + unseen
     hits = data.incidence.T @ groups
-    trials = add(
-        data.worker, data.weight[:, None] * by_item.take(data.item, axis=0), data.n_workers
-    )
-    return hits, (trials - hits).clip(0)
+    return hits, (data.seen.T @ by_item - hits).clip(0)
 
 
 def log_sum(logs: np.ndarray, xp: ModuleType) -> np.ndarray:
