@@ -54,18 +54,14 @@ class Lattice:
 
     def by_cell(self, marginals: np.ndarray) -> np.ndarray:
         """The expected (cell, true tag) counts, from (row, tag) probabilities."""
-        by_pattern = np.zeros((marginals.shape[1], len(self.patterns.count)), np.float32)
-        for total, column in zip(by_pattern, marginals.T, strict=True):
-            total[:] = np.bincount(self.pattern, column)
-        return (self.patterns.answers.T @ by_pattern.T).astype(float)
+        by_pattern = np.column_stack([np.bincount(self.pattern, x) for x in marginals.T])
+        return self.patterns.answers.T @ by_pattern
 
     def smooth(self, transition: np.ndarray, log_cells: np.ndarray) -> Smoothed:
         """From the (tag, next tag) weights, whose first row also starts, and (cell, tag) logs."""
+        answers, gold = self.patterns.answers, self.patterns.gold
         # Tags come first in here, as NumPy is slow along short rows.
-        evidence, gold = (
-            (self.patterns.answers @ log_cells.astype(np.float32)).T.copy(),
-            self.patterns.gold,
-        )
+        evidence = (answers @ log_cells.astype(np.float32)).T.copy()
         known, tags = np.flatnonzero(gold >= 0), np.arange(len(transition))[:, None]
         evidence[:, known] = np.where(gold[known] == tags, evidence[:, known], -np.inf)
         evidence -= (top := evidence.max(axis=0))
@@ -86,7 +82,7 @@ class Lattice:
         marginals = np.multiply(forward, backward, out=forward).T
         pairs *= transition
         pairs[0] += marginals[self.steps[0]].sum(axis=0)
-        log_likelihood = np.log(scale).sum(dtype=float) + top @ self.patterns.count
+        log_likelihood = np.log(scale).sum(dtype=float) + top.astype(float) @ self.patterns.count
         return Smoothed(marginals, pairs, log_likelihood, backward.T, ahead.T)
 
     def probability(self, found: Smoothed, transition: np.ndarray, spans: Runs) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from crowdppl.data.codes import totals
+from crowdppl.data.codes import order_by, totals
 from crowdppl.data.spans import Runs, Spans
 from crowdppl.errors import counted
 from crowdppl.truth.base import Sampler, Truth
@@ -17,11 +17,13 @@ CANDIDATE = np.dtype(
 
 def candidates(data: Spans, chosen: Runs) -> tuple[np.ndarray, Runs]:
     """The `chosen` spans and every span that a worker marked, in order, without probabilities."""
-    keys = chosen.keys().append(data.marks()[0].keys()).unique().sort_values()
-    beliefs = np.zeros(len(keys), CANDIDATE)
-    for level, name in enumerate(Runs._fields):
-        beliefs[name] = keys.get_level_values(level)
-    beliefs["is_chosen"] = keys.isin(chosen.keys())
+    every = Runs(*map(np.concatenate, zip(chosen, data.marks()[0], strict=True)))
+    order = order_by(*every)  # which is stable, so a chosen span comes before its copies
+    order = order[np.diff(every.take(order), prepend=-1).any(axis=0)]
+    beliefs = np.zeros(len(order), CANDIDATE)
+    for name, column in zip(Runs._fields, every, strict=True):
+        beliefs[name] = column[order]
+    beliefs["is_chosen"] = order < len(chosen.first)
     return beliefs, runs_of(beliefs)
 
 

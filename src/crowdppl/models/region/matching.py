@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from crowdppl.truth.open_answers import decided
 
 LEAST_IOU = 0.2  # on average, between the boxes of two groups that are joined
 OTHER_CLASS = 0.7  # of their IoU counts, so that a rider and a bicycle stay apart
-BLOCK_PAIRS = 2**21  # of boxes, in the images that are matched together
+BLOCK_PAIRS = 2**22  # of boxes, in the images that are matched together
 
 
 def matched(data: Boxes) -> dict[str, np.ndarray]:
@@ -59,9 +60,8 @@ def _alike(boxes: np.ndarray, worker: np.ndarray, is_box: np.ndarray) -> np.ndar
     """As (image, box, box), with minus infinity where two may never be in one group."""
     alike = overlaps(boxes, boxes)
     alike[boxes[:, :, None, 4] != boxes[:, None, :, 4]] *= OTHER_CLASS
-    alike[
-        (worker[:, :, None] == worker[:, None]) | ~(is_box[:, :, None] & is_box[:, None])
-    ] = -np.inf
+    are_boxes = is_box[:, :, None] & is_box[:, None]
+    alike[(worker[:, :, None] == worker[:, None]) | ~are_boxes] = -np.inf
     return alike
 
 
@@ -124,7 +124,8 @@ def chosen(
     confidence = np.exp(totals(item, size, np.log(is_right.clip(1e-9))) - unseen)
     rows = np.column_stack([corners, voted[0], probability, voted[1]])[is_kept]
     rows = rows[np.lexsort((rows[:, 1], rows[:, 0], item[is_kept]))]
-    boxes = np.split(rows, totals(item[is_kept], size).cumsum()[:-1])
+    edges = [0, *totals(item[is_kept], size).cumsum().tolist()]
+    boxes = (rows[start:end] for start, end in pairwise(edges))
     return decided(np.fromiter(boxes, object), confidence * data.is_answered)
 
 

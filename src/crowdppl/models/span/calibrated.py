@@ -216,7 +216,8 @@ def _likeliest(
     order = np.lexsort((spans.first - spans.stop, -probability.round(6)))
     order = order[allowed[order]]
     is_chosen, taken = np.zeros(len(allowed), bool), bytearray(data.n_tokens)
-    for at, first, stop in np.column_stack([order, *spans.take(order)[:2]]).tolist():
+    columns = order, spans.first[order], spans.stop[order]
+    for at, first, stop in zip(*(x.tolist() for x in columns), strict=True):
         if taken.find(1, first, stop) < 0:
             is_chosen[at], taken[first:stop] = True, b"\1" * (stop - first)
     return is_chosen
