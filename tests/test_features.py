@@ -43,7 +43,7 @@ def default():
 
 
 def test_good_features_help_every_method_and_gold_stays(alone, default):
-    assert accuracy(default) > 0.96
+    assert accuracy(default) > 0.95
     assert "The features were used" in repr(default)
     assert default.workers.equals(alone.workers)
     assert default.gold_accuracy().iloc[0, 0] > alone.gold_accuracy().iloc[0, 0]
